@@ -1,0 +1,10 @@
+# The linters. They are apart from the build environment so that a first conversion does not wait for them.
+name: netgraft-lint
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip
+  - clang-tools=22
+  - clang-format=22
+  - clang=22

@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <array>
+
+#include "analysis/kernels/kernels.hpp"
+#include "analysis/kernels/odometer.hpp"
+#include "support/error.hpp"
+
+namespace netgraft {
+namespace {
+
+using Quad = uint32_t __attribute__((vector_size(16)));
+/// One cache line of 4-byte elements each way.
+constexpr int64_t kTile = 16;
+
+template <typename T>
+void copy_row(char* out, const char* in, int64_t count, int64_t stride) {
+  if (stride == 1) {
+    std::memcpy(out, in, count * sizeof(T));
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) store(out, i, load<T>(in + (i * stride * int64_t{sizeof(T)})));
+}
+
+void transpose_quads(char* out, int64_t out_pitch, const char* const* rows, int64_t column) {
+  const auto quad = [&](int row) { return load<Quad>(rows[row] + (column * 4)); };
+  const Quad low01 = __builtin_shufflevector(quad(0), quad(1), 0, 4, 1, 5);
+  const Quad high01 = __builtin_shufflevector(quad(0), quad(1), 2, 6, 3, 7);
+  const Quad low23 = __builtin_shufflevector(quad(2), quad(3), 0, 4, 1, 5);
+  const Quad high23 = __builtin_shufflevector(quad(2), quad(3), 2, 6, 3, 7);
+  store(out, 0, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
+  store(out + out_pitch, 0, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
+  store(out + (2 * out_pitch), 0, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
+  store(out + (3 * out_pitch), 0, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
+}
+
+/// out[column][row] = rows[row][column], for up to kTile rows.
+template <typename T>
+void transpose_strip(char* out, int64_t out_row_length, const char* const* rows, int64_t row_count, int64_t columns) {
+  int64_t column = 0;
+  if constexpr (sizeof(T) == 4) {
+    for (; row_count == kTile && column + 4 <= columns; column += 4) {
+      for (int64_t row = 0; row < kTile; row += 4) {
+        transpose_quads(out + (((column * out_row_length) + row) * 4), out_row_length * 4, rows + row, column);
+      }
+    }
+  }
+  for (; column < columns; ++column) {
+    for (int64_t row = 0; row < row_count; ++row)
+      store(out, (column * out_row_length) + row, load<T>(rows[row], column));
+  }
+}
+
+/// For when an outer axis of the result is the source's innermost: each block is then a matrix transposition.
+template <typename T>
+void copy_transposing(char* out, const char* in, std::span<const Axis> axes, size_t dense) {
+  // Few enough columns at a time that the lines being written stay in the cache until they are full.
+  constexpr int64_t kColumns = 64;
+  const int64_t columns = axes[dense].size;
+  const Odometer inner(axes.subspan(dense + 1));
+  const int64_t rows = inner.count();
+  for (Odometer outer(axes.first(dense)); !outer.done(); outer.next(), out += columns * rows * sizeof(T)) {
+    for (int64_t column = 0; column < columns; column += kColumns) {
+      Odometer position = inner;
+      for (int64_t row = 0; row < rows; row += kTile) {
+        std::array<const char*, kTile> starts{};
+        const int64_t count = std::min(kTile, rows - row);
+        for (int64_t i = 0; i < count; ++i, position.next()) {
+          starts[i] = in + ((outer.offset() + position.offset() + column) * int64_t{sizeof(T)});
+        }
+        transpose_strip<T>(out + (((column * rows) + row) * sizeof(T)), rows, starts.data(), count,
+                           std::min(kColumns, columns - column));
+      }
+    }
+  }
+}
+
+template <typename T>
+void copy_strided(char* out, const char* in, std::span<const Axis> axes) {
+  const Axis last = axes.back();
+  const auto dense = std::ranges::find_if(axes, [](const Axis& axis) { return axis.strides[0] == 1; });
+  if (last.strides[0] != 0 && last.strides[0] != 1 && dense != axes.end()) {
+    copy_transposing<T>(out, in, axes, dense - axes.begin());
+    return;
+  }
+  for (Odometer row(axes.first(axes.size() - 1)); !row.done(); row.next(), out += last.size * sizeof(T)) {
+    copy_row<T>(out, in + (row.offset() * int64_t{sizeof(T)}), last.size, last.strides[0]);
+  }
+}
+
+}  // namespace
+
+Ints row_major_strides(const Ints& shape) {
+  Ints strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis > 1; --axis) strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
+  return strides;
+}
+
+Ints broadcast_strides(const Ints& from, const Ints& to) {
+  ensure(from.size() <= to.size(), "a broadcast lowers the rank");
+  Ints strides = row_major_strides(from);
+  const size_t lead = to.size() - from.size();
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    require(from[axis] == 1 || from[axis] == to[lead + axis], "size {} doesn't broadcast to {}", from[axis],
+            to[lead + axis]);
+    if (from[axis] == 1) strides[axis] = 0;
+  }
+  strides.insert(strides.begin(), lead, 0);
+  return strides;
+}
+
+Tensor strided(const Tensor& source, Ints shape, Ints strides, int64_t offset) {
+  const int width = bit_width(source.dtype()) / 8;
+  ensure(width > 0, "strings or packed elements reached a strided copy");
+  std::vector<Axis> axes = merged_axes(shape, strides, strides);
+  if (axes.size() == 1 && axes[0].strides[0] == 1 && offset == 0 && axes[0].size == source.count()) {
+    return source.reshaped(std::move(shape));
+  }
+  return Tensor::computed(source.dtype(), std::move(shape), {&source, 1}, [source, axes, offset, width](char* out) {
+    const Bytes bytes = source.bytes();
+    const char* in = bytes.data() + (offset * width);
+    if (width == 1) copy_strided<uint8_t>(out, in, axes);
+    if (width == 2) copy_strided<uint16_t>(out, in, axes);
+    if (width == 4) copy_strided<uint32_t>(out, in, axes);
+    if (width == 8) copy_strided<uint64_t>(out, in, axes);
+    if (width == 16) copy_strided<std::array<uint64_t, 2>>(out, in, axes);
+  });
+}
+
+Tensor transposed(const Tensor& source, const Ints& permutation) {
+  return strided(source, permuted(source.shape(), permutation),
+                 permuted(row_major_strides(source.shape()), permutation));
+}
+
+Tensor broadcast_to(const Tensor& source, const Ints& shape) {
+  return source.shape() == shape ? source : strided(source, shape, broadcast_strides(source.shape(), shape));
+}
+
+}  // namespace netgraft

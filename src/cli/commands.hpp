@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/command.hpp"
+
+namespace netgraft::cli {
+
+void declare_convert(Command& program);
+void declare_inspect(Command& program);
+void declare_ops(Command& program);
+
+}  // namespace netgraft::cli

@@ -1,0 +1,31 @@
+#include <algorithm>
+#include <array>
+
+#include "frameworks/tensorflow/ops/families.hpp"
+#include "frameworks/tensorflow/tensorflow.hpp"
+#include "lowering/lowering.hpp"
+
+namespace netgraft::tensorflow {
+namespace {
+
+/// These restate the types and number of the operands, or choose among kernels that compute the same.
+bool is_inert(std::string_view attribute) {
+  constexpr auto kInert = std::to_array<std::string_view>(
+      {"T",      "N",      "U",      "Index",  "SrcT",     "TI",     "Taxis",           "Tblock_shape", "Tcond",
+       "Tcrops", "Tdim",   "Tidx",   "Tin",    "Tindices", "Tlen",   "Tmultiples",      "Tpaddings",    "Tparams",
+       "Tperm",  "Tshape", "grad_a", "grad_b", "grad_x",   "grad_y", "use_cudnn_on_gpu"});
+  return std::ranges::contains(kInert, attribute);
+}
+
+}  // namespace
+
+const OperatorTable& operators() {
+  static const OperatorTable table(
+      {
+          control_ops(),
+      },
+      is_inert);
+  return table;
+}
+
+}  // namespace netgraft::tensorflow

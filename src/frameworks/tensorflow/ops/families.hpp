@@ -1,0 +1,18 @@
+// The families of TensorFlow translators. Each file ends in its table; operators.cpp joins them.
+//
+// The reader turns attributes into the IR's: a type is a DType, a bool an integer, a shape a list with -1 for unknown
+// sizes (or absent if the rank is unknown), and a function a region. TensorFlow strips attributes that have their
+// default, so a translator states each default as its fallback.
+#pragma once
+
+#include <span>
+
+#include "lowering/context.hpp"
+
+namespace netgraft::tensorflow {
+
+using Family = std::span<const Translator>;
+
+Family control_ops();
+
+}  // namespace netgraft::tensorflow

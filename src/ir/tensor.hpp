@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/dtype.hpp"
+#include "support/bytes.hpp"
+
+namespace netgraft {
+
+class FileRange;
+
+using Ints = std::vector<int64_t>;
+using Reals = std::vector<double>;
+using Strings = std::vector<std::string>;
+
+/// Throws if a size is negative or the product overflows.
+int64_t element_count(std::span<const int64_t> shape);
+uint64_t byte_size(DType dtype, std::span<const int64_t> shape);
+
+/// An immutable array, cheap to copy. Its content lies in a buffer or a mapped file, or is computed on demand from
+/// other tensors, so that a large one is in memory only while someone holds its bytes().
+class Tensor {
+ public:
+  /// Writes the whole content to its argument.
+  using Fill = std::function<void(char*)>;
+
+  Tensor() = default;
+  static Tensor from_bytes(DType dtype, Ints shape, Bytes bytes);
+  /// `verify` sees the content on the first read, and throws if it is damaged.
+  static Tensor from_file(DType dtype, Ints shape, const FileRange& range,
+                          std::function<void(std::string_view)> verify = {});
+  /// Calls `fill` now if the result is small, and otherwise on every read, perhaps from another thread. So `fill`
+  /// captures by value. `operands` are the tensors that it reads.
+  static Tensor computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill);
+  /// These convert to `dtype` as Cast does.
+  static Tensor of_ints(DType dtype, Ints shape, std::span<const int64_t> values);
+  static Tensor of_reals(DType dtype, Ints shape, std::span<const double> values);
+  static Tensor of_strings(Ints shape, Strings values);
+  /// An int64 vector.
+  static Tensor list(const Ints& values);
+  static Tensor scalar(DType dtype, double value);
+
+  DType dtype() const { return dtype_; }
+  const Ints& shape() const { return shape_; }
+  int64_t rank() const { return std::ssize(shape_); }
+  int64_t count() const { return element_count(shape_); }
+  /// For strings, their total length.
+  uint64_t byte_size() const;
+
+  /// The content in ONNX's raw layout. Not for strings.
+  Bytes bytes() const;
+  /// The same in order, in bounded pieces where the content lies in a file.
+  void stream(const std::function<void(std::string_view)>& consume) const;
+  Ints ints() const;
+  Reals reals() const;
+  const Strings& strings() const;
+  /// The number that every element equals, if there is at least one and all are the same.
+  std::optional<double> uniform_value() const;
+
+  Tensor reshaped(Ints shape) const;
+  /// Whether reading it computes something.
+  bool is_deferred() const;
+  /// Cheap whatever the size. Equal tensors that were made in the same way have the same fingerprint.
+  size_t fingerprint() const;
+  /// Compares bit patterns, so NaN equals itself and 0 differs from -0.
+  bool operator==(const Tensor& other) const;
+
+ private:
+  struct Content;
+  Tensor(DType dtype, Ints shape, std::shared_ptr<const Content> content);
+
+  DType dtype_ = DType::Undefined;
+  Ints shape_;
+  std::shared_ptr<const Content> content_;
+};
+
+}  // namespace netgraft

@@ -1,0 +1,113 @@
+#include "lowering/lowering.hpp"
+
+#include <algorithm>
+
+#include "ir/edit.hpp"
+#include "support/progress.hpp"
+
+namespace netgraft {
+namespace {
+
+[[noreturn]] void refuse(std::vector<UnsupportedOperator> operators) {
+  std::string message =
+      fmt::format("{} not supported:", operators.size() == 1 ? std::string("1 operator is")
+                                                             : fmt::format("{} operators are", operators.size()));
+  for (const auto& [op, count, example] : operators) {
+    message += fmt::format("\n    {} ({} node{}, such as '{}')", op, count, count == 1 ? "" : "s", example);
+  }
+  message += "\n  To convert the rest of the model, cut them off with --inputs or --outputs.";
+  throw UnsupportedOperators(message, std::move(operators));
+}
+
+}  // namespace
+
+OperatorTable::OperatorTable(std::initializer_list<std::span<const Translator>> families,
+                             bool (*is_inert)(std::string_view))
+    : is_inert_(is_inert) {
+  for (const auto family : families) {
+    for (const Translator& translator : family) {
+      ensure(translators_.emplace(translator.op, &translator).second, "an operator has two translators");
+    }
+  }
+}
+
+const Translator* OperatorTable::find(std::string_view op) const {
+  const auto found = translators_.find(op);
+  return found == translators_.end() ? nullptr : found->second;
+}
+
+Strings OperatorTable::names() const {
+  Strings names;
+  for (const auto& [op, translator] : translators_) names.emplace_back(op);
+  return names;
+}
+
+std::vector<UnsupportedOperator> find_unsupported(const Graph& source, const OperatorTable& table) {
+  std::vector<UnsupportedOperator> found;
+  for (const Node* node : source.all_nodes()) {
+    if (table.find(node->op) != nullptr) continue;
+    auto entry = std::ranges::find(found, node->op, &UnsupportedOperator::op);
+    if (entry == found.end()) entry = found.insert(entry, {.op = node->op, .example = node->name});
+    ++entry->count;
+  }
+  std::ranges::stable_sort(found, std::greater(), &UnsupportedOperator::count);
+  return found;
+}
+
+Value* Lowering::lowered(const Value* source_value) const {
+  const auto found = lowered_.find(source_value);
+  ensure(found != lowered_.end() && found->second != nullptr, "a source value is used before it is lowered");
+  return found->second;
+}
+
+void Lowering::lower_node(const Node& node, Builder& into) {
+  Values inputs;
+  for (const Value* input : node.inputs()) inputs.push_back(input != nullptr ? lowered(input) : nullptr);
+  Context context(into, node, std::move(inputs), *this, target_opset_);
+  context.origin = std::make_shared<const Origin>(node.name, node.qualified_op());
+  const Values results = table_.find(node.op)->translate(context).values;
+
+  for (const Attribute& attribute : node.attributes) {
+    if (context.was_read(attribute.name) || table_.is_inert(attribute.name)) continue;
+    fail("attribute {} = {} is not supported", attribute.name, to_string(attribute.value));
+  }
+  for (const Value* output : node.outputs()) {
+    Value* result = output->index() < results.size() ? results[output->index()] : nullptr;
+    require(result != nullptr || !output->is_used(), "its output {} is not supported", output->index());
+    lowered_[output] = result;
+    if (result != nullptr && result->name.empty()) result->name = output->name;
+  }
+}
+
+Values Lowering::lower_body(const Graph& source, const Values& arguments, Builder& into) {
+  require(arguments.size() == source.inputs().size(), "a body takes {} values, but gets {}", source.inputs().size(),
+          arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) lowered_[source.inputs()[i]] = arguments[i];
+  for (const Value* constant : source.constants()) {
+    lowered_[constant] = into.graph().add_constant(constant->constant.value(), constant->name);
+  }
+  for (const Node* node = source.first(); node != nullptr; node = node->next()) {
+    in_context([&] { return node->describe(); }, [&] { lower_node(*node, into); });
+    if (source.parent() == nullptr) progress_.advance();
+  }
+  Values results;
+  for (const Value* output : source.outputs()) results.push_back(lowered(output));
+  return results;
+}
+
+Model lower(const Graph& source, const OperatorTable& table, int target_opset) {
+  if (auto unsupported = find_unsupported(source, table); !unsupported.empty()) refuse(std::move(unsupported));
+  Progress progress("Translating", source.node_count());
+  Model model;
+  model.opsets.set("", kLoweringOpset);
+  Graph& graph = *model.graph;
+  graph.name = source.name;
+  for (const Value* input : source.inputs()) graph.add_input(input->name, input->type);
+  Builder builder(graph, kLoweringOpset);
+  const Values results = Lowering(table, target_opset, progress).lower_body(source, graph.inputs(), builder);
+  for (size_t i = 0; i < results.size(); ++i) graph.add_output(results[i], {.name = source.output_info(i).name});
+  erase_dead_code(graph);
+  return model;
+}
+
+}  // namespace netgraft

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "support/file_range.hpp"
+
+namespace onnx {
+class TensorProto;
+}
+
+namespace netgraft {
+
+/// Opens the weight files that a model names, and none outside its folder.
+class ExternalData {
+ public:
+  ExternalData(const Path& model, Path folder);
+  /// `size` is what the tensor's type and shape need.
+  FileRange find(const onnx::TensorProto& tensor, uint64_t size);
+
+ private:
+  const FileRange& open(const std::string& location);
+
+  Path folder_;
+  Path real_model_folder_;
+  std::map<std::string, FileRange> files_;
+};
+
+}  // namespace netgraft

@@ -1,0 +1,307 @@
+#include <onnx/defs/parser.h>
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <cctype>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ir/edit.hpp"
+#include "onnx/external_data.hpp"
+#include "onnx/io.hpp"
+#include "onnx/proto.hpp"
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace netgraft {
+namespace {
+
+using onnx::AttributeProto;
+using onnx::TensorProto;
+
+std::string canonical_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+Opsets read_opsets(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports) {
+  Opsets opsets;
+  for (const auto& entry : imports) {
+    const std::string domain = canonical_domain(entry.domain());
+    opsets.set(domain, std::max(opsets.version(domain), static_cast<int>(entry.version())));
+  }
+  return opsets;
+}
+
+/// Exporters use a few words for "any size" that don't claim two sizes are the same.
+bool is_real_symbol(const std::string& name) {
+  const std::string word = lowercase(name);
+  return !word.empty() && (std::isalpha(static_cast<unsigned char>(word[0])) != 0 || word[0] == '_') &&
+         word != "none" && word != "unknown" && word != "unk" && word != "dynamic";
+}
+
+Type declared_type(const onnx::TypeProto& proto, bool trust_names) {
+  // A name that repeats within one shape, as in [N,3,N,N], is as often a lazy label as a fact.
+  std::unordered_set<std::string> seen;
+  return type_from_proto(proto, [&](const std::string& name) {
+    return trust_names && is_real_symbol(name) && seen.insert(name).second ? Dim::named(name) : Dim::unknown();
+  });
+}
+
+void clear_content(TensorProto& proto) {
+  TensorProto rest;
+  if (proto.has_doc_string()) rest.set_doc_string(proto.doc_string());
+  *rest.mutable_metadata_props() = proto.metadata_props();
+  proto = rest;
+}
+
+/// Takes the messages apart as it goes: what is left of each becomes its `extras`.
+class Reader {
+ public:
+  Reader(const FileRange& file, const Path& path, const OnnxReadOptions& options)
+      : skeleton_(file, model_layout()), external_(path, options.external_data_folder), options_(options) {}
+
+  Model read() {
+    google::protobuf::Arena arena;
+    auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
+    require(proto.ParseFromString(skeleton_.bytes()), "the file is corrupt: it doesn't parse as an ONNX model");
+    require(proto.has_graph(), "the file is truncated or corrupt: it has no graph");
+    require(proto.opset_import_size() > 0, "the file is truncated or too old: it states no opset");
+    Model model{.opsets = read_opsets(proto.opset_import()),
+                .ir_version = proto.ir_version(),
+                .producer_name = proto.producer_name(),
+                .producer_version = proto.producer_version(),
+                .doc_string = proto.doc_string()};
+    for (const auto& entry : proto.metadata_props()) model.metadata.emplace_back(entry.key(), entry.value());
+    initializers_are_inputs_ = proto.ir_version() < 4;
+    read_graph(*proto.mutable_graph(), *model.graph);
+    sort_topologically(*model.graph);
+    for (auto& function : *proto.mutable_functions()) {
+      in_context([name = function.name()] { return fmt::format("function '{}'", name); },
+                 [&] { model.functions.push_back(read_function(function)); });
+    }
+    proto.clear_graph();
+    proto.clear_functions();
+    proto.clear_opset_import();
+    proto.clear_ir_version();
+    proto.clear_producer_name();
+    proto.clear_producer_version();
+    proto.clear_doc_string();
+    proto.clear_metadata_props();
+    model.extras = proto.SerializeAsString();
+    return model;
+  }
+
+ private:
+  using Scope = std::unordered_map<std::string, Value*>;
+  template <typename T>
+  using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+  void define(Value* value) {
+    require(scopes_.back().emplace(value->name, value).second, "the name '{}' is given to two tensors; rename one",
+            value->name);
+  }
+
+  Value* find(const std::string& name) const {
+    for (size_t depth = scopes_.size(); depth-- > 0;) {
+      if (const auto found = scopes_[depth].find(name); found != scopes_[depth].end()) return found->second;
+    }
+    fail("nothing produces the tensor '{}'", name);
+  }
+
+  Tensor read_tensor(const TensorProto& proto) {
+    std::optional<FileRange> raw;
+    if (proto.data_location() == TensorProto::EXTERNAL) {
+      raw = external_.find(proto, byte_size(dtype_from_onnx(proto.data_type()), proto.dims()));
+    } else if (proto.has_raw_data()) {
+      raw = skeleton_.payload(proto.raw_data());
+    }
+    return tensor_from_proto(proto, raw);
+  }
+
+  /// An initializer that is written back as it stands: its weights were stripped, or are not to be opened.
+  bool is_hollow(const TensorProto& proto) const {
+    if (proto.data_location() == TensorProto::EXTERNAL) return options_.ignore_external_data;
+    return proto.doc_string().contains("TRT_WEIGHTLESS") && element_count(proto.dims()) > 0 &&
+           (proto.has_raw_data() ? skeleton_.payload(proto.raw_data()).size() == 0
+                                 : proto.int32_data_size() + proto.int64_data_size() + proto.float_data_size() == 0);
+  }
+
+  void read_initializer(TensorProto& proto, Graph& graph, Value* listed_input) {
+    const std::string name = proto.name();
+    Value* value = listed_input;
+    if (is_hollow(proto)) {
+      if (value == nullptr) {
+        define(value = graph.add_opaque_constant(name, {dtype_from_onnx(proto.data_type()), to_shape(proto.dims())}));
+      }
+      proto.clear_raw_data();
+    } else {
+      Tensor tensor =
+          in_context([&] { return fmt::format("initializer '{}'", name); }, [&] { return read_tensor(proto); });
+      if (value != nullptr) {
+        value->default_value = std::move(tensor);
+      } else {
+        define(value = graph.add_constant(std::move(tensor), name));
+      }
+      clear_content(proto);
+    }
+    value->initializer_extras = proto.SerializeAsString();
+  }
+
+  void read_inputs(onnx::GraphProto& proto, Graph& graph) {
+    std::unordered_set<std::string> initialized;
+    for (const auto& tensor : proto.initializer()) {
+      require(initialized.insert(tensor.name()).second, "the name '{}' is given to two initializers; rename one",
+              tensor.name());
+    }
+    for (auto& info : *proto.mutable_input()) {
+      if (initializers_are_inputs_ && initialized.contains(info.name())) continue;
+      Value* input = graph.add_input(info.name(), declared_type(info.type(), graph.parent() == nullptr));
+      input->extras = info.SerializeAsString();
+      define(input);
+    }
+    for (auto& tensor : *proto.mutable_initializer()) {
+      const auto listed = scopes_.back().find(tensor.name());
+      read_initializer(tensor, graph, listed != scopes_.back().end() ? listed->second : nullptr);
+    }
+    for (const auto& sparse : proto.sparse_initializer()) {
+      require(sparse.values().data_location() != TensorProto::EXTERNAL &&
+                  sparse.indices().data_location() != TensorProto::EXTERNAL,
+              "sparse initializer '{}' has external data, which is not supported; save it inline",
+              sparse.values().name());
+      if (scopes_.back().contains(sparse.values().name())) continue;
+      define(graph.add_opaque_constant(sparse.values().name(),
+                                       {dtype_from_onnx(sparse.values().data_type()), to_shape(sparse.dims())}));
+    }
+  }
+
+  Attribute read_attribute(AttributeProto& proto) {
+    const bool reference = !proto.ref_attr_name().empty();
+    std::optional<AttributeValue> value = reference ? std::nullopt : plain_attribute_from_proto(proto);
+    if (!value && !reference && proto.type() == AttributeProto::TENSOR) value = read_tensor(proto.t());
+    if (!value) {
+      require(!proto.has_t() && !proto.has_g() && proto.graphs_size() == 0,
+              "attribute '{}' has no type, or is a list of graphs, which is not supported", proto.name());
+      return {proto.name(), OpaqueAttribute{.serialized = proto.SerializeAsString(), .is_reference = reference}};
+    }
+    Attribute attribute(proto.name(), std::move(*value));
+    AttributeProto rest;
+    if (proto.has_doc_string()) rest.set_doc_string(proto.doc_string());
+    if (!proto.t().name().empty()) rest.mutable_t()->set_name(proto.t().name());
+    if (proto.t().has_doc_string()) rest.mutable_t()->set_doc_string(proto.t().doc_string());
+    attribute.extras = rest.SerializeAsString();
+    return attribute;
+  }
+
+  void connect(onnx::NodeProto& proto, Node& node) {
+    Values inputs;
+    for (const std::string& name : proto.input()) inputs.push_back(name.empty() ? nullptr : find(name));
+    node.set_inputs(std::move(inputs));
+    for (auto& attribute : *proto.mutable_attribute()) {
+      if (attribute.type() == AttributeProto::GRAPH && attribute.ref_attr_name().empty()) {
+        read_graph(*attribute.mutable_g(), node.add_region(attribute.name()));
+      } else {
+        node.attributes.set(read_attribute(attribute));
+      }
+    }
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_name();
+    proto.clear_op_type();
+    proto.clear_domain();
+    proto.clear_overload();
+    proto.clear_attribute();
+    node.extras = proto.SerializeAsString();
+  }
+
+  /// In two rounds, because real files are not always in dependency order.
+  void read_nodes(Repeated<onnx::NodeProto>& protos, const Repeated<onnx::ValueInfoProto>& infos, Graph& graph) {
+    std::vector<Node*> nodes;
+    for (const auto& proto : protos) {
+      Node* node = nodes.emplace_back(graph.add_node(proto.op_type(), {}, proto.output_size()));
+      node->domain = canonical_domain(proto.domain());
+      node->name = proto.name();
+      node->overload = proto.overload();
+      for (int i = 0; i < proto.output_size(); ++i) {
+        Value* output = node->output(i);
+        output->name = proto.output(i);
+        output->omitted = output->name.empty();
+        if (!output->omitted) define(output);
+      }
+    }
+    for (int i = 0; i < protos.size(); ++i) {
+      in_context([&] { return nodes[i]->describe(); }, [&] { connect(protos[i], *nodes[i]); });
+    }
+    for (const auto& info : infos) {
+      const auto found = scopes_.back().find(info.name());
+      if (found == scopes_.back().end() || found->second->producer() == nullptr) continue;
+      Value& value = *found->second;
+      value.type = declared_type(info.type(), false);
+      if (info.has_doc_string() || info.metadata_props_size() > 0 || info.type().has_denotation() ||
+          value.type.kind == Type::Kind::Other) {
+        value.extras = info.SerializeAsString();
+      }
+    }
+  }
+
+  void read_graph(onnx::GraphProto& proto, Graph& graph) {
+    scopes_.emplace_back();
+    graph.name = proto.name();
+    read_inputs(proto, graph);
+    read_nodes(*proto.mutable_node(), proto.value_info(), graph);
+    for (const auto& info : proto.output()) {
+      Value* value = find(info.name());
+      if (!value->type.is_known()) value->type = declared_type(info.type(), false);
+      graph.add_output(value, {info.name(), declared_type(info.type(), true), info.SerializeAsString()});
+    }
+    scopes_.pop_back();
+    proto.clear_name();
+    proto.clear_node();
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_initializer();
+    proto.clear_value_info();
+    graph.extras = proto.SerializeAsString();
+  }
+
+  Function read_function(onnx::FunctionProto& proto) {
+    Function function{.name = proto.name(),
+                      .domain = canonical_domain(proto.domain()),
+                      .overload = proto.overload(),
+                      .opsets = read_opsets(proto.opset_import())};
+    Graph& body = *function.body;
+    scopes_.emplace_back();
+    for (const std::string& name : proto.input()) define(body.add_input(name, {}));
+    read_nodes(*proto.mutable_node(), proto.value_info(), body);
+    for (const std::string& name : proto.output()) body.add_output(find(name), {.name = name});
+    scopes_.pop_back();
+    sort_topologically(body);
+    proto.clear_input();
+    proto.clear_output();
+    proto.clear_node();
+    proto.clear_opset_import();
+    google::protobuf::erase_if(*proto.mutable_value_info(), [&](const onnx::ValueInfoProto& info) {
+      return !std::ranges::contains(body.inputs(), info.name(), &Value::name);
+    });
+    function.extras = proto.SerializeAsString();
+    return function;
+  }
+
+  wire::Skeleton skeleton_;
+  ExternalData external_;
+  const OnnxReadOptions& options_;
+  bool initializers_are_inputs_ = false;
+  std::vector<Scope> scopes_;
+};
+
+}  // namespace
+
+Model read_onnx(const Path& path, const OnnxReadOptions& options) {
+  return Reader(FileRange::open(path), path, options).read();
+}
+
+Model parse_onnx_text(std::string_view text) {
+  onnx::ModelProto proto;
+  const auto status = onnx::OnnxParser::Parse(proto, std::string(text).c_str());
+  require(status.IsOK(), "{}", status.ErrorMessage());
+  return Reader(FileRange::of(proto.SerializeAsString()), "", {}).read();
+}
+
+}  // namespace netgraft

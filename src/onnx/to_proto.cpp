@@ -1,0 +1,254 @@
+// The IR as a ModelProto without weights. All naming happens here.
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "onnx/io.hpp"
+#include "onnx/proto.hpp"
+#include "support/error.hpp"
+
+namespace netgraft {
+namespace {
+
+template <typename T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+void restore(const std::string& extras, google::protobuf::MessageLite& proto) {
+  if (!extras.empty()) ensure(proto.MergeFromString(extras), "stored extras don't parse");
+}
+
+std::string spell_if_named(Dim dim) { return dim.is_named() ? dim.to_string() : ""; }
+
+void write_opsets(const Opsets& opsets, Repeated<onnx::OperatorSetIdProto>& imports) {
+  for (const auto& [domain, version] : opsets.imports) {
+    auto& entry = *imports.Add();
+    entry.set_domain(domain);
+    entry.set_version(version);
+  }
+}
+
+/// Hands out names that are unique among those of a graph and of the graphs around it.
+class Names {
+ public:
+  explicit Names(const Names* outer = nullptr) : outer_(outer) {}
+
+  bool claim(const std::string& name) { return !name.empty() && !is_taken_outside(name) && taken_.insert(name).second; }
+
+  std::string fresh(const std::string& wish) {
+    std::string name = wish;
+    while (!claim(name)) name = fmt::format("{}_{}", wish, ++suffixes_[wish]);
+    return name;
+  }
+
+ private:
+  bool is_taken_outside(const std::string& name) const {
+    return outer_ != nullptr && (outer_->taken_.contains(name) || outer_->is_taken_outside(name));
+  }
+
+  const Names* outer_;
+  std::unordered_set<std::string> taken_;
+  std::unordered_map<std::string, int> suffixes_;
+};
+
+std::string stem_of(const Node& node) { return node.origin ? node.origin->name + "/" + node.op : node.op; }
+
+std::string wish_of(const Value& value) {
+  if (!value.name.empty()) return value.name;
+  if (value.producer() != nullptr) return stem_of(*value.producer()) + "_output";
+  return value.is_input() ? "input" : "const";
+}
+
+class Exporter {
+ public:
+  explicit Exporter(const Model& model)
+      : ir_version_(model.ir_version != 0 ? model.ir_version : ir_version_for(model.opset())) {}
+
+  std::vector<Weight> run(const Model& model, onnx::ModelProto& proto) {
+    restore(model.extras, proto);
+    proto.set_ir_version(ir_version_);
+    if (!model.producer_name.empty()) proto.set_producer_name(model.producer_name);
+    if (!model.producer_version.empty()) proto.set_producer_version(model.producer_version);
+    if (!model.doc_string.empty()) proto.set_doc_string(model.doc_string);
+    for (const auto& [key, value] : model.metadata) {
+      auto& entry = *proto.add_metadata_props();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
+    write_opsets(model.opsets, *proto.mutable_opset_import());
+    write_graph(*model.graph, *proto.mutable_graph(), nullptr);
+    for (const Function& function : model.functions) write_function(function, *proto.add_functions());
+    return std::move(weights_);
+  }
+
+ private:
+  /// Names every value of the graph, the interface first. Returns the names of the outputs.
+  Strings name_values(const Graph& graph, Names& names) {
+    const bool is_interface = graph.parent() == nullptr;
+    for (const Value* input : graph.inputs()) {
+      name_of_[input] = names.fresh(wish_of(*input));
+      require(!is_interface || name_of_[input] == input->name, "two inputs are called '{}'", input->name);
+    }
+    Strings output_names;
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      const Value* value = graph.outputs()[i];
+      const std::string& stated = graph.output_info(i).name;
+      const bool local = &value->graph() == &graph;
+      const auto named = name_of_.find(value);
+      if (local && named != name_of_.end() &&
+          (named->second == stated || (!is_interface && !value->type.is_tensor()))) {
+        output_names.push_back(named->second);
+        continue;
+      }
+      output_names.push_back(names.fresh(stated.empty() ? wish_of(*value) : stated));
+      require(!is_interface || output_names.back() == stated,
+              "the output '{}' has the name of an input or of another output; change one with --rename", stated);
+      // A sparse initializer keeps its name, which stands in the graph's extras.
+      if (local && (value->producer() != nullptr || value->constant)) name_of_.emplace(value, output_names.back());
+    }
+    Values rest = graph.constants();
+    for (const Node* node : graph.nodes()) std::ranges::copy(node->outputs(), std::back_inserter(rest));
+    std::erase_if(rest, [&](const Value* value) {
+      if (value->omitted) name_of_[value] = "";
+      return name_of_.contains(value) || (names.claim(value->name) && name_of_.emplace(value, value->name).second);
+    });
+    for (const Value* value : rest) name_of_[value] = names.fresh(wish_of(*value));
+    return output_names;
+  }
+
+  void write_tensor(const Tensor& tensor, onnx::TensorProto& proto) {
+    describe_tensor(tensor, proto);
+    if (tensor.dtype() != DType::String) weights_.emplace_back(&proto, tensor);
+  }
+
+  void write_attribute(const Attribute& attribute, onnx::NodeProto& node) {
+    attribute_to_proto(attribute, *node.add_attribute(),
+                       [&](const Tensor& tensor, onnx::TensorProto& proto) { write_tensor(tensor, proto); });
+  }
+
+  void write_info(const std::string& name, const Type& type, const std::string& extras, onnx::ValueInfoProto& proto) {
+    restore(extras, proto);
+    proto.set_name(name);
+    if (type.is_known()) type_to_proto(type, *proto.mutable_type(), spell_if_named);
+  }
+
+  void write_constant_node(const Value& constant, Repeated<onnx::NodeProto>& nodes) {
+    auto& node = *nodes.Add();
+    node.set_op_type("Constant");
+    node.add_output(name_of_.at(&constant));
+    write_attribute({"value", *constant.constant}, node);
+  }
+
+  void write_node(const Node& node, onnx::NodeProto& proto, const Names& names) {
+    restore(node.extras, proto);
+    proto.set_op_type(node.op);
+    if (!node.domain.empty()) proto.set_domain(node.domain);
+    if (!node.overload.empty()) proto.set_overload(node.overload);
+    for (const Value* input : node.inputs()) proto.add_input(input != nullptr ? name_of_.at(input) : "");
+    for (const Value* output : node.outputs()) proto.add_output(name_of_.at(output));
+    for (const Attribute& attribute : node.attributes) write_attribute(attribute, proto);
+    for (const Region& region : node.regions()) {
+      auto& attribute = *proto.add_attribute();
+      attribute.set_name(region.name);
+      attribute.set_type(onnx::AttributeProto::GRAPH);
+      write_graph(*region.graph, *attribute.mutable_g(), &names);
+    }
+  }
+
+  void write_body(const Graph& graph, const Names& names, const Strings& output_names, Repeated<onnx::NodeProto>& nodes,
+                  Repeated<onnx::ValueInfoProto>* infos) {
+    Names node_names;
+    const std::unordered_set<std::string_view> outputs(output_names.begin(), output_names.end());
+    for (const Node* node : graph.nodes()) {
+      auto& proto = *nodes.Add();
+      write_node(*node, proto, names);
+      if (!node->name.empty() || node->origin) {
+        proto.set_name(node_names.fresh(node->name.empty() ? stem_of(*node) : node->name));
+      }
+      for (const Value* value : node->outputs()) {
+        const bool describable = value->dtype() != DType::Undefined || !value->extras.empty();
+        if (infos != nullptr && describable && !value->omitted && !outputs.contains(name_of_.at(value))) {
+          write_info(name_of_.at(value), value->type, value->extras, *infos->Add());
+        }
+      }
+    }
+    for (size_t i = 0; i < output_names.size(); ++i) {
+      const std::string& source = name_of_.at(graph.outputs()[i]);
+      if (source == output_names[i]) continue;
+      auto& identity = *nodes.Add();
+      identity.set_op_type("Identity");
+      identity.add_input(source);
+      identity.add_output(output_names[i]);
+    }
+  }
+
+  void write_initializer(const Value& value, const std::optional<Tensor>& tensor, onnx::GraphProto& graph) {
+    if (!tensor && value.initializer_extras.empty()) return;
+    auto& proto = *graph.add_initializer();
+    restore(value.initializer_extras, proto);
+    proto.set_name(name_of_.at(&value));
+    if (tensor) write_tensor(*tensor, proto);
+  }
+
+  void write_graph(const Graph& graph, onnx::GraphProto& proto, const Names* outer) {
+    restore(graph.extras, proto);
+    proto.set_name(graph.name.empty() ? "graph" : graph.name);
+    Names names(outer);
+    const Strings output_names = name_values(graph, names);
+    for (const Value* input : graph.inputs()) {
+      write_info(name_of_.at(input), input->type, input->extras, *proto.add_input());
+      write_initializer(*input, input->default_value, proto);
+    }
+    for (const Value* constant : graph.constants()) {
+      // Before IR 4 an initializer had to be an input too, which a region's signature has no room for.
+      if (ir_version_ < 4 && outer != nullptr && constant->constant) {
+        write_constant_node(*constant, *proto.mutable_node());
+        continue;
+      }
+      write_initializer(*constant, constant->constant, proto);
+      if (ir_version_ < 4) write_info(name_of_.at(constant), constant->type, "", *proto.add_input());
+    }
+    write_body(graph, names, output_names, *proto.mutable_node(), proto.mutable_value_info());
+    for (size_t i = 0; i < output_names.size(); ++i) {
+      const GraphOutput& info = graph.output_info(i);
+      const Type& type = info.declared.is_known() ? info.declared : graph.outputs()[i]->type;
+      write_info(output_names[i], type, info.extras, *proto.add_output());
+    }
+  }
+
+  void write_function(const Function& function, onnx::FunctionProto& proto) {
+    restore(function.extras, proto);
+    proto.set_name(function.name);
+    proto.set_domain(function.domain);
+    if (!function.overload.empty()) proto.set_overload(function.overload);
+    write_opsets(function.opsets, *proto.mutable_opset_import());
+    const Graph& body = *function.body;
+    Names names;
+    const Strings output_names = name_values(body, names);
+    for (const Value* input : body.inputs()) proto.add_input(name_of_.at(input));
+    for (const std::string& name : output_names) proto.add_output(name);
+    for (const Value* constant : body.constants()) write_constant_node(*constant, *proto.mutable_node());
+    write_body(body, names, output_names, *proto.mutable_node(),
+               ir_version_ >= 10 ? proto.mutable_value_info() : nullptr);
+  }
+
+  int64_t ir_version_;
+  std::unordered_map<const Value*, std::string> name_of_;
+  std::vector<Weight> weights_;
+};
+
+}  // namespace
+
+int64_t ir_version_for(int opset) {
+  // The first opset of each IR version from 4 on.
+  constexpr std::array kFirstOpsets = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25};
+  return 3 + (std::ranges::upper_bound(kFirstOpsets, opset) - kFirstOpsets.begin());
+}
+
+std::vector<Weight> model_to_proto(const Model& model, onnx::ModelProto& proto) {
+  return Exporter(model).run(model, proto);
+}
+
+}  // namespace netgraft

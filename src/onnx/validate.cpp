@@ -1,0 +1,96 @@
+#include <onnx/checker.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <set>
+
+#include "onnx/proto.hpp"
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace netgraft {
+namespace {
+
+/// Inference reads shapes, axes and scales, and nothing longer.
+constexpr uint64_t kLargestCheckedTensor = 1024;
+constexpr const char* kPluginDomain = "netgraft.plugin";
+
+/// To the checker, a location that starts with '#' means "held in memory elsewhere".
+void mark_as_absent(onnx::TensorProto& proto) {
+  proto.clear_raw_data();
+  proto.clear_external_data();
+  proto.set_data_location(onnx::TensorProto::EXTERNAL);
+  auto& entry = *proto.add_external_data();
+  entry.set_key("location");
+  entry.set_value("#weights");
+}
+
+/// Hides what the checker would refuse although the user put it there on purpose: runtime plugins in the standard
+/// domain, and initializers without content.
+class Excuser {
+ public:
+  explicit Excuser(const onnx::ModelProto& model) {
+    for (const auto& function : model.functions()) functions_.insert(function.name());
+  }
+
+  template <typename Owner>
+  void excuse_plugins(Owner& owner, google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
+    found_plugin_ = false;
+    visit(nodes);
+    if (!found_plugin_) return;
+    auto& entry = *owner.add_opset_import();
+    entry.set_domain(kPluginDomain);
+    entry.set_version(1);
+  }
+
+  static void excuse_hollow_tensors(onnx::GraphProto& graph) {
+    for (auto& tensor : *graph.mutable_initializer()) {
+      const bool stripped = !tensor.has_raw_data() && tensor.doc_string().contains("TRT_WEIGHTLESS");
+      if (stripped || tensor.data_location() == onnx::TensorProto::EXTERNAL) mark_as_absent(tensor);
+    }
+  }
+
+ private:
+  void visit(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
+    for (auto& node : nodes) {
+      if (node.domain().empty() && onnx::OpSchemaRegistry::Schema(node.op_type()) == nullptr &&
+          !functions_.contains(node.op_type())) {
+        node.set_domain(kPluginDomain);
+        found_plugin_ = true;
+      }
+      for (auto& attribute : *node.mutable_attribute()) {
+        if (!attribute.has_g()) continue;
+        excuse_hollow_tensors(*attribute.mutable_g());
+        visit(*attribute.mutable_g()->mutable_node());
+      }
+    }
+  }
+
+  std::set<std::string> functions_;
+  bool found_plugin_ = false;
+};
+
+}  // namespace
+
+void validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights) {
+  for (const Weight& weight : weights) {
+    if (weight.tensor.byte_size() > kLargestCheckedTensor) {
+      mark_as_absent(*weight.proto);
+    } else {
+      weight.proto->clear_external_data();
+      weight.proto->clear_data_location();
+      embed_tensor(weight.tensor, *weight.proto);
+    }
+  }
+  Excuser excuser(proto);
+  Excuser::excuse_hollow_tensors(*proto.mutable_graph());
+  excuser.excuse_plugins(proto, *proto.mutable_graph()->mutable_node());
+  for (auto& function : *proto.mutable_functions()) excuser.excuse_plugins(function, *function.mutable_node());
+  try {
+    onnx::checker::check_model(proto);
+    onnx::shape_inference::InferShapes(proto, onnx::OpSchemaRegistry::Instance(), onnx::ShapeInferenceOptions(true, 1));
+  } catch (const std::runtime_error& error) {
+    fail("the result would not be valid ONNX, so it was not written: {}", trimmed(error.what()));
+  }
+}
+
+}  // namespace netgraft

@@ -1,0 +1,16 @@
+// Moves a model between opsets, keeping its meaning.
+#pragma once
+
+#include "ir/model.hpp"
+
+namespace netgraft {
+
+inline constexpr int kDefaultOpset = 18;
+
+/// Moves an inferred model to exactly `opset`, up or down, decomposing what that lacks. Otherwise it throws an Error
+/// that lists every node in the way and holds the word "opset".
+void move_to_opset(Model& model, int opset);
+/// Moves it to the lowest opset from `lowest` on that can express it.
+void move_to_lowest_opset(Model& model, int lowest);
+
+}  // namespace netgraft

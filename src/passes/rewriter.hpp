@@ -1,0 +1,54 @@
+// Local rewrites, and the driver that runs them.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "analysis/fold.hpp"
+#include "lowering/builder.hpp"
+
+namespace netgraft {
+
+/// A builder that stands just before the node being rewritten, at the graph's own opset. What a rewrite leaves unused
+/// is erased by the driver. These methods return true, so that a rewrite can end in `return r.replace(node, y);`.
+class Rewriter : public Builder {
+ public:
+  using Builder::Builder;
+
+  /// Whether the graph's opset has the operator.
+  bool has(std::string_view op) const;
+  /// Gives the uses of the node's outputs to `values`, and their names too where those are new. An entry may be null
+  /// if that output is unused.
+  bool replace(Node& node, const Values& values);
+  bool replace(Node& node, Value* value) { return replace(node, Values{value}); }
+  /// For an edit in place that leaves the node's results as they were.
+  bool set_input(Node& node, size_t index, Value* value);
+  /// The same operator with the same attributes and origin, on other operands. For a node without regions.
+  Values copy(const Node& node, Values inputs);
+
+  /// The driver's record of one attempt: the nodes that were made, and those that may have lost their last use.
+  std::vector<Node*> made;
+  std::vector<Node*> loosened;
+};
+
+/// Guards first, then edits. It returns whether it changed the graph, and must make it simpler in some way that no
+/// other rewrite undoes.
+struct Rewrite {
+  /// As --skip-passes takes it. Several entries may share one.
+  std::string_view name;
+  /// The standard operators that it is tried on, separated by spaces. Empty for all.
+  std::string_view roots;
+  bool (*apply)(Node& node, Rewriter& r);
+};
+
+struct RewriteSettings {
+  std::vector<Rewrite> rewrites;
+  bool fold_constants = true;
+  FoldPolicy folding;
+};
+
+/// Infers, folds, rewrites and drops dead code until nothing changes, in regions too. Returns whether anything did.
+bool apply_rewrites(Graph& graph, int opset, const RewriteSettings& settings);
+
+}  // namespace netgraft

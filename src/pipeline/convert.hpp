@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "passes/optimize.hpp"
+#include "pipeline/load.hpp"
+#include "surgery/interface.hpp"
+
+namespace netgraft {
+
+using NamePairs = std::vector<std::pair<std::string, std::string>>;
+
+struct ConvertOptions {
+  LoadOptions load;
+
+  Strings inputs;
+  Strings outputs;
+  /// Names and literals, for pin_tensor().
+  NamePairs pinned;
+  std::vector<TensorSpec> input_shapes;
+  std::optional<Dim> batch_size;
+  std::optional<Dim> input_size;
+  NamePairs renames;
+  bool channels_first = false;
+
+  std::optional<int> opset;
+  bool optimize = true;
+  OptimizeOptions optimization;
+};
+
+/// Loads the model and gives it the interface that the options ask for. A source graph isn't lowered yet.
+Source load_and_cut(const ConvertOptions& options);
+/// All the rest of the way to an ONNX model that is ready to be written.
+Model convert(Source source, const ConvertOptions& options);
+
+}  // namespace netgraft

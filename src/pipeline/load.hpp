@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "lowering/frontend.hpp"
+#include "onnx/io.hpp"
+
+namespace netgraft {
+
+struct LoadOptions {
+  ReadRequest request;
+  /// A frontend's name or "onnx". Empty to recognise the format from the content.
+  std::string format;
+  OnnxReadOptions onnx;
+};
+
+/// A model as it was read, not yet inferred or lowered.
+struct Source {
+  Model model;
+  /// Null for ONNX.
+  const Frontend* frontend = nullptr;
+
+  std::string_view format() const { return frontend != nullptr ? frontend->name : "onnx"; }
+};
+
+std::span<const Frontend> frontends();
+/// Throws UsageError if there is none of that name.
+const Frontend& frontend_named(std::string_view name);
+
+/// Errors give the cause alone; the caller names the model.
+Source load(const LoadOptions& options);
+
+}  // namespace netgraft

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/model.hpp"
+#include "support/file_range.hpp"
+
+namespace netgraft {
+
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+/// A model loaded in ONNX Runtime, on the CPU, with the runtime's own optimiser off. The library is loaded by the
+/// first session. Whatever the runtime refuses is thrown as an Error.
+class Session {
+ public:
+  /// Copies the weights, so this is for small models.
+  explicit Session(const Model& model);
+  explicit Session(const Path& file);
+  ~Session();
+
+  /// The outputs in the model's order. They must all be tensors.
+  NamedTensors run(const NamedTensors& inputs);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace netgraft

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "support/bytes.hpp"
+
+namespace netgraft {
+
+using Path = std::filesystem::path;
+
+/// A part of a memory-mapped file, or of a buffer that stands in for one. Copies share the mapping.
+class FileRange {
+ public:
+  FileRange() = default;
+  /// Maps a whole file. An error gives the cause alone; callers name the file.
+  static FileRange open(const Path& path);
+  static FileRange of(std::string content);
+
+  size_t size() const { return view_.size(); }
+  /// Throws if the part is not inside this range.
+  FileRange part(uint64_t offset, uint64_t size) const;
+  /// The content, whose pages leave memory again when the last copy of the result is dropped.
+  Bytes read() const;
+
+ private:
+  std::string_view view_;
+  std::shared_ptr<const void> owner_;
+  bool mapped_ = false;
+};
+
+}  // namespace netgraft

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "support/file_range.hpp"
+
+namespace netgraft {
+
+/// A file that appears under its name only on commit(). Until then, whatever has that name is untouched.
+class OutputFile {
+ public:
+  /// Creates the parent folders too.
+  explicit OutputFile(Path path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  /// Sets the final size, so that a full disk shows early and parts can be written in any order.
+  void reserve(uint64_t size);
+  /// May be called from several threads at once.
+  void write_at(uint64_t offset, std::string_view bytes);
+  /// Ends the writing early, to free the descriptor.
+  void close();
+  void commit();
+
+ private:
+  [[noreturn]] void fail_with(int cause) const;
+
+  Path path_;
+  Path temporary_;
+  int descriptor_ = -1;
+};
+
+void write_file(const Path& path, std::string_view content);
+
+}  // namespace netgraft
