@@ -1,0 +1,130 @@
+#include "lowering/boxes.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "support/error.hpp"
+
+namespace netgraft {
+namespace {
+
+Value* real(Builder& b, double value) { return b.scalar(DType::Float32, value); }
+
+Value* count_up_to(Builder& b, Value* size) {
+  return b.op("Range", {b.integer(0), b.squeeze(size, {0}), b.integer(1)});
+}
+
+/// The smaller of a size and a limit. Min took integers only from opset 12 on.
+Value* at_most(Builder& b, Value* size, int64_t limit) {
+  if (limit < 0) return size;
+  Value* most = b.ints({limit});
+  return b.where(b.op("Less", {size, most}), size, most);
+}
+
+Values best_of_last_axis(Builder& b, Value* x, int64_t limit) {
+  return b.op_n("TopK", {x, at_most(b, b.sizes_of(x, {-1}), limit)}, 2, {{"axis", x->rank() - 1}});
+}
+
+/// Zeros in the shape of `like`, with ones at `positions` of the last axis.
+Value* marked(Builder& b, Value* like, Value* positions) {
+  return b.op("ScatterElements",
+              {b.fill(b.shape_of(like), real(b, 0)), positions, b.fill(b.shape_of(positions), real(b, 1))},
+              {{"axis", like->rank() - 1}});
+}
+
+/// ONNX would swap the corners of an inverted box, which gives it an area.
+Value* without_inversions(Builder& b, Value* boxes) {
+  const Values corners = b.split(boxes, -1, {2, 2});
+  return b.concat({corners[0], b.op("Max", corners)}, -1);
+}
+
+/// Takes [G, K, 4] and [G, K], and returns the survivors' positions among all G * K.
+Value* survivors(Builder& b, Value* boxes, Value* scores, const Suppression& options) {
+  Value* per_group = b.sizes_of(scores, {1});
+  Value* selected =
+      b.op("NonMaxSuppression", {without_inversions(b, extend_boxes(b, boxes, options.counts_last_pixel ? 1 : 0)),
+                                 b.unsqueeze(scores, {1}), per_group, real(b, std::min(options.overlap, 1.0)),
+                                 options.score_threshold ? real(b, *options.score_threshold) : nullptr});
+  Value* group_start = b.mul(b.gather(selected, b.integer(0), 1), per_group);
+  return b.add(group_start, b.gather(selected, b.integer(2), 1));
+}
+
+/// Clears all but the best `limit` marks in each row.
+Value* limited(Builder& b, Value* marks, Value* scores, int64_t limit) {
+  if (limit < 0) return marks;
+  Value* standing = b.where(b.cast(marks, DType::Bool), scores, real(b, std::numeric_limits<float>::lowest()));
+  return b.mul(marks, marked(b, marks, best_of_last_axis(b, standing, limit)[1]));
+}
+
+}  // namespace
+
+Value* extend_boxes(Builder& b, Value* boxes, double amount) {
+  if (amount == 0) return boxes;
+  return b.add(boxes, b.constant(Tensor::of_reals(DType::Float32, {4}, Reals{0, 0, amount, amount})));
+}
+
+Value* box_sizes(Builder& b, Value* boxes) {
+  const Values corners = b.split(boxes, -1, {2, 2});
+  return b.sub(corners[1], corners[0]);
+}
+
+Value* decode_boxes(Builder& b, Value* priors, Value* deltas) {
+  Value* size = box_sizes(b, priors);
+  Value* half_size = b.mul(size, real(b, 0.5));
+  Value* prior_centre = b.add(b.slice(priors, -1, 0, 2), half_size);
+  const Values change = b.split(deltas, -1, {2, 2});
+  Value* centre = b.add(b.mul(change[0], size), prior_centre);
+  Value* reach = b.mul(b.op("Exp", {change[1]}), half_size);
+  return b.concat({b.sub(centre, reach), b.add(centre, reach)}, -1);
+}
+
+Value* boxes_on_grid(Builder& b, Value* features, Value* shapes, Value* step, double offset) {
+  const auto shifts = [&](int64_t axis, const Ints& layout, const Reals& coordinates) {
+    Value* cells = b.add(b.cast(count_up_to(b, b.sizes_of(features, {axis})), DType::Float32), real(b, offset));
+    return b.mul(b.reshape(cells, layout), b.constant(Tensor::of_reals(DType::Float32, {4}, coordinates)));
+  };
+  Value* centres = b.op("Add", {shifts(2, {-1, 1, 1, 1}, {0, 1, 0, 1}), shifts(3, {1, -1, 1, 1}, {1, 0, 1, 0})});
+  return b.add(b.mul(centres, step), shapes);
+}
+
+Detections suppress_per_class(Builder& b, Value* boxes, Value* scores, const Suppression& options) {
+  require(scores->rank() == 3 && scores->dim(1).is_constant(), "its number of classes must be known when converting");
+  require(options.overlap >= 0, "its overlap threshold {} is negative", options.overlap);
+  const int64_t all_classes = scores->dim(1).value();
+  Ints labels = axis_range(0, all_classes);
+  std::erase(labels, options.background);
+  require(!labels.empty(), "it has no class but the background");
+  const int64_t classes = std::ssize(labels);
+  if (classes < all_classes) scores = b.gather(scores, b.ints(labels), 1);
+
+  // The candidates are [N, classes, K], and each class of each image is suppressed as a batch item of its own.
+  const Values candidates = best_of_last_axis(b, scores, options.candidates_per_class);
+  Value* batch = b.sizes_of(scores, {0});
+  Value* per_class = b.sizes_of(candidates[0], {2});
+  Value* per_image = b.mul(per_class, b.ints({classes}));
+  Value* box_list = b.unsqueeze(count_up_to(b, batch), {1, 2});
+  if (boxes->rank() == 4) {
+    box_list = b.mul(box_list, b.integer(all_classes));
+    box_list = b.add(box_list, b.unsqueeze(b.ints(labels), {1}));
+  }
+  Value* rows = b.add(candidates[1], b.mul(box_list, b.sizes_of(scores, {2})));
+  Value* candidate_boxes = b.gather(b.reshape(boxes, Ints{-1, 4}), b.reshape(rows, Ints{-1}));
+  Value* candidate_scores = b.reshape(candidates[0], Ints{-1});
+  Value* groups = b.concat({b.mul(batch, b.ints({classes})), per_class}, 0);
+  Value* grouped_boxes = b.reshape(candidate_boxes, b.concat({groups, b.ints({4})}, 0));
+  Value* kept = survivors(b, grouped_boxes, b.reshape(candidate_scores, groups), options);
+
+  // Marks give the promised order, whichever order the runtime lists the survivors in.
+  Value* images = b.concat({batch, per_image}, 0);
+  Value* marks = b.reshape(marked(b, candidate_scores, kept), images);
+  marks = limited(b, marks, b.reshape(candidate_scores, images), options.results_per_image);
+  Value* found = b.squeeze(b.op("NonZero", {b.reshape(marks, Ints{-1})}), {0});
+  Value* group = b.div(found, b.squeeze(per_class, {0}));
+  return {.images = b.div(group, b.integer(classes)),
+          .classes = b.gather(b.ints(labels), b.op("Mod", {group, b.integer(classes)})),
+          .indices = b.gather(b.reshape(candidates[1], Ints{-1}), found),
+          .scores = b.gather(candidate_scores, found),
+          .boxes = b.gather(candidate_boxes, found)};
+}
+
+}  // namespace netgraft
