@@ -22,7 +22,13 @@ bool is_inert(std::string_view attribute) {
 const OperatorTable& operators() {
   static const OperatorTable table(
       {
+          activation_ops(),
+          block_ops(),
+          color_ops(),
           control_ops(),
+          convolution_ops(),
+          pooling_ops(),
+          resize_ops(),
       },
       is_inert);
   return table;

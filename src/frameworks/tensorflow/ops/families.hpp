@@ -13,6 +13,12 @@ namespace netgraft::tensorflow {
 
 using Family = std::span<const Translator>;
 
+Family activation_ops();
+Family block_ops();
+Family color_ops();
 Family control_ops();
+Family convolution_ops();
+Family pooling_ops();
+Family resize_ops();
 
 }  // namespace netgraft::tensorflow

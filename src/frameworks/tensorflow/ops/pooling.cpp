@@ -1,0 +1,117 @@
+// Pooling, and the other operators that slide a window over an image.
+#include <array>
+
+#include "frameworks/tensorflow/ops/families.hpp"
+#include "frameworks/tensorflow/ops/layers.hpp"
+
+namespace netgraft::tensorflow {
+namespace {
+
+Window pooling_window(Context& c, const DataFormat& format, const Ints& kernel, const Ints& strides) {
+  return padded_window(c, format, format.spatial_entries(kernel, "ksize"), format.spatial_entries(strides, "strides"),
+                       Ints(format.rank - 2, 1));
+}
+
+/// The maximum of every `count` channels in a row.
+Value* max_over_channels(Context& c, Value* x, int64_t count) {
+  c.choice_attr("padding", {"VALID", "SAME"});  // The windows must fit, so there is no padding either way.
+  require(count > 0, "its ksize must be positive");
+  return c.reduce("ReduceMax", c.reshape(with_rank(x, 4), {0, 0, 0, -1, count}), {4}, false);
+}
+
+Value* max_pool_with(Context& c, const DataFormat& format, const Ints& kernel, const Ints& strides) {
+  Value* x = exactly_as_float(c, c.input(0));
+  const bool across_channels = !format.channels_first && kernel.size() == 4 && kernel == strides && kernel[3] != 1 &&
+                               kernel == Ints{1, 1, 1, kernel[3]};
+  if (across_channels) return c.cast(max_over_channels(c, x, kernel[3]), c.input(0)->dtype());
+  require(is_float(x->dtype()), "ONNX can't pool {}", x->dtype());
+  Value* y = max_pool(c, format.to_onnx(c, x), pooling_window(c, format, kernel, strides));
+  return c.cast(format.from_onnx(c, y), c.input(0)->dtype());
+}
+
+template <int64_t rank>
+Outputs max_pooling(Context& c) {
+  return max_pool_with(c, data_format(c, rank), c.ints_attr("ksize"), c.ints_attr("strides"));
+}
+
+Outputs max_pooling_v2(Context& c) {
+  return max_pool_with(c, data_format(c, 4), c.ints_input(1, "ksize"), c.ints_input(2, "strides"));
+}
+
+template <int64_t rank>
+Outputs average_pooling(Context& c) {
+  const DataFormat format = data_format(c, rank);
+  const Window window = pooling_window(c, format, c.ints_attr("ksize"), c.ints_attr("strides"));
+  return format.from_onnx(c, average_pool(c, format.to_onnx(c, c.input(0)), window));
+}
+
+/// Turns positions in the flattened [N, C, H, W] tensor `x` into those in [H, W, C] or [N, H, W, C].
+Value* channels_last_positions(Builder& b, Value* positions, Value* x, bool with_batch) {
+  Value* channels = b.sizes_of(x, {1});
+  Value* height = b.sizes_of(x, {2});
+  Value* area = b.mul(height, b.sizes_of(x, {3}));
+  Value* plane = b.div(positions, area);
+  Value* image = b.div(plane, channels);
+  Value* channel = b.sub(plane, b.mul(image, channels));
+  Value* pixel = b.sub(positions, b.mul(plane, area));
+  if (with_batch) pixel = b.add(pixel, b.mul(image, area));
+  return b.add(b.mul(pixel, channels), channel);
+}
+
+Outputs max_pooling_with_positions(Context& c) {
+  const DataFormat format{4};
+  const DType index_type = c.dtype_attr("Targmax", DType::Int64);
+  const bool with_batch = c.flag("include_batch_in_index");
+  if (!c.is_output_used(1)) return max_pool_with(c, format, c.ints_attr("ksize"), c.ints_attr("strides"));
+  Value* x = format.to_onnx(c, exactly_as_float(c, c.input(0)));
+  const auto window = portable_window(x, pooling_window(c, format, c.ints_attr("ksize"), c.ints_attr("strides")));
+  require(window.has_value(), "with SAME padding and a stride beyond its window, fix the size with --input-shapes");
+  const Values found = c.op_n("MaxPool", {x}, 2, attributes_of(*window));
+  return {c.cast(format.from_onnx(c, found[0]), c.input(0)->dtype()),
+          c.cast(format.from_onnx(c, channels_last_positions(c, found[1], x, with_batch)), index_type)};
+}
+
+/// Replaces `axis` by two: the windows along it, and the elements of each.
+Value* unfold_axis(Builder& b, Value* x, int64_t axis, const Window& window, size_t window_axis) {
+  const int64_t kernel = window.kernel[window_axis];
+  const int64_t stride = window.strides[window_axis];
+  if (stride == kernel && window.extent(window_axis) == kernel && floor_mod(x->dim(axis), kernel) == 0) {
+    if (const auto rest = to_ints(std::span(x->shape()).subspan(axis + 1))) {
+      Ints shape(axis, 0);
+      shape.insert(shape.end(), {floor_div(x->dim(axis), kernel).constant().value_or(-1), kernel});
+      shape.insert(shape.end(), rest->begin(), rest->end());
+      return b.reshape(x, shape);
+    }
+  }
+  Value* limit = b.sub(b.squeeze(b.sizes_of(x, {axis}), {0}), b.integer(window.extent(window_axis) - 1));
+  Value* starts = b.unsqueeze(b.op("Range", {b.integer(0), limit, b.integer(stride)}), {1});
+  Value* offsets =
+      b.op("Range", {b.integer(0), b.integer(window.extent(window_axis)), b.integer(window.dilations[window_axis])});
+  return b.gather(x, b.add(starts, offsets), axis);
+}
+
+Outputs extract_patches(Context& c) {
+  const DataFormat format{4};
+  const auto list = [&](const char* name) { return format.spatial_entries(c.ints_attr(name), name); };
+  const Window window = padded_window(c, format, list("ksizes"), list("strides"), list("rates"));
+  Value* x = pad_for_window(c, with_rank(c.input(0), 4), window, 1);
+  Value* windows = unfold_axis(c, unfold_axis(c, x, 2, window, 1), 1, window, 0);
+  const Dim depth = x->dim(3) * window.kernel[0] * window.kernel[1];
+  return c.reshape(c.transpose(windows, {0, 1, 3, 2, 4, 5}), {0, 0, 0, depth.constant().value_or(-1)});
+}
+
+constexpr auto kTranslators = std::to_array<Translator>({
+    {"AvgPool", average_pooling<4>},
+    {"AvgPool3D", average_pooling<5>},
+    {"ExtractImagePatches", extract_patches},
+    {"MaxPool", max_pooling<4>},
+    {"MaxPool3D", max_pooling<5>},
+    {"MaxPoolV2", max_pooling_v2},
+    {"MaxPoolWithArgmax", max_pooling_with_positions},
+});
+
+}  // namespace
+
+Family pooling_ops() { return kTranslators; }
+
+}  // namespace netgraft::tensorflow

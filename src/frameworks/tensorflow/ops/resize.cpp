@@ -1,0 +1,192 @@
+// Resizing. What no mode of ONNX's Resize computes is written out as weighted sums, axis by axis.
+#include "lowering/resize.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "frameworks/tensorflow/ops/families.hpp"
+#include "frameworks/tensorflow/ops/layers.hpp"
+
+namespace netgraft::tensorflow {
+namespace {
+
+constexpr DataFormat kImage{.rank = 4};
+
+Value* real(Builder& b, double number) { return b.scalar(DType::Float32, number); }
+Value* entry(Builder& b, Value* vector, int64_t index) { return b.gather(vector, b.integer(index)); }
+Value* wanted_sizes(Context& c) { return c.cast(with_rank(c.input(1), 1), DType::Int64); }
+/// Everything but nearest neighbour gives float32, whatever it is given.
+Value* float_image(Context& c) { return c.cast(with_rank(c.input(0), 4), DType::Float32); }
+
+Sampling sampling_of(Context& c) {
+  const bool corners = c.flag("align_corners");
+  const bool half_pixel = c.flag("half_pixel_centers");
+  require(!corners || !half_pixel, "align_corners and half_pixel_centers exclude each other");
+  if (corners) return Sampling::AlignCorners;
+  return half_pixel ? Sampling::HalfPixel : Sampling::Asymmetric;
+}
+
+Outputs nearest(Context& c) {
+  Value* x = kImage.to_onnx(c, c.input(0));
+  return c.channels_last(resize_nearest(c, x, wanted_sizes(c), sampling_of(c), c.target_opset()));
+}
+
+Outputs bilinear(Context& c) {
+  Value* x = c.channels_first(float_image(c));
+  return c.channels_last(resize_to(c, x, wanted_sizes(c), {Interpolation::Linear, sampling_of(c)}));
+}
+
+/// Highest power first.
+Value* polynomial(Builder& b, Value* x, const Reals& coefficients) {
+  Value* sum = real(b, coefficients[0]);
+  for (size_t i = 1; i < coefficients.size(); ++i) sum = b.add(b.mul(sum, x), real(b, coefficients[i]));
+  return sum;
+}
+
+/// `inside` where `distance` is less than `radius`, and elsewhere `outside`.
+Value* within(Builder& b, Value* distance, double radius, Value* inside, Value* outside) {
+  return b.where(b.op("Less", {distance, real(b, radius)}), inside, outside);
+}
+
+Value* piecewise_cubic(Builder& b, Value* distance, const Reals& near, const Reals& far) {
+  Value* outer = within(b, distance, 2, polynomial(b, distance, far), real(b, 0));
+  return within(b, distance, 1, polynomial(b, distance, near), outer);
+}
+
+Value* keys_cubic(Builder& b, Value* distance, double a) {
+  return piecewise_cubic(b, distance, {a + 2, -(a + 3), 0, 1}, {a, -5 * a, 8 * a, -4 * a});
+}
+
+/// Scales each row to a sum of 1, unless it is all zeros.
+Value* normalize_rows(Builder& b, Value* weights) {
+  Value* sums = b.reduce("ReduceSum", weights, {1}, true);
+  constexpr double kNegligible = 1000.0 * std::numeric_limits<float>::min();
+  return b.div(weights, within(b, b.op("Abs", {sums}), kNegligible, real(b, 1), sums));
+}
+
+/// TensorFlow looks its cubic weights up in a table of this many steps from one pixel to the next.
+constexpr int64_t kCubicSteps = 1024;
+
+/// Whether every position falls on a step of the table, so that ONNX's cubic mode has the same weights.
+bool hits_cubic_steps(const Value* x, const Value* sizes, Sampling sampling) {
+  const auto scales = exact_scales(x, sizes);
+  return scales && sampling != Sampling::AlignCorners && std::ranges::all_of(*scales, [](double scale) {
+           int exponent = 0;
+           return std::frexp(scale, &exponent) == 0.5 && 2 * scale <= kCubicSteps;
+         });
+}
+
+/// `x` is [N, H, W, C], and `out` an int64 scalar.
+Value* cubic_along(Builder& b, Value* x, int64_t axis, Value* out, const ResizeMode& mode) {
+  Value* in = entry(b, b.shape_of(x), axis);
+  Value* shift = real(b, mode.sampling == Sampling::HalfPixel ? 0.5 : 0);
+  Value* centres = b.unsqueeze(b.add(float_range(b, out), shift), {1});
+  Value* positions = b.sub(b.mul(centres, sampling_step(b, in, out, mode.sampling)), shift);
+  Value* below = b.op("Floor", {positions});
+  Value* steps = real(b, kCubicSteps);
+  Value* fraction = b.div(b.op("Round", {b.mul(b.sub(positions, below), steps)}), steps);
+
+  Value* taps = b.constant(Tensor::of_ints(DType::Float32, {4}, Ints{-1, 0, 1, 2}));
+  Value* weights = keys_cubic(b, b.op("Abs", {b.sub(taps, fraction)}), mode.cubic_coefficient);
+  Value* wanted = b.add(below, taps);
+  Value* last = b.cast(b.sub(in, b.integer(1)), DType::Float32);
+  Value* indices = b.op("Min", {b.op("Relu", {wanted}), last});
+  if (mode.exclude_outside) {
+    weights = normalize_rows(b, within(b, b.op("Abs", {b.sub(indices, wanted)}), 1, weights, real(b, 0)));
+  }
+  Value* neighbours = b.gather(x, b.cast(indices, DType::Int64), axis);
+  return b.reduce("ReduceSum", b.mul(neighbours, b.unsqueeze(weights, axis_range(2, 5 - axis))), {axis + 1}, false);
+}
+
+Outputs bicubic(Context& c) {
+  const Sampling sampling = sampling_of(c);
+  const bool half_pixel = sampling == Sampling::HalfPixel;
+  const ResizeMode mode{Interpolation::Cubic, sampling, half_pixel ? -0.5 : -0.75, half_pixel};
+  Value* x = float_image(c);
+  Value* sizes = wanted_sizes(c);
+  if (Value* planes = c.channels_first(x); c.target_opset() >= 11 && hits_cubic_steps(planes, sizes, sampling)) {
+    return c.channels_last(resize_to(c, planes, sizes, mode));
+  }
+  for (const int64_t axis : {1, 2}) x = cubic_along(c, x, axis, entry(c, sizes, axis - 1), mode);
+  return x;
+}
+
+/// Multiplies each spatial axis by the [out, in] matrix that `weights(index, in, out)` builds from int64 scalars.
+Value* resample(Context& c, const auto& weights) {
+  Value* x = c.channels_first(float_image(c));
+  const auto matrix = [&](int64_t index) {
+    return weights(index, entry(c, c.shape_of(x), 2 + index), entry(c, wanted_sizes(c), index));
+  };
+  Value* narrowed = c.op("MatMul", {x, c.transpose(matrix(1), {1, 0})});
+  return c.channels_last(c.op("MatMul", {matrix(0), narrowed}));
+}
+
+/// Each pixel counts by how much of it the output's pixel covers. The last one goes on past the edge.
+Outputs area(Context& c) {
+  const Sampling sampling = c.flag("align_corners") ? Sampling::AlignCorners : Sampling::Asymmetric;
+  return resample(c, [&](int64_t /*index*/, Value* in, Value* out) {
+    Value* step = sampling_step(c, in, out, sampling);
+    Value* length = c.cast(in, DType::Float32);
+    step = within(c, c.cast(out, DType::Float32), 2, length, step);
+    Value* cells = c.unsqueeze(float_range(c, out), {1});
+    Value* pixels = float_range(c, in);
+    Value* pixel_ends = c.add(pixels, real(c, 1));
+    pixel_ends = c.where(c.op("Less", {pixel_ends, length}), pixel_ends, c.mul(length, real(c, 2)));
+    Value* from = c.op("Max", {c.mul(cells, step), pixels});
+    Value* to = c.op("Min", {c.mul(c.add(cells, real(c, 1)), step), pixel_ends});
+    return c.div(c.op("Relu", {c.sub(to, from)}), step);
+  });
+}
+
+Value* lanczos(Builder& b, Value* distance, double radius) {
+  Value* angle = b.mul(distance, real(b, std::numbers::pi));
+  Value* waves = b.mul(b.op("Sin", {angle}), b.op("Sin", {b.div(angle, real(b, radius))}));
+  Value* weight = b.div(b.mul(waves, real(b, radius)), b.mul(angle, angle));
+  return within(b, distance, 1e-3, real(b, 1), within(b, distance, radius, weight, real(b, 0)));
+}
+
+Value* filter_weight(Builder& b, const std::string& kernel, Value* distance) {
+  Value* zero = real(b, 0);
+  if (kernel.starts_with("lanczos")) return lanczos(b, distance, kernel.back() - '0');
+  if (kernel == "triangle") return b.op("Relu", {b.sub(real(b, 1), distance)});
+  if (kernel == "keyscubic") return keys_cubic(b, distance, -0.5);
+  if (kernel == "gaussian") return within(b, distance, 1.5, b.op("Exp", {polynomial(b, distance, {-2, 0, 0})}), zero);
+  if (kernel == "box") return b.mul(b.add(b.op("Sign", {b.sub(real(b, 0.5), distance)}), real(b, 1)), real(b, 0.5));
+  return piecewise_cubic(b, distance, {7.0 / 6, -2, 0, 8.0 / 9}, {-7.0 / 18, 2, -10.0 / 3, 16.0 / 9});
+}
+
+/// What tf.image.resize becomes with antialiasing, or with any of its other filters.
+Outputs scale_and_translate(Context& c) {
+  const std::string kernel = c.choice_attr(
+      "kernel_type", {"lanczos3", "lanczos1", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"});
+  const bool antialias = c.flag("antialias", true);
+  return resample(c, [&](int64_t index, Value* in, Value* out) {
+    Value* one = real(c, 1);
+    Value* half = real(c, 0.5);
+    Value* step = c.div(one, entry(c, c.input(2), index));
+    Value* offset = c.mul(step, entry(c, c.input(3), index));
+    Value* positions = c.unsqueeze(c.sub(c.mul(c.add(float_range(c, out), half), step), offset), {1});
+    Value* distance = c.op("Abs", {c.sub(c.add(float_range(c, in), half), positions)});
+    if (antialias) distance = c.mul(distance, c.div(one, c.op("Max", {step, one})));
+    Value* beyond = c.op("Greater", {positions, c.cast(in, DType::Float32)});
+    Value* outside = c.op("Or", {c.op("Less", {positions, real(c, 0)}), beyond});
+    return c.where(outside, real(c, 0), normalize_rows(c, filter_weight(c, kernel, distance)));
+  });
+}
+
+constexpr auto kTranslators = std::to_array<Translator>({
+    {"ResizeArea", area},
+    {"ResizeBicubic", bicubic},
+    {"ResizeBilinear", bilinear},
+    {"ResizeNearestNeighbor", nearest},
+    {"ScaleAndTranslate", scale_and_translate},
+});
+
+}  // namespace
+
+Family resize_ops() { return kTranslators; }
+
+}  // namespace netgraft::tensorflow
