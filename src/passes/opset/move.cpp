@@ -1,0 +1,223 @@
+// Carries every node across the steps between two opsets, and reports those that can't make it.
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ir/edit.hpp"
+#include "onnx/io.hpp"
+#include "onnx/schema.hpp"
+#include "passes/opset.hpp"
+#include "passes/opset/step.hpp"
+#include "support/error.hpp"
+#include "support/log.hpp"
+
+namespace netgraft {
+namespace {
+
+using opset::Crossing;
+using opset::Pending;
+
+constexpr int kOldestTarget = 7;
+/// ONNX's newer opsets may have changed any operator.
+constexpr int kNewestSource = 27;
+
+/// What lies between two opsets for one operator.
+struct Route {
+  struct Leg {
+    int version;
+    /// Null if the step isn't in the table.
+    const opset::Step* step;
+  };
+  /// Without the steps that change nothing.
+  std::vector<Leg> legs;
+  bool changes_definition = false;
+};
+
+Route plan_route(std::string_view op, int from, int to) {
+  Route route;
+  for (int version = std::min(from, to) + 1; version <= std::max(from, to); ++version) {
+    const opset::Step* step = opset::find_step(op, version);
+    if (step == nullptr && !opset::changes_at(op, version)) continue;
+    route.changes_definition = true;
+    if (step == nullptr || (to < from ? step->down : step->up) != opset::same) route.legs.emplace_back(version, step);
+  }
+  if (to < from) std::ranges::reverse(route.legs);
+  return route;
+}
+
+class Mover {
+ public:
+  explicit Mover(int target) : target_(target) {}
+
+  /// Returns a line for each node that is in the way. If there is one, the graph is left half moved.
+  Strings move(Graph& graph, int from) {
+    const std::unordered_set<const void*> idle = unused_parts(graph);
+    Strings obstacles;
+    for (Node* node : graph.all_nodes()) {
+      try {
+        move(*node, from, 0);
+      } catch (const Error& error) {
+        obstacles.push_back(fmt::format("{}: {}", node->describe(), error.what()));
+      }
+    }
+    sweep(graph, idle);
+    graph.free_erased();
+    return obstacles;
+  }
+
+ private:
+  const Route& route_for(const std::string& op, int from) {
+    auto& routes = routes_[from];
+    auto found = routes.find(op);
+    if (found == routes.end()) found = routes.emplace(op, plan_route(op, from, target_)).first;
+    return found->second;
+  }
+
+  void move(Node& node, int from, int depth) {
+    constexpr int kDeepestDecomposition = 24;
+    ensure(depth < kDeepestDecomposition, "opset steps go round in a circle");
+    if (!node.domain.empty()) return;
+    const Route& route = route_for(node.op, from);
+    if (!route.changes_definition && depth == 0) return;
+    std::vector<Pending> pending;
+    for (const Route::Leg& leg : route.legs) {
+      if (!node.is_erased()) cross(node, leg, target_ < from, pending);
+    }
+    if (!node.is_erased()) fit_types(node, pending);
+    for (const auto [made, opset] : pending) {
+      if (made->is_erased() || !made->is_used()) continue;
+      const auto context = [&] { return fmt::format("it takes a {} node to say that, and for that", made->op); };
+      if (made->op == node.op) {
+        move(*made, opset, depth + 1);
+      } else {
+        in_context(context, [&] { move(*made, opset, depth + 1); });
+      }
+    }
+  }
+
+  void cross(Node& node, const Route::Leg& leg, bool down, std::vector<Pending>& pending) const {
+    require(leg.step != nullptr, "netgraft doesn't know how {} changed in opset {}", node.op, leg.version);
+    const opset::Carry carry = down ? leg.step->down : leg.step->up;
+    if (carry == nullptr && !exists_at(node.op, leg.version - 1)) {
+      require(!down, "{} needs opset {}", node.op, leg.version);
+      fail("it is not ONNX's {}, which came with opset {}, but would be taken for it", node.op, leg.version);
+    }
+    require(carry != nullptr, "{} changed in opset {}, and has no counterpart on the other side", node.op, leg.version);
+    require(node.is_standard(), "its attributes must be known when converting");
+    Crossing b(node, down ? leg.version - 1 : leg.version, target_, pending);
+    in_context([&] { return fmt::format("{} opset {}", down ? "before" : "from", leg.version); }, [&] { carry(node, b); });
+  }
+
+  void fit_types(Node& node, std::vector<Pending>& pending) const {
+    const auto violation = schema_violation(node, target_);
+    if (!violation) return;
+    Crossing b(node, target_, target_, pending);
+    if (node.is_standard() && opset::compute_in_wider_type(node, b)) return;
+    fail("in opset {}, {}", target_, *violation);
+  }
+
+  /// What the model held for no purpose is not this pass's to drop.
+  static std::unordered_set<const void*> unused_parts(Graph& graph) {
+    std::unordered_set<const void*> parts;
+    for (const Graph* inner : graph.all_graphs()) {
+      for (const Node* node = inner->first(); node != nullptr; node = node->next()) {
+        if (!node->is_used()) parts.insert(node);
+      }
+      for (const Value* constant : inner->constants()) {
+        if (!constant->is_used()) parts.insert(constant);
+      }
+    }
+    return parts;
+  }
+
+  static void sweep(Graph& graph, const std::unordered_set<const void*>& spared) {
+    for (Node* node = graph.last(); node != nullptr;) {
+      Node* previous = node->previous();
+      if (node->is_used() || spared.contains(node)) {
+        for (const Region& region : node->regions()) sweep(*region.graph, spared);
+      } else {
+        graph.erase(*node);
+      }
+      node = previous;
+    }
+    Values kept = graph.constants();
+    std::erase_if(kept, [&](const Value* constant) { return !spared.contains(constant); });
+    Node& holder = *graph.add_node("", kept, 0);
+    graph.erase_unused_constants();
+    graph.erase(holder);
+  }
+
+  int target_;
+  std::map<int, std::unordered_map<std::string, Route>> routes_;
+};
+
+Strings try_to_move(Model& model, int target) {
+  const int from = model.opset();
+  require(from <= kNewestSource, "the model has opset {}, and netgraft knows none beyond {}", from, kNewestSource);
+  Mover mover(target);
+  Strings obstacles;
+  for (Function& function : model.functions) {
+    if (function.opsets.version() == 0) continue;
+    std::ranges::move(mover.move(*function.body, function.opsets.version()), std::back_inserter(obstacles));
+    function.opsets.set("", target);
+  }
+  if (from != 0) std::ranges::move(mover.move(*model.graph, from), std::back_inserter(obstacles));
+  model.opsets.set("", target);
+  if (model.ir_version != 0 && target > from) model.ir_version = std::max(model.ir_version, ir_version_for(target));
+  return obstacles;
+}
+
+[[noreturn]] void refuse(int target, const Strings& obstacles) {
+  std::string message = fmt::format("opset {} can't express {} of the model's nodes; choose another with --opset", target,
+                                    obstacles.size());
+  for (const std::string& obstacle : obstacles) message += "\n  " + obstacle;
+  throw Error(message);
+}
+
+std::unique_ptr<Graph> copy_of(const Graph& graph) {
+  auto copy = std::make_unique<Graph>();
+  ValueMap map;
+  map.reserve(2 * graph.node_count());
+  clone_graph(graph, *copy, map);
+  return copy;
+}
+
+/// The parts that a move changes.
+Model snapshot(const Model& model) {
+  Model copy{.graph = copy_of(*model.graph), .opsets = model.opsets, .ir_version = model.ir_version};
+  for (const Function& function : model.functions) {
+    copy.functions.emplace_back(function.name, function.domain, function.overload, function.opsets,
+                                copy_of(*function.body), function.extras);
+  }
+  return copy;
+}
+
+void restore(Model& model, Model saved) {
+  model.graph = std::move(saved.graph);
+  model.opsets = std::move(saved.opsets);
+  model.functions = std::move(saved.functions);
+  model.ir_version = saved.ir_version;
+}
+
+}  // namespace
+
+void move_to_opset(Model& model, int opset) {
+  if (opset == model.opset()) return;
+  require(opset >= kOldestTarget && opset <= kNewestOpset, "opset {} is not between {} and {}", opset, kOldestTarget,
+          kNewestOpset);
+  if (const Strings obstacles = try_to_move(model, opset); !obstacles.empty()) refuse(opset, obstacles);
+}
+
+void move_to_lowest_opset(Model& model, int lowest) {
+  for (int opset = lowest; opset < std::min(model.opset(), kNewestOpset); ++opset) {
+    Model saved = snapshot(model);
+    const Strings obstacles = try_to_move(model, opset);
+    if (obstacles.empty()) return;
+    log::verbose("Opset {} won't do for {}", opset, obstacles.front());
+    restore(model, std::move(saved));
+  }
+  move_to_opset(model, std::max(lowest, std::min(model.opset(), kNewestOpset)));
+}
+
+}  // namespace netgraft
