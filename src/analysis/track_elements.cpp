@@ -136,8 +136,8 @@ void track_elements(Node& node) {
     result = {product(input.shape())};
   } else if (node.is("ConstantOfShape") && node.attributes.has("value")) {
     result.emplace(product(node.output()->shape()).value(), node.attributes.tensor("value").ints().at(0));
-  } else if (node.is("ReduceProd") && input.elements && product(node.output()->shape()) == 1) {
-    result = {product(*input.elements)};
+  } else if (node.is("ReduceProd") && is_trackable(input.type) && product(node.output()->shape()) == 1) {
+    result = {cast(product(*elements_of(&input)), input.dtype())};
   } else if (std::ranges::none_of(node.inputs(),
                                   [](const Value* x) { return x != nullptr && (x->elements || x->constant); })) {
     return;

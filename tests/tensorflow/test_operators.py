@@ -20,5 +20,10 @@ def test_matches_tensorflow(name, shapes, tmp_path):
     CASES[name].check(tmp_path, dynamic=shapes == "dynamic")
 
 
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.rank_may_be_unknown])
+def test_matches_tensorflow_without_knowing_ranks(name, tmp_path):
+    CASES[name].without_ranks().check(tmp_path, dynamic=True)
+
+
 def test_every_listed_operator_has_a_case():
     assert_all_covered("tensorflow", {case.op for case in CASES.values() if case.refused_with is None})

@@ -18,7 +18,15 @@ Family block_ops();
 Family color_ops();
 Family control_ops();
 Family convolution_ops();
+Family elementwise_ops();
+Family gather_ops();
+Family matrix_ops();
 Family pooling_ops();
+Family random_ops();
+Family reduce_ops();
 Family resize_ops();
+Family segment_ops();
+Family shape_ops();
+Family slice_ops();
 
 }  // namespace netgraft::tensorflow

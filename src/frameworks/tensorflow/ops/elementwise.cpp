@@ -1,0 +1,220 @@
+// Element-wise arithmetic, comparison, logic and casts. The forms are plain, so that fusions can match them.
+#include <algorithm>
+#include <array>
+
+#include "frameworks/tensorflow/ops/families.hpp"
+#include "lowering/arithmetic.hpp"
+#include "lowering/indexing.hpp"
+
+namespace netgraft::tensorflow {
+namespace {
+
+template <Value* (*build)(Builder&, Value*)>
+Outputs unary(Context& c) {
+  return build(c, c.input(0));
+}
+
+template <Value* (*build)(Builder&, Value*, Value*)>
+Outputs binary(Context& c) {
+  return build(c, c.input(0), c.input(1));
+}
+
+template <OpName op>
+Outputs widened(Context& c) {
+  return widened_op(c, op.view(), {c.input(0), c.input(1)});
+}
+
+Outputs add_all(Context& c) {
+  c.ignore("shape");  // Of every operand.
+  Value* sum = c.input(0);
+  for (size_t i = 1; i < c.inputs().size(); ++i) sum = c.add(sum, c.input(i));
+  return sum;
+}
+
+Value* square(Builder& b, Value* x) { return b.mul(x, x); }
+Outputs squared_difference(Context& c) { return square(c, c.sub(c.input(0), c.input(1))); }
+Outputs reciprocal_root(Context& c) { return c.op("Reciprocal", {c.op("Sqrt", {c.input(0)})}); }
+Outputs erf_complement(Context& c) { return c.sub(c.scalar_like(c.input(0), 1), c.op("Erf", {c.input(0)})); }
+
+Value* reciprocal(Builder& b, Value* x) {
+  return is_float(x->dtype()) ? b.op("Reciprocal", {x}) : b.div(b.scalar_like(x, 1), x);
+}
+
+/// Ties go to the even neighbour in both.
+Value* round(Builder& b, Value* x) { return is_float(x->dtype()) ? b.op("Round", {x}) : x; }
+
+/// Selects rather than multiplies, so that a NaN in `result` doesn't get through.
+Value* zero_where_zero(Builder& b, Value* tested, Value* result) {
+  return b.where(compare(b, "Equal", tested, 0), b.scalar_like(result, 0), result);
+}
+
+Value* divide_no_nan(Builder& b, Value* x, Value* y) { return zero_where_zero(b, y, b.div(x, y)); }
+Value* multiply_no_nan(Builder& b, Value* x, Value* y) { return zero_where_zero(b, y, b.mul(x, y)); }
+Value* x_divided_by_y(Builder& b, Value* x, Value* y) { return zero_where_zero(b, x, b.div(x, y)); }
+Value* x_log_y(Builder& b, Value* x, Value* y) { return multiply_no_nan(b, b.op("Log", {y}), x); }
+Value* x_log_one_plus_y(Builder& b, Value* x, Value* y) { return multiply_no_nan(b, log_one_plus(b, y), x); }
+
+/// IsInf took 16-bit floats only from opset 20 on.
+Value* is_infinite(Builder& b, Value* x) {
+  return b.op("IsInf", {bit_width(x->dtype()) < 32 ? b.cast(x, DType::Float32) : x});
+}
+
+Outputs clip(Context& c) {
+  Value* x = c.input(0);
+  const auto low = constant_scalar(c.input(1));
+  const auto high = constant_scalar(c.input(2));
+  if (is_float(x->dtype()) && low && high && *low <= *high) {
+    return c.clip(x, c.scalar_like(x, *low), c.scalar_like(x, *high));
+  }
+  // Where the bounds cross, the lower one wins. In ONNX's Clip the upper one does.
+  return widened_op(c, "Max", {widened_op(c, "Min", {x, c.input(2)}), c.input(1)});
+}
+
+Outputs cast(Context& c) {
+  Value* x = c.input(0);
+  const DType to = c.dtype_attr("DstT");
+  const bool truncates = c.flag("Truncate");
+  if (x->dtype() == to) return x;
+  require(is_arithmetic(x->dtype()) && is_arithmetic(to), "a cast from {} to {} is not supported", x->dtype(), to);
+  require(!truncates || !is_float(x->dtype()) || !is_float(to) || casts_losslessly(x->dtype(), to),
+          "a cast that truncates the mantissa is not supported");
+  return c.cast(x, to);
+}
+
+bool cannot_broadcast(const Value* x, const Value* y) {
+  if (!x->has_rank() || !y->has_rank()) return false;
+  for (int64_t axis = -1; axis >= -std::min(x->rank(), y->rank()); --axis) {
+    const Dim left = x->dim(axis);
+    const Dim right = y->dim(axis);
+    if (left.differs_from(right) && left.differs_from(1) && right.differs_from(1)) return true;
+  }
+  return false;
+}
+
+Value* are_equal(Context& c) {
+  // Python's == asks for a scalar in place of the error. A mismatch that shows only at run time stays an error.
+  if (!c.flag("incompatible_shape_error", true) && cannot_broadcast(c.input(0), c.input(1))) {
+    return c.scalar(DType::Bool, 0);
+  }
+  return c.op("Equal", {c.input(0), c.input(1)});
+}
+
+Outputs equal(Context& c) { return are_equal(c); }
+Outputs not_equal(Context& c) { return c.op("Not", {are_equal(c)}); }
+
+Outputs approximately_equal(Context& c) {
+  return compare(c, "Less", c.op("Abs", {c.sub(c.input(0), c.input(1))}), c.real_attr("tolerance", 1e-5F));
+}
+
+/// The first Select takes a vector of conditions to choose among rows.
+Outputs select_rows(Context& c) { return select(c, align_leading(c, c.input(0), c.input(1)), c.input(1), c.input(2)); }
+Outputs select_elements(Context& c) { return select(c, c.input(0), c.input(1), c.input(2)); }
+
+/// Subtracting from all ones needs no BitwiseNot, which came with opset 18.
+Value* invert(Builder& b, Value* x) {
+  return widened_op(b, "Sub", {b.constant(Tensor::of_ints(x->dtype(), {}, Ints{-1})), x});
+}
+
+/// BitShift takes only unsigned operands, and leaves open what TensorFlow clamps.
+Value* shift_bits(Builder& b, Value* x, Value* count, const char* direction) {
+  Value* places = b.cast(count, widely_supported(count->dtype()));
+  if (!is_unsigned(count->dtype())) places = b.op("Max", {places, b.scalar_like(places, 0)});
+  places = b.op("Min", {places, b.scalar_like(places, bit_width(x->dtype()) - 1)});
+  Value* shifted = b.op("BitShift", {b.cast(x, DType::UInt64), b.cast(places, DType::UInt64)},
+                        {{"direction", std::string(direction)}});
+  return b.cast(shifted, x->dtype());
+}
+
+Value* shift_left(Builder& b, Value* x, Value* count) { return shift_bits(b, x, count, "LEFT"); }
+
+Value* shift_right(Builder& b, Value* x, Value* count) {
+  if (is_unsigned(x->dtype())) return shift_bits(b, x, count, "RIGHT");
+  // Ones come in from the left of a negative number, as zeros do in its inverse.
+  Value* is_negative = compare(b, "Less", x, 0);
+  Value* shifted = shift_bits(b, select(b, is_negative, invert(b, x), x), count, "RIGHT");
+  return select(b, is_negative, invert(b, shifted), shifted);
+}
+
+constexpr auto kTranslators = std::to_array<Translator>({
+    {"Abs", direct<"Abs">},
+    {"AccumulateNV2", add_all},
+    {"Acos", direct<"Acos">},
+    {"Acosh", direct<"Acosh">},
+    {"Add", direct<"Add">},
+    {"AddN", add_all},
+    {"AddV2", direct<"Add">},
+    {"ApproximateEqual", approximately_equal},
+    {"Asin", direct<"Asin">},
+    {"Asinh", direct<"Asinh">},
+    {"Atan", direct<"Atan">},
+    {"Atan2", binary<arc_tangent>},
+    {"Atanh", direct<"Atanh">},
+    {"BitwiseAnd", direct<"BitwiseAnd">},
+    {"BitwiseOr", direct<"BitwiseOr">},
+    {"BitwiseXor", direct<"BitwiseXor">},
+    {"Cast", cast},
+    {"Ceil", direct<"Ceil">},
+    {"ClipByValue", clip},
+    {"Cos", direct<"Cos">},
+    {"Cosh", direct<"Cosh">},
+    {"Div", direct<"Div">},
+    {"DivNoNan", binary<divide_no_nan>},
+    {"Equal", equal},
+    {"Erf", direct<"Erf">},
+    {"Erfc", erf_complement},
+    {"Exp", direct<"Exp">},
+    {"Expm1", unary<exp_minus_one>},
+    {"Floor", direct<"Floor">},
+    {"FloorDiv", binary<floor_divide>},
+    {"FloorMod", binary<floor_modulo>},
+    {"Greater", direct<"Greater">},
+    {"GreaterEqual", direct<"GreaterOrEqual">},
+    {"Inv", unary<reciprocal>},
+    {"Invert", unary<invert>},
+    {"IsFinite", unary<is_finite>},
+    {"IsInf", unary<is_infinite>},
+    {"IsNan", direct<"IsNaN">},
+    {"LeftShift", binary<shift_left>},
+    {"Less", direct<"Less">},
+    {"LessEqual", direct<"LessOrEqual">},
+    {"Log", direct<"Log">},
+    {"Log1p", unary<log_one_plus>},
+    {"LogicalAnd", direct<"And">},
+    {"LogicalNot", direct<"Not">},
+    {"LogicalOr", direct<"Or">},
+    {"Maximum", widened<"Max">},
+    {"Minimum", widened<"Min">},
+    {"Mod", binary<truncated_modulo>},
+    {"Mul", direct<"Mul">},
+    {"MulNoNan", binary<multiply_no_nan>},
+    {"Neg", direct<"Neg">},
+    {"NotEqual", not_equal},
+    {"Pow", widened<"Pow">},
+    {"RealDiv", direct<"Div">},
+    {"Reciprocal", unary<reciprocal>},
+    {"RightShift", binary<shift_right>},
+    {"Rint", unary<round>},
+    {"Round", unary<round>},
+    {"Rsqrt", reciprocal_root},
+    {"Select", select_rows},
+    {"SelectV2", select_elements},
+    {"Sign", direct<"Sign">},
+    {"Sin", direct<"Sin">},
+    {"Sinh", direct<"Sinh">},
+    {"Sqrt", direct<"Sqrt">},
+    {"Square", unary<square>},
+    {"SquaredDifference", squared_difference},
+    {"Sub", direct<"Sub">},
+    {"Tan", direct<"Tan">},
+    {"TruncateDiv", binary<truncated_divide>},
+    {"TruncateMod", binary<truncated_modulo>},
+    {"Xdivy", binary<x_divided_by_y>},
+    {"Xlog1py", binary<x_log_one_plus_y>},
+    {"Xlogy", binary<x_log_y>},
+});
+
+}  // namespace
+
+Family elementwise_ops() { return kTranslators; }
+
+}  // namespace netgraft::tensorflow

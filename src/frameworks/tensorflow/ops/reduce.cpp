@@ -1,0 +1,147 @@
+// Reductions, scans, and searches along an axis.
+#include <algorithm>
+#include <array>
+
+#include "frameworks/tensorflow/ops/families.hpp"
+#include "lowering/arithmetic.hpp"
+#include "lowering/indexing.hpp"
+
+namespace netgraft::tensorflow {
+namespace {
+
+/// Whether the axes are range(0, rank(x)), which is how TensorFlow says "all" when it doesn't know the rank.
+bool reduces_all_axes(const Context& c) {
+  const Node* range = c.source().input(1)->producer();
+  const Node* rank = range != nullptr && range->op == "Range" ? range->input(1)->producer() : nullptr;
+  return rank != nullptr && rank->op == "Rank" && c.lowered(rank->input(0)) == c.input(0) &&
+         constant_scalar(c.lowered(range->input(0))) == 0 && constant_scalar(c.lowered(range->input(2))) == 1;
+}
+
+/// Reduces `x`, which has the shape of the node's input, over the node's axes. No axes means no change.
+Value* reduce_over_axes(Context& c, std::string_view op, Value* x) {
+  const bool keep_dims = c.flag("keep_dims");
+  if (const auto axes = constant_ints(c.input(1))) return c.reduce(op, x, *axes, keep_dims);
+  if (reduces_all_axes(c)) return c.op(op, {x}, {{"keepdims", keep_dims}});
+  return c.op(op, {x, as_index_list(c, c.input(1))}, {{"keepdims", keep_dims}, {"noop_with_empty_axes", 1}});
+}
+
+Value* widen(Builder& b, Value* x) { return b.cast(x, widely_supported(x->dtype())); }
+
+template <OpName op>
+Outputs reduction(Context& c) {
+  return c.cast(reduce_over_axes(c, op.view(), widen(c, c.input(0))), c.input(0)->dtype());
+}
+
+/// Counting gives the right answer for an empty axis at every opset, which a maximum doesn't.
+Value* any_of(Context& c, Value* x) { return c.cast(reduce_over_axes(c, "ReduceSum", widen(c, x)), DType::Bool); }
+Outputs any(Context& c) { return any_of(c, c.input(0)); }
+Outputs all(Context& c) { return c.op("Not", {any_of(c, c.op("Not", {c.input(0)}))}); }
+
+Outputs euclidean_norm(Context& c) {
+  Value* x = c.input(0);
+  Value* squares = reduce_over_axes(c, "ReduceSum", widened_op(c, "Mul", {x, x}));
+  return c.cast(c.op("Sqrt", {is_float(x->dtype()) ? squares : c.cast(squares, DType::Float64)}), x->dtype());
+}
+
+/// The first of equal elements wins in both.
+template <OpName op>
+Outputs extreme_position(Context& c) {
+  Value* x = widen(c, c.input(0));
+  int64_t axis = c.int_input(1, "axis");
+  if (x->has_rank()) axis = normalize_axis(axis, x->rank());
+  return c.cast(c.op(op.view(), {x}, {{"axis", axis}, {"keepdims", 0}}), c.dtype_attr("output_type", DType::Int64));
+}
+
+Outputs cumulative_sum(Context& c) {
+  Value* sums = c.op("CumSum", {widen(c, c.input(0)), as_index(c, c.input(1))},
+                     {{"exclusive", c.flag("exclusive")}, {"reverse", c.flag("reverse")}});
+  return c.cast(sums, c.input(0)->dtype());
+}
+
+/// Every result multiplies the whole axis, with ones for the factors that it doesn't reach. Logarithms would be
+/// cheaper, but lose zeros, signs and integers.
+Outputs cumulative_product(Context& c) {
+  Value* x = widen(c, c.input(0));
+  const int64_t axis = normalize_axis(c.int_input(1, "axis"), x->rank());
+  Value* size = size_of(c, x, axis);
+  Value* earlier = positions(c, size, x->rank() - axis - 1);
+  Value* later = positions(c, size, x->rank() - axis);
+  if (c.flag("reverse")) std::swap(earlier, later);
+  Value* reached = c.op(c.flag("exclusive") ? "Less" : "LessOrEqual", {earlier, later});
+  Value* factors = c.where(reached, c.unsqueeze(x, {axis}), c.scalar_like(x, 1));
+  return c.cast(c.reduce("ReduceProd", factors, {axis + 1}, false), c.input(0)->dtype());
+}
+
+Outputs top_k(Context& c) {
+  c.ignore("sorted");  // Without it any order is right, so the sorted one is too.
+  const Values found = c.op_n("TopK", {widen(c, c.input(0)), as_index_list(c, c.input(1))}, 2);
+  return {c.cast(found[0], c.input(0)->dtype()), c.cast(found[1], c.dtype_attr("index_type", DType::Int32))};
+}
+
+Value* count_along_last_axis(Builder& b, Value* mask, DType dtype) {
+  return b.reduce("ReduceSum", b.cast(mask, dtype), {-1}, false);
+}
+
+/// Ties count as inside. A target that is out of range, or a row with a score that isn't finite, gives false.
+Outputs in_top_k(Context& c) {
+  Value* scores = c.input(0);
+  Value* k = c.has_attr("k") ? c.integer(c.int_attr("k")) : as_index(c, c.input(2));
+  Value* is_target = one_hot_mask(c, c.input(1), size_of(c, scores, 1), -1);
+  Value* target_score = c.reduce("ReduceSum", c.where(is_target, scores, c.scalar_like(scores, 0)), {1}, true);
+  Value* better = count_along_last_axis(c, c.op("Greater", {scores, target_score}), DType::Int64);
+  Value* has_target = c.cast(count_along_last_axis(c, is_target, DType::Int32), DType::Bool);
+  Value* broken = count_along_last_axis(c, c.op("Not", {is_finite(c, scores)}), DType::Int32);
+  return c.op("And", {c.op("And", {c.op("Less", {better, k}), has_target}), compare(c, "Equal", broken, 0)});
+}
+
+/// How many elements of each sorted row compare as `op` with each value.
+template <OpName op>
+Outputs search_sorted(Context& c) {
+  Value* passed = c.op(op.view(), {c.unsqueeze(c.input(0), {1}), c.unsqueeze(c.input(1), {2})});
+  return count_along_last_axis(c, passed, c.dtype_attr("out_type", DType::Int32));
+}
+
+Outputs bucketize(Context& c) {
+  const Reals limits = c.reals_attr("boundaries");
+  // The boundaries are float32, and integers are compared as such.
+  Value* x = c.cast(c.input(0), c.input(0)->dtype() == DType::Float64 ? DType::Float64 : DType::Float32);
+  Value* boundaries = c.constant(Tensor::of_reals(x->dtype(), {std::ssize(limits)}, limits));
+  // Counting from the top puts NaN in the last bucket.
+  Value* above = count_along_last_axis(c, c.op("Less", {c.unsqueeze(x, {-1}), boundaries}), DType::Int32);
+  return c.sub(c.scalar_like(above, static_cast<double>(limits.size())), above);
+}
+
+Outputs list_difference(Context& c) {
+  Value* matches = c.op("Equal", {c.unsqueeze(c.input(0), {1}), c.input(1)});
+  Value* is_kept = compare(c, "Equal", count_along_last_axis(c, matches, DType::Int32), 0);
+  Value* kept = c.squeeze(c.op("NonZero", {is_kept}), {0});
+  return {c.gather(c.input(0), kept), c.cast(kept, c.dtype_attr("out_idx", DType::Int32))};
+}
+
+constexpr auto kTranslators = std::to_array<Translator>({
+    {"All", all},
+    {"Any", any},
+    {"ArgMax", extreme_position<"ArgMax">},
+    {"ArgMin", extreme_position<"ArgMin">},
+    {"Bucketize", bucketize},
+    {"Cumprod", cumulative_product},
+    {"Cumsum", cumulative_sum},
+    {"EuclideanNorm", euclidean_norm},
+    {"InTopK", in_top_k},
+    {"InTopKV2", in_top_k},
+    {"ListDiff", list_difference},
+    {"LowerBound", search_sorted<"Less">},
+    {"Max", reduction<"ReduceMax">},
+    {"Mean", reduction<"ReduceMean">},
+    {"Min", reduction<"ReduceMin">},
+    {"Prod", reduction<"ReduceProd">},
+    {"Sum", reduction<"ReduceSum">},
+    {"TopKV2", top_k},
+    {"UpperBound", search_sorted<"LessOrEqual">},
+});
+
+}  // namespace
+
+Family reduce_ops() { return kTranslators; }
+
+}  // namespace netgraft::tensorflow

@@ -1,0 +1,113 @@
+#include "lowering/arithmetic.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numbers>
+
+namespace netgraft {
+namespace {
+
+bool holds_only(const Value* x, bool (Dim::*property)() const) {
+  const auto elements = elements_of(x);
+  return elements && std::ranges::all_of(*elements, property);
+}
+
+bool roundings_agree(const Value* dividend, const Value* divisor) {
+  return is_unsigned(dividend->dtype()) || (is_non_negative(dividend) && is_non_negative(divisor));
+}
+
+/// Whether a truncated division's remainder has the wrong sign for a floored one.
+Value* rounded_up(Builder& b, Value* remainder, Value* divisor) {
+  if (const auto number = constant_scalar(divisor)) return compare(b, *number < 0 ? "Greater" : "Less", remainder, 0);
+  return compare(b, "Less", b.mul(remainder, b.op("Sign", {divisor})), 0);
+}
+
+/// The reciprocal tells -0 from 0.
+Value* has_minus_sign(Builder& b, Value* x) { return compare(b, "Less", b.add(x, b.op("Reciprocal", {x})), 0); }
+
+}  // namespace
+
+DType widely_supported(DType dtype) {
+  if (dtype == DType::UInt32) return DType::Int64;
+  return dtype == DType::Bool || (is_integer(dtype) && bit_width(dtype) < 32) ? DType::Int32 : dtype;
+}
+
+Value* widened_op(Builder& b, std::string_view op, Values inputs, Attributes attributes) {
+  const DType dtype = inputs.at(0)->dtype();
+  for (Value*& input : inputs) input = b.cast(input, widely_supported(dtype));
+  return b.cast(b.op(op, std::move(inputs), std::move(attributes)), dtype);
+}
+
+Value* select(Builder& b, Value* condition, Value* if_true, Value* if_false) {
+  const DType dtype = if_true->dtype();
+  // Nothing is computed, so any type that keeps the bits will do.
+  const DType carrier = dtype == DType::UInt64 ? DType::Int64 : dtype == DType::UInt8 ? dtype : widely_supported(dtype);
+  return b.cast(b.op("Where", {condition, b.cast(if_true, carrier), b.cast(if_false, carrier)}), dtype);
+}
+
+Value* compare(Builder& b, std::string_view op, Value* x, double number) {
+  return b.op(op, {x, b.scalar_like(x, number)});
+}
+
+bool is_non_negative(const Value* x) { return holds_only(x, &Dim::is_non_negative); }
+
+Value* floor_divide(Builder& b, Value* dividend, Value* divisor) {
+  if (is_float(dividend->dtype())) return b.op("Floor", {b.div(dividend, divisor)});
+  if (roundings_agree(dividend, divisor)) return b.div(dividend, divisor);
+  // Shape inference can follow this form. It would overflow next to the lowest integer, where sizes never are.
+  if (dividend->elements && holds_only(dividend, &Dim::is_size)) {
+    return b.div(b.sub(dividend, floor_modulo(b, dividend, divisor)), divisor);
+  }
+  Value* quotient = b.div(dividend, divisor);
+  Value* remainder = b.sub(dividend, b.mul(quotient, divisor));
+  return b.sub(quotient, b.cast(rounded_up(b, remainder, divisor), quotient->dtype()));
+}
+
+Value* floor_modulo(Builder& b, Value* dividend, Value* divisor) {
+  if (!is_float(dividend->dtype())) return b.op("Mod", {dividend, divisor});
+  Value* remainder = truncated_modulo(b, dividend, divisor);
+  return b.op("Where", {rounded_up(b, remainder, divisor), b.add(remainder, divisor), remainder});
+}
+
+Value* truncated_divide(Builder& b, Value* dividend, Value* divisor) {
+  Value* quotient = b.div(dividend, divisor);
+  if (!is_float(quotient->dtype())) return quotient;
+  return b.op("Where", {compare(b, "Less", quotient, 0), b.op("Ceil", {quotient}), b.op("Floor", {quotient})});
+}
+
+Value* truncated_modulo(Builder& b, Value* dividend, Value* divisor) {
+  if (is_float(dividend->dtype())) return b.op("Mod", {dividend, divisor}, {{"fmod", 1}});
+  // ONNX Runtime takes integers through doubles for fmod, which loses the low bits of large ones.
+  return b.sub(dividend, b.mul(b.div(dividend, divisor), divisor));
+}
+
+Value* log_one_plus(Builder& b, Value* x) {
+  Value* one = b.scalar_like(x, 1);
+  Value* sum = b.add(x, one);
+  Value* logarithm = b.op("Log", {sum});
+  // What rounding added to the sum, times the slope there. It is NaN where the sum is 0 or infinite.
+  Value* excess = b.div(b.sub(b.sub(sum, one), x), sum);
+  return b.op("Where", {b.op("IsNaN", {excess}), logarithm, b.sub(logarithm, excess)});
+}
+
+Value* exp_minus_one(Builder& b, Value* x) {
+  // tanh(x / 2) is (e^x - 1) / (e^x + 1).
+  Value* ratio = b.op("Tanh", {b.mul(x, b.scalar_like(x, 0.5))});
+  return b.mul(ratio, b.add(b.op("Exp", {x}), b.scalar_like(x, 1)));
+}
+
+Value* arc_tangent(Builder& b, Value* y, Value* x) {
+  Value* height = b.op("Abs", {y});
+  Value* width = b.op("Abs", {x});
+  // Two zeros have a slope of 0, and two infinities a slope of 1.
+  Value* slope = b.op("Where", {b.op("Equal", {height, width}), b.op("Sign", {height}), b.div(height, width)});
+  Value* acute = b.op("Atan", {slope});
+  Value* angle = b.op("Where", {has_minus_sign(b, x), b.sub(b.scalar_like(x, std::numbers::pi), acute), acute});
+  return b.op("Where", {has_minus_sign(b, y), b.op("Neg", {angle}), angle});
+}
+
+Value* is_finite(Builder& b, Value* x) {
+  return compare(b, "Less", b.op("Abs", {x}), std::numeric_limits<double>::infinity());
+}
+
+}  // namespace netgraft

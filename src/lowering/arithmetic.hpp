@@ -1,0 +1,36 @@
+// Element-wise arithmetic that frameworks have and ONNX doesn't, or has for fewer types.
+#pragma once
+
+#include <string_view>
+
+#include "lowering/builder.hpp"
+
+namespace netgraft {
+
+/// The type to compute in: runtimes have few kernels for bool, and for integers other than int32 and int64.
+DType widely_supported(DType dtype);
+/// `op` on operands of one type, computed in widely_supported() and converted back.
+Value* widened_op(Builder& b, std::string_view op, Values inputs, Attributes attributes = {});
+/// Where, for operands of any type.
+Value* select(Builder& b, Value* condition, Value* if_true, Value* if_false);
+/// `op` is Equal, Less or another comparison, and `number` takes the type of `x`.
+Value* compare(Builder& b, std::string_view op, Value* x, double number);
+
+/// Whether the value is a small integer tensor that is known to hold nothing below zero, as shapes do.
+bool is_non_negative(const Value* x);
+
+/// Python's // and %, for integers and floats: the remainder has the divisor's sign.
+Value* floor_divide(Builder& b, Value* dividend, Value* divisor);
+Value* floor_modulo(Builder& b, Value* dividend, Value* divisor);
+/// C's / and %, for integers and floats: the remainder has the dividend's sign.
+Value* truncated_divide(Builder& b, Value* dividend, Value* divisor);
+Value* truncated_modulo(Builder& b, Value* dividend, Value* divisor);
+
+/// These two stay accurate near zero, which is what they are for.
+Value* log_one_plus(Builder& b, Value* x);
+Value* exp_minus_one(Builder& b, Value* x);
+/// C's atan2, with its results for zeros of either sign and for infinities.
+Value* arc_tangent(Builder& b, Value* y, Value* x);
+Value* is_finite(Builder& b, Value* x);
+
+}  // namespace netgraft

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "lowering/builder.hpp"
+
+namespace netgraft {
+
+/// Einstein summation with an explicit output. A plain contraction of one or two operands becomes MatMul with
+/// transposes and reshapes, which every opset has and runtimes are faster at. The rest becomes Einsum.
+Value* einsum(Builder& b, std::string_view equation, const Values& operands);
+
+}  // namespace netgraft

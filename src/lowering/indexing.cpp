@@ -1,0 +1,155 @@
+#include "lowering/indexing.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "lowering/arithmetic.hpp"
+#include "support/error.hpp"
+
+namespace netgraft {
+namespace {
+
+/// Whether ScatterND's indices provably name no place twice.
+bool are_distinct(const Value* indices) {
+  if (const Node* transpose = indices->produced_by("Transpose")) {
+    return transpose->input(0)->produced_by("NonZero") != nullptr && permutation_of(*transpose) == Ints{1, 0};
+  }
+  const auto values = constant_ints(indices);
+  if (!values || values->empty() || std::ranges::min(*values) < 0) return false;
+  const int64_t depth = indices->dim(-1).value();
+  std::set<Ints> seen;
+  for (auto first = values->begin(); first != values->end(); first += depth) {
+    if (!seen.emplace(first, first + depth).second) return false;
+  }
+  return true;
+}
+
+/// The default is left out, because old opsets lack the attribute.
+Attributes reducing_by(std::string_view reduction) {
+  return reduction == "none" ? Attributes() : Attributes{{"reduction", std::string(reduction)}};
+}
+
+}  // namespace
+
+Value* as_index(Builder& b, Value* x) {
+  x = b.cast(x, DType::Int64);
+  return x->has_rank() && x->rank() == 0 ? x : b.reshape(x, Ints());
+}
+
+Value* as_index_list(Builder& b, Value* x) {
+  x = b.cast(x, DType::Int64);
+  if (x->has_rank() && x->rank() <= 1) return x->rank() == 0 ? b.unsqueeze(x, {0}) : x;
+  return b.reshape(x, Ints{-1});
+}
+
+Value* list_item(Builder& b, Value* list, int64_t index) {
+  if (list->has_rank() && list->shape() == Shape{1}) return b.cast(list, DType::Int64);
+  const Node* concat = list->produced_by("Concat");
+  const auto is_single = [](const Value* part) { return part->type.shape == Shape{1}; };
+  if (concat != nullptr && std::ranges::all_of(concat->inputs(), is_single)) {
+    return b.cast(concat->required_input(index), DType::Int64);
+  }
+  return b.cast(b.gather(list, b.ints({index})), DType::Int64);
+}
+
+Value* size_of(Builder& b, Value* x, int64_t axis) {
+  if (x->has_rank()) axis = normalize_axis(axis, x->rank());
+  if (x->has_rank() && x->dim(axis).is_constant()) return b.integer(x->dim(axis).value());
+  return b.gather(b.shape_of(x), b.integer(axis));
+}
+
+Value* rank_of(Builder& b, Value* x) { return x->has_rank() ? b.integer(x->rank()) : b.op("Size", {b.shape_of(x)}); }
+
+Value* positions(Builder& b, Value* count, int64_t trailing_axes) {
+  Value* range = b.op("Range", {b.integer(0), as_index(b, count), b.integer(1)});
+  return b.unsqueeze(range, axis_range(1, trailing_axes + 1));
+}
+
+Value* reshape_to(Builder& b, Value* x, Value* shape) {
+  const auto sizes = elements_of(shape);
+  if (!sizes || !x->has_rank()) return b.reshape(x, shape);
+  if (*sizes == x->shape()) return x;
+  Ints target;
+  for (const Dim size : *sizes) {
+    const int64_t axis = std::ssize(target);
+    const bool is_stated = size.is_constant() && size != 0;
+    if (!is_stated && (axis >= x->rank() || x->dim(axis) != size)) return b.reshape(x, shape);
+    target.push_back(is_stated ? size.value() : 0);
+  }
+  return b.reshape(x, target);
+}
+
+Value* merge_axes(Builder& b, Value* x, int64_t first, int64_t last) {
+  if (last == first) return b.unsqueeze(x, {first});
+  if (last == first + 1) return x;
+  Values sizes;
+  if (first > 0) sizes.push_back(b.sizes_of(x, axis_range(0, first)));
+  // A -1 would be ambiguous for an empty tensor.
+  sizes.push_back(b.reduce("ReduceProd", b.sizes_of(x, axis_range(first, last)), {0}, true));
+  if (last < x->rank()) sizes.push_back(b.sizes_of(x, axis_range(last, x->rank())));
+  return reshape_to(b, x, b.concat(sizes, 0));
+}
+
+Value* align_leading(Builder& b, Value* x, Value* other) {
+  if (x->has_rank() && x->rank() == 0) return x;
+  if (x->has_rank() && other->has_rank()) {
+    require(x->rank() <= other->rank(), "shape {} doesn't lead shape {}", to_string(x->shape()),
+            to_string(other->shape()));
+    return b.unsqueeze(x, axis_range(x->rank(), other->rank()));
+  }
+  Value* missing = b.op("Sub", {rank_of(b, other), rank_of(b, x)});
+  return b.reshape(x, b.concat({b.shape_of(x), b.fill(as_index_list(b, missing), b.integer(1))}, 0));
+}
+
+Value* gather_batched(Builder& b, Value* data, Value* indices, int64_t axis, int64_t batch_axes) {
+  if (batch_axes == 0) return b.gather(data, indices, axis);
+  axis = normalize_axis(axis, data->rank());
+  require(batch_axes > 0 && batch_axes <= std::min(axis, indices->rank()),
+          "{} batch axes don't fit axis {} and indices of rank {}", batch_axes, axis, indices->rank());
+  // With the gathered axis next to the batch axes and all of them merged, an offset for each batch is all it takes.
+  Ints order = axis_range(0, data->rank());
+  std::rotate(order.begin() + batch_axes, order.begin() + axis, order.begin() + axis + 1);
+  Value* rows = merge_axes(b, b.transpose(data, order), 0, batch_axes + 1);
+  Value* batch = positions(b, size_of(b, data, 0), indices->rank() - 1);
+  for (int64_t k = 1; k < batch_axes; ++k) {
+    Value* size = size_of(b, data, k);
+    batch = b.op("Add", {b.mul(batch, size), positions(b, size, indices->rank() - 1 - k)});
+  }
+  Value* picked = b.gather(rows, b.op("Add", {b.cast(indices, DType::Int64), b.mul(batch, size_of(b, data, axis))}));
+  order = axis_range(0, picked->rank());
+  const auto skipped = order.begin() + indices->rank();
+  std::rotate(order.begin() + batch_axes, skipped, skipped + (axis - batch_axes));
+  return b.transpose(picked, order);
+}
+
+Value* one_hot_mask(Builder& b, Value* indices, Value* depth, int64_t axis) {
+  const int64_t trailing_axes = axis == -1 ? 0 : indices->rank() - normalize_axis(axis, indices->rank() + 1);
+  indices = b.cast(indices, widely_supported(indices->dtype()));
+  return b.op("Equal", {b.unsqueeze(indices, {axis}), b.cast(positions(b, depth, trailing_axes), indices->dtype())});
+}
+
+Value* roll(Builder& b, Value* x, Value* shift, int64_t axis) {
+  Value* size = size_of(b, x, axis);
+  Value* period = b.op("Max", {size, b.integer(1)});
+  Value* sources = b.op("Sub", {positions(b, size), b.cast(shift, DType::Int64)});
+  return b.gather(x, floor_modulo(b, sources, period), x->has_rank() ? normalize_axis(axis, x->rank()) : axis);
+}
+
+Value* scatter_nd(Builder& b, Value* data, Value* indices, Value* updates, std::string_view reduction) {
+  indices = b.cast(indices, DType::Int64);
+  if (reduction == "none" || !are_distinct(indices)) {
+    return b.op("ScatterND", {data, indices, updates}, reducing_by(reduction));
+  }
+  const auto* op = reduction == "add" ? "Add" : reduction == "mul" ? "Mul" : reduction == "max" ? "Max" : "Min";
+  return b.op("ScatterND", {data, indices, widened_op(b, op, {b.op("GatherND", {data, indices}), updates})});
+}
+
+Value* scatter_rows(Builder& b, Value* data, Value* rows, Value* updates, std::string_view reduction) {
+  // Not ScatterND: ONNX Runtime shares that among threads, which then race for a row that is named twice.
+  if (!updates->has_rank() || updates->rank() != 1) {
+    rows = b.op("Expand", {align_leading(b, rows, updates), b.shape_of(updates)});
+  }
+  return b.op("ScatterElements", {data, rows, updates}, reducing_by(reduction));
+}
+
+}  // namespace netgraft

@@ -1,0 +1,42 @@
+// Reshaping, gathering and scattering as frameworks mean them, for fixed and free sizes alike.
+// Sizes and positions are int64, and whatever follows from fixed sizes comes back as a constant.
+#pragma once
+
+#include <string_view>
+
+#include "lowering/builder.hpp"
+
+namespace netgraft {
+
+/// A value of one element as an int64 scalar, and as an int64 vector.
+Value* as_index(Builder& b, Value* x);
+Value* as_index_list(Builder& b, Value* x);
+/// One element of an integer vector, as an int64 vector.
+Value* list_item(Builder& b, Value* list, int64_t index);
+
+/// Scalars.
+Value* size_of(Builder& b, Value* x, int64_t axis);
+Value* rank_of(Builder& b, Value* x);
+/// 0, 1, ..., count - 1, followed by `trailing_axes` axes of size 1.
+Value* positions(Builder& b, Value* count, int64_t trailing_axes = 0);
+
+/// Reshape in which 0 is a size. The target becomes a constant where it only repeats the input's free sizes.
+Value* reshape_to(Builder& b, Value* x, Value* shape);
+/// Makes one axis of those from `first` to before `last`, or a new one of size 1 if there are none.
+Value* merge_axes(Builder& b, Value* x, int64_t first, int64_t last);
+/// Appends axes of size 1, so that `x` broadcasts along the leading axes of `other`. Ranks may be unknown.
+Value* align_leading(Builder& b, Value* x, Value* other);
+
+/// Gather in which the first `batch_axes` axes of data and indices correspond.
+Value* gather_batched(Builder& b, Value* data, Value* indices, int64_t axis, int64_t batch_axes);
+/// A bool tensor with a new axis of size `depth`. An index that is out of range, or negative, marks nothing.
+Value* one_hot_mask(Builder& b, Value* indices, Value* depth, int64_t axis);
+/// Moves elements `shift` places along an axis, and those that fall off to its other end.
+Value* roll(Builder& b, Value* x, Value* shift, int64_t axis);
+
+/// ScatterND with `reduction` "none", "add", "mul", "max" or "min". Old opsets serve if no index can occur twice.
+Value* scatter_nd(Builder& b, Value* data, Value* indices, Value* updates, std::string_view reduction);
+/// Combines each row of `updates` with the row of `data` that the vector `rows` names.
+Value* scatter_rows(Builder& b, Value* data, Value* rows, Value* updates, std::string_view reduction);
+
+}  // namespace netgraft
