@@ -57,7 +57,7 @@ target_include_directories(netgraft_runtime SYSTEM PRIVATE
   $<TARGET_PROPERTY:onnxruntime::onnxruntime,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(netgraft_runtime PRIVATE
   NETGRAFT_ONNXRUNTIME="$<TARGET_SONAME_FILE_NAME:onnxruntime::onnxruntime>")
-target_compile_definitions(netgraft_pipeline PRIVATE NETGRAFT_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(netgraft_pipeline PUBLIC NETGRAFT_VERSION="${PROJECT_VERSION}")
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(netgraft ${cli_sources})

@@ -24,10 +24,12 @@ const OpSchema* find_schema(std::string_view op, int opset) {
 bool allows(const std::vector<OpSchema::FormalParameter>& parameters, size_t index, const Type& type) {
   if (type.dtype == DType::Undefined) return true;
   if (parameters.empty()) return false;
-  onnx::TypeProto proto;
-  type_to_proto({type.dtype, std::nullopt, type.kind}, proto, {});
-  const auto& parameter = parameters[std::min(index, parameters.size() - 1)];
-  return parameter.GetTypes().contains(onnx::Utils::DataTypeUtils::ToType(proto));
+  using enum Type::Kind;
+  std::string name = "tensor(" + lowercase(onnx::TensorProto::DataType_Name(std::to_underlying(type.dtype))) + ")";
+  if (type.kind == Sequence || type.kind == OptionalSequence) name = "seq(" + name + ")";
+  if (type.kind == Optional || type.kind == OptionalSequence) name = "optional(" + name + ")";
+  const auto& allowed = parameters[std::min(index, parameters.size() - 1)].GetTypes();
+  return type.kind == Other || std::ranges::any_of(allowed, [&](const std::string* entry) { return *entry == name; });
 }
 
 /// Shows a node to an inference function. Symbolic sizes travel as numbered names.

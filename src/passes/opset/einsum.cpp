@@ -42,7 +42,8 @@ std::string spelled_out(std::string_view text, int64_t ellipsis_rank) {
   std::string labels(text);
   const size_t dots = labels.find("...");
   if (dots != std::string::npos) labels.erase(dots, 3);
-  require(std::ranges::all_of(labels, [](unsigned char label) { return std::isalpha(label) != 0; }), "its equation is malformed");
+  require(std::ranges::all_of(labels, [](unsigned char label) { return std::isalpha(label) != 0; }),
+          "its equation is malformed");
   return dots == std::string::npos ? labels : labels.insert(dots, ellipsis_labels(ellipsis_rank));
 }
 
@@ -71,16 +72,21 @@ Equation parse_equation(const Node& node) {
   if (arrow != std::string::npos) {
     equation.result = spelled_out(std::string_view(text).substr(arrow + 2), ellipsis_rank);
   } else {
-    std::string singles = labels_where(all, [&](char label) { return label >= ' ' && std::ranges::count(all, label) == 1; });
+    std::string singles =
+        labels_where(all, [&](char label) { return label >= ' ' && std::ranges::count(all, label) == 1; });
     std::ranges::sort(singles);
     equation.result = ellipsis_labels(ellipsis_rank) + singles;
   }
-  const auto is_sound = [&](char label) { return all.contains(label) && std::ranges::count(equation.result, label) == 1; };
+  const auto is_sound = [&](char label) {
+    return all.contains(label) && std::ranges::count(equation.result, label) == 1;
+  };
   require(std::ranges::all_of(equation.result, is_sound), "its equation is malformed");
   return equation;
 }
 
-Value* arranged(Builder& b, const Term& term, std::string_view order) { return b.transpose(term.value, term.axes_of(order)); }
+Value* arranged(Builder& b, const Term& term, std::string_view order) {
+  return b.transpose(term.value, term.axes_of(order));
+}
 
 /// One size for each group of labels: the product of its members', or 1.
 Value* grouped_sizes(Builder& b, const Term& term, const Strings& groups) {
@@ -97,7 +103,8 @@ Value* grouped_sizes(Builder& b, const Term& term, const Strings& groups) {
 }
 
 /// One axis for each label of `batch`, and then one each for `rows` and `columns`.
-Value* as_matrices(Builder& b, const Term& term, const std::string& batch, const std::string& rows, const std::string& columns) {
+Value* as_matrices(Builder& b, const Term& term, const std::string& batch, const std::string& rows,
+                   const std::string& columns) {
   Value* x = arranged(b, term, batch + rows + columns);
   if (rows.size() == 1 && columns.size() == 1) return x;
   Strings groups;
@@ -132,7 +139,8 @@ Term without_repeats(Crossing& b, Term term) {
 
 Term summed_except(Builder& b, const Term& term, std::string_view kept) {
   const Ints axes = term.axes_of(labels_where(term.labels, [&](char label) { return !kept.contains(label); }));
-  return {b.reduce("ReduceSum", term.value, axes, false), labels_where(term.labels, [&](char label) { return kept.contains(label); })};
+  return {b.reduce("ReduceSum", term.value, axes, false),
+          labels_where(term.labels, [&](char label) { return kept.contains(label); })};
 }
 
 Term multiplied(Builder& b, const Term& left, const Term& right) {
@@ -147,19 +155,22 @@ Term multiplied(Builder& b, const Term& left, const Term& right) {
 
 /// Labels that the two don't share are all in `kept`.
 Term contracted(Builder& b, const Term& left, const Term& right, std::string_view kept) {
-  const std::string batch = labels_where(left.labels, [&](char label) { return right.has(label) && kept.contains(label); });
+  const std::string batch =
+      labels_where(left.labels, [&](char label) { return right.has(label) && kept.contains(label); });
   const std::string inner = labels_where(left.labels, [&](char label) { return !kept.contains(label); });
   const auto broadcasts = [&](char label) {
     return left.value->dim(left.labels.find(label)).differs_from(right.value->dim(right.labels.find(label)));
   };
-  if (inner.empty() || std::ranges::any_of(inner, broadcasts)) return summed_except(b, multiplied(b, left, right), kept);
+  if (inner.empty() || std::ranges::any_of(inner, broadcasts))
+    return summed_except(b, multiplied(b, left, right), kept);
   const std::string rows = labels_where(left.labels, [&](char label) { return !right.has(label); });
   const std::string columns = labels_where(right.labels, [&](char label) { return !left.has(label); });
   // MatMul takes further leading axes as they are when the other operand is one matrix.
   const bool stacks_rows = batch.empty() && rows.size() > 1;
   const std::string leading = stacks_rows ? rows.substr(0, rows.size() - 1) : batch;
   const std::string merged = stacks_rows ? rows.substr(rows.size() - 1) : rows;
-  Value* y = b.op("MatMul", {as_matrices(b, left, leading, merged, inner), as_matrices(b, right, batch, inner, columns)});
+  Value* y =
+      b.op("MatMul", {as_matrices(b, left, leading, merged, inner), as_matrices(b, right, batch, inner, columns)});
   if (merged.size() != 1 || columns.size() != 1) {
     Values sizes{b.sizes_of(y, axis_range(0, std::ssize(leading))), b.sizes_of(left.value, left.axes_of(merged)),
                  b.sizes_of(right.value, right.axes_of(columns))};

@@ -18,7 +18,8 @@ bool is_wide_integer(const Value* x) { return is_integer(x->dtype()) && bit_widt
 Value* ordered_and_not(Builder& b, const Node& node, Value* excluded) {
   for (Value* operand : node.inputs()) {
     if (!is_float(known_dtype(operand))) continue;
-    if (operand->constant && std::ranges::none_of(operand->constant->reals(), [](double v) { return std::isnan(v); })) continue;
+    if (operand->constant && std::ranges::none_of(operand->constant->reals(), [](double v) { return std::isnan(v); }))
+      continue;
     excluded = b.op("Or", {excluded, b.op("IsNaN", {operand})});
   }
   return b.op("Not", {excluded});

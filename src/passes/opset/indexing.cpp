@@ -87,12 +87,14 @@ Value* gather_at(Crossing& b, Value* data, const Values& coordinates) {
 
 void gather_elements(Node& node, Crossing& b) {
   Value* data = node.required_input(0);
-  b.replace(gather_at(b, data, element_coordinates(b, data, node.required_input(1), node.attributes.integer("axis", 0))));
+  b.replace(
+      gather_at(b, data, element_coordinates(b, data, node.required_input(1), node.attributes.integer("axis", 0))));
 }
 
 void gather_nd(Node& node, Crossing& b) {
   Value* data = node.required_input(0);
-  b.replace(gather_at(b, data, tuple_coordinates(b, data, node.required_input(1), node.attributes.integer("batch_dims", 0))));
+  b.replace(
+      gather_at(b, data, tuple_coordinates(b, data, node.required_input(1), node.attributes.integer("batch_dims", 0))));
 }
 
 void gather_nd_without_batch(Node& node, Crossing& b) {
@@ -106,7 +108,8 @@ void gather_nd_without_batch(Node& node, Crossing& b) {
 /// `rows` is a vector of distinct numbers.
 Value* overwrite_rows(Builder& b, int target, Value* table, Value* rows, Value* updates) {
   if (target >= 11) return b.op("ScatterND", {table, b.unsqueeze(rows, {1}), updates});
-  Value* indices = table->rank() == 1 ? rows : b.op("Expand", {aligned(b, rows, 0, table->rank()), b.shape_of(updates)});
+  Value* indices =
+      table->rank() == 1 ? rows : b.op("Expand", {aligned(b, rows, 0, table->rank()), b.shape_of(updates)});
   return b.op("ScatterElements", {table, indices, updates});
 }
 
@@ -205,7 +208,8 @@ void tensor_scatter(Node& node, Crossing& b) {
   Value* positions = aligned(b, iota(b, size_of(b, update, axis)), axis, rank);
   if (node.input(2) != nullptr) positions = b.add(positions, aligned(b, node.input(2), 0, rank));
   if (mode == "circular") positions = b.op("Mod", {positions, size_of(b, cache, axis)});
-  b.replace(b.op("ScatterElements", {cache, b.op("Expand", {positions, b.shape_of(update)}), update}, {{"axis", axis}}));
+  b.replace(
+      b.op("ScatterElements", {cache, b.op("Expand", {positions, b.shape_of(update)}), update}, {{"axis", axis}}));
 }
 
 constexpr auto kSteps = std::to_array<Step>({

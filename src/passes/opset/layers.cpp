@@ -48,7 +48,9 @@ Standardized standardize(Builder& b, Value* x, const Ints& axes, double epsilon)
 
 /// `bias` may be null. Neither operand is larger than `x`.
 Value* scaled_and_shifted(Builder& b, Value* x, Value* scale, Value* bias) {
-  const auto is_all = [](const Value* value, double wanted) { return value->constant && value->constant->uniform_value() == wanted; };
+  const auto is_all = [](const Value* value, double wanted) {
+    return value->constant && value->constant->uniform_value() == wanted;
+  };
   Value* y = is_all(scale, 1) ? x : b.mul(x, scale);
   return bias == nullptr || is_all(bias, 0) ? y : b.add(y, bias);
 }

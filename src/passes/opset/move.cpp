@@ -106,7 +106,8 @@ class Mover {
     require(carry != nullptr, "{} changed in opset {}, and has no counterpart on the other side", node.op, leg.version);
     require(node.is_standard(), "its attributes must be known when converting");
     Crossing b(node, down ? leg.version - 1 : leg.version, target_, pending);
-    in_context([&] { return fmt::format("{} opset {}", down ? "before" : "from", leg.version); }, [&] { carry(node, b); });
+    in_context([&] { return fmt::format("{} opset {}", down ? "before" : "from", leg.version); },
+               [&] { carry(node, b); });
   }
 
   void fit_types(Node& node, std::vector<Pending>& pending) const {
@@ -169,8 +170,8 @@ Strings try_to_move(Model& model, int target) {
 }
 
 [[noreturn]] void refuse(int target, const Strings& obstacles) {
-  std::string message = fmt::format("opset {} can't express {} of the model's nodes; choose another with --opset", target,
-                                    obstacles.size());
+  std::string message = fmt::format("opset {} can't express {} of the model's nodes; choose another with --opset",
+                                    target, obstacles.size());
   for (const std::string& obstacle : obstacles) message += "\n  " + obstacle;
   throw Error(message);
 }

@@ -23,7 +23,8 @@ Window explicit_window(const Node& node) {
   for (size_t axis = 0; window.pads_automatically() && axis < window.rank(); ++axis) {
     const int64_t stride = window.strides[axis];
     const auto size = stride == 1 ? 1 : node.required_input(0)->dim(axis + 2).constant();
-    require(size.has_value(), "its padding depends on sizes that must be known when converting; give them with --input-shapes");
+    require(size.has_value(),
+            "its padding depends on sizes that must be known when converting; give them with --input-shapes");
     const int64_t total = std::max<int64_t>(window.extent(axis) - 1 - ((*size + stride - 1) % stride), 0);
     window.pads[axis] = window.auto_pad == "SAME_UPPER" ? total / 2 : total - (total / 2);
     window.pads[window.rank() + axis] = total - window.pads[axis];
@@ -43,7 +44,8 @@ Ints overhang(const Node& node, const Window& window) {
     int64_t& added = extra[window.rank() + axis];
     added = std::min(stride - 1, room);
     if (!x->has_rank()) continue;
-    if (const auto needed = floor_mod(window.extent(axis) - window.pads[axis] - end - x->dim(axis + 2), stride).constant()) {
+    if (const auto needed =
+            floor_mod(window.extent(axis) - window.pads[axis] - end - x->dim(axis + 2), stride).constant()) {
       added = *needed <= room ? *needed : 0;
     }
   }
@@ -68,7 +70,8 @@ Value* combine_taps(Builder& b, std::string_view op, Value* x, const Window& win
     Values taps;
     for (int64_t offset = 0; offset < window.extent(axis); offset += window.dilations[axis]) {
       const int64_t behind = window.extent(axis) - 1 - offset;
-      taps.push_back(b.slice(x, {{static_cast<int64_t>(axis) + 2, offset, behind == 0 ? INT64_MAX : -behind, window.strides[axis]}}));
+      taps.push_back(b.slice(
+          x, {{static_cast<int64_t>(axis) + 2, offset, behind == 0 ? INT64_MAX : -behind, window.strides[axis]}}));
     }
     x = taps.size() == 1 ? taps[0] : b.op(op, taps);
   }
@@ -81,7 +84,8 @@ Value* average_by_slices(Builder& b, const Node& node, Value* x, const Window& w
   if (is_all(extra, 0) && (counts_pads || is_all(window.pads, 0))) {
     return b.div(sums, number(b, x, static_cast<double>(element_count(window.kernel))));
   }
-  Value* ones = b.fill(b.concat({b.ints({1, 1}), b.sizes_of(x, axis_range(2, std::ssize(window.kernel) + 2))}, 0), number(b, x, 1));
+  Value* ones = b.fill(b.concat({b.ints({1, 1}), b.sizes_of(x, axis_range(2, std::ssize(window.kernel) + 2))}, 0),
+                       number(b, x, 1));
   Value* counted = pad_spatial(b, pad_spatial(b, ones, window.pads, counts_pads ? 1 : 0), extra, 0);
   return b.div(sums, combine_taps(b, "Sum", counted, window));
 }

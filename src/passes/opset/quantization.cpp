@@ -11,7 +11,8 @@ void per_tensor(Node& node, Crossing& b) {
   const auto shape = node.required_input(1)->type.fixed_shape();
   require(shape && element_count(*shape) == 1, "it can't have a scale for each channel");
   node.attributes.erase("axis");
-  for (size_t i = 1; !shape->empty() && node.input(i) != nullptr; ++i) node.set_input(i, b.reshape(node.input(i), Ints()));
+  for (size_t i = 1; !shape->empty() && node.input(i) != nullptr; ++i)
+    node.set_input(i, b.reshape(node.input(i), Ints()));
 }
 
 void without_blocks(Node& node, Crossing& b) {

@@ -103,7 +103,8 @@ bool ends_at(const Value* x, int64_t axis) {
   if (axis == -1) return true;
   if (!x->has_rank()) return false;
   const Shape& shape = x->shape();
-  return std::all_of(shape.begin() + normalize_axis(axis, x->rank()) + 1, shape.end(), [](Dim size) { return size == 1; });
+  return std::all_of(shape.begin() + normalize_axis(axis, x->rank()) + 1, shape.end(),
+                     [](Dim size) { return size == 1; });
 }
 
 void softmax_over_last_axis(Node& node, Crossing& b) {
@@ -129,7 +130,9 @@ constexpr auto kSteps = std::to_array<Step>({
     {10, "TopK", top_k_count_to_attribute, top_k_count_to_input},
     {11, "ArgMax ArgMin Hardmax LogSoftmax Softmax", count_axis_from_front},
     introduced(11, "CumSum", cum_sum_by_scan),
-    {11, "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare",
+    {11,
+     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "
+     "ReduceSumSquare",
      count_axes_from_front},
     {11, "TopK", top_k_of_largest},
     {12, "ArgMax ArgMin", arg_extreme_from_front},

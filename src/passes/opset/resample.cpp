@@ -27,7 +27,8 @@ struct Stretch {
 void keep_aspect_ratio(Builder& b, std::vector<Stretch>& stretches, std::string_view policy) {
   require(policy == "not_larger" || policy == "not_smaller", "there is no policy '{}'", policy);
   Value* scale = stretches.at(0).scale;
-  for (size_t i = 1; i < stretches.size(); ++i) scale = b.op(policy == "not_larger" ? "Min" : "Max", {scale, stretches[i].scale});
+  for (size_t i = 1; i < stretches.size(); ++i)
+    scale = b.op(policy == "not_larger" ? "Min" : "Max", {scale, stretches[i].scale});
   for (Stretch& stretch : stretches) {
     stretch.scale = scale;
     stretch.to = b.op("Floor", {b.add(b.mul(stretch.from, scale), real(b, 0.5))});
@@ -41,9 +42,12 @@ std::vector<Stretch> stretches_of(const Node& node, Crossing& b) {
   require((scales != nullptr) != (sizes != nullptr), "it must have either scales or sizes");
   const bool crops = node.attributes.text("coordinate_transformation_mode", "") == "tf_crop_and_resize";
   require(!crops || sizes != nullptr, "runtimes disagree on the size of a crop that is given by scales");
-  const std::string policy = scales != nullptr ? "stretch" : node.attributes.text("keep_aspect_ratio_policy", "stretch");
+  const std::string policy =
+      scales != nullptr ? "stretch" : node.attributes.text("keep_aspect_ratio_policy", "stretch");
   const Ints axes = normalize_axes(node.attributes.ints("axes", axis_range(0, x->rank())), x->rank());
-  const auto entry = [&](Value* list, size_t index) { return as_real(b, take(b, list, b.integer(static_cast<int64_t>(index)))); };
+  const auto entry = [&](Value* list, size_t index) {
+    return as_real(b, take(b, list, b.integer(static_cast<int64_t>(index))));
+  };
   const auto wanted = elements_of(sizes);
   std::vector<Stretch> stretches;
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -55,7 +59,8 @@ std::vector<Stretch> stretches_of(const Node& node, Crossing& b) {
       stretch.region_start = entry(node.required_input(1), i);
       stretch.region_end = entry(node.input(1), axes.size() + i);
     }
-    const bool whole = !crops || (constant_scalar(stretch.region_start) == 0 && constant_scalar(stretch.region_end) == 1);
+    const bool whole =
+        !crops || (constant_scalar(stretch.region_start) == 0 && constant_scalar(stretch.region_end) == 1);
     const bool unscaled = constant_scalar(stretch.scale) == 1 || (wanted && wanted->at(i) == x->dim(axes[i]));
     if (!whole || !unscaled || policy != "stretch") stretches.push_back(stretch);
   }
@@ -132,7 +137,8 @@ Taps filter_taps(Builder& b, const Attributes& attributes, const Stretch& stretc
     Value* inside = b.op("And", {b.op("Greater", {positions, real(b, -1)}), b.op("Less", {positions, stretch.from})});
     weights = b.mul(weights, as_real(b, inside));
   }
-  if (narrowing < 1 || attributes.flag("exclude_outside")) weights = b.div(weights, b.reduce("ReduceSum", weights, {1}, true));
+  if (narrowing < 1 || attributes.flag("exclude_outside"))
+    weights = b.div(weights, b.reduce("ReduceSum", weights, {1}, true));
   return {positions, weights};
 }
 
@@ -170,7 +176,8 @@ Value* reflected(Builder& b, Value* coordinates, Value* low, Value* span) {
 /// The indices that one axis of a GridSample reads, each with its weight. The weight is null for the nearest one.
 std::vector<Taps> grid_taps(Builder& b, const Attributes& attributes, Value* normalized, Value* size) {
   const std::string padding = attributes.text("padding_mode", "zeros");
-  require(padding == "zeros" || padding == "border" || padding == "reflection", "there is no padding mode '{}'", padding);
+  require(padding == "zeros" || padding == "border" || padding == "reflection", "there is no padding mode '{}'",
+          padding);
   const bool corners = attributes.flag("align_corners");
   Value* one = real(b, 1);
   Value* last = b.sub(size, one);
@@ -181,7 +188,8 @@ std::vector<Taps> grid_taps(Builder& b, const Attributes& attributes, Value* nor
   if (padding == "reflection") coordinates = reflected(b, coordinates, low, span);
   // The image has been given a border of zeros.
   const auto index = [&](Value* position) {
-    return b.cast(padding == "zeros" ? b.add(clamped(b, position, real(b, -1), size), one) : clamped(b, position, real(b, 0), last),
+    return b.cast(padding == "zeros" ? b.add(clamped(b, position, real(b, -1), size), one)
+                                     : clamped(b, position, real(b, 0), last),
                   DType::Int64);
   };
   if (attributes.text("mode", "linear") == "nearest") return {{index(b.op("Round", {coordinates})), nullptr}};
@@ -221,7 +229,8 @@ void grid_sample_by_gather(Node& node, Crossing& b) {
   Value* x = node.required_input(0);
   Value* grid = node.required_input(1);
   const std::string mode = node.attributes.text("mode", "linear");
-  require(mode == "nearest" || (mode.ends_with("linear") && is_float(known_dtype(x))), "it has no mode '{}' for {}", mode, x->dtype());
+  require(mode == "nearest" || (mode.ends_with("linear") && is_float(known_dtype(x))), "it has no mode '{}' for {}",
+          mode, x->dtype());
   require(known_dtype(grid) != DType::Float64, "its grid can't be float64");
   const int64_t rank = x->rank();
   require(rank > 2 && rank <= 6, "it can't sample a tensor of rank {}", rank);

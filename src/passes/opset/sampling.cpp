@@ -12,7 +12,9 @@ namespace {
 
 constexpr std::string_view kTransformation = "coordinate_transformation_mode";
 
-Value* real_list(Builder& b, const Reals& values) { return b.constant(Tensor::of_reals(DType::Float32, {std::ssize(values)}, values)); }
+Value* real_list(Builder& b, const Reals& values) {
+  return b.constant(Tensor::of_reals(DType::Float32, {std::ssize(values)}, values));
+}
 
 std::optional<Reals> constant_reals(const Value* list) {
   return list != nullptr && list->constant ? std::optional(list->constant->reals()) : std::nullopt;
@@ -57,8 +59,9 @@ bool samples_as_first_resize(const Attributes& attributes, const Reals& scales) 
   const std::string rounding = attributes.text("nearest_mode", "round_prefer_floor");
   if (mode != "nearest") return mode == "linear" && transformation == "asymmetric";
   if (transformation == "asymmetric") return rounding == "floor" && std::ranges::all_of(scales, enlarges);
-  const bool centred = transformation == "tf_half_pixel_for_nn" ? rounding == "floor"
-                                                                : transformation.ends_with("half_pixel") && rounding.starts_with("round");
+  const bool centred = transformation == "tf_half_pixel_for_nn"
+                           ? rounding == "floor"
+                           : transformation.ends_with("half_pixel") && rounding.starts_with("round");
   return centred && std::ranges::all_of(scales, is_whole);
 }
 
@@ -166,7 +169,8 @@ void resize_all_axes(Node& node, Crossing& b) {
     whole.resize(2 * rank, 1);
     node.set_input(1, for_all_axes(b, region, real_list(b, whole), axes, rank, 2));
   }
-  if (Value* scales = resize_operand(node, 2)) node.set_input(2, for_all_axes(b, scales, real_list(b, Reals(rank, 1)), axes, rank));
+  if (Value* scales = resize_operand(node, 2))
+    node.set_input(2, for_all_axes(b, scales, real_list(b, Reals(rank, 1)), axes, rank));
   if (Value* sizes = resize_operand(node, 3)) node.set_input(3, for_all_axes(b, sizes, b.shape_of(x), axes, rank));
 }
 
@@ -191,7 +195,8 @@ void resize_without_policies(Node& node, Crossing& b) {
 void resize_without_symmetry(Node& node, Crossing& b) {
   if (node.attributes.text(kTransformation, "") != "half_pixel_symmetric") return;
   const auto scales = constant_reals(resize_operand(node, 2));
-  const bool stretches = resize_operand(node, 3) != nullptr && node.attributes.text("keep_aspect_ratio_policy", "stretch") == "stretch";
+  const bool stretches =
+      resize_operand(node, 3) != nullptr && node.attributes.text("keep_aspect_ratio_policy", "stretch") == "stretch";
   if (stretches || (scales && std::ranges::all_of(*scales, is_whole))) {
     node.attributes.set({kTransformation, std::string("half_pixel")});
   } else {
@@ -215,11 +220,14 @@ void grid_sample_of_any_rank(Node& node, Crossing& /*b*/) {
 
 /// Shifting the boxes wouldn't do: the older definition also widens them to one pixel.
 void roi_align_without_shift(Node& node, Crossing& /*b*/) {
-  require(node.attributes.text(kTransformation, "half_pixel") == "output_half_pixel", "it has no half_pixel coordinates");
+  require(node.attributes.text(kTransformation, "half_pixel") == "output_half_pixel",
+          "it has no half_pixel coordinates");
   node.attributes.erase(kTransformation);
 }
 
-void roi_align_stating_no_shift(Node& node, Crossing& /*b*/) { node.attributes.set({kTransformation, std::string("output_half_pixel")}); }
+void roi_align_stating_no_shift(Node& node, Crossing& /*b*/) {
+  node.attributes.set({kTransformation, std::string("output_half_pixel")});
+}
 
 constexpr auto kSteps = std::to_array<Step>({
     {9, "Upsample", upsample_scales_to_attribute, upsample_scales_to_input},

@@ -9,7 +9,9 @@
 namespace netgraft::opset {
 namespace {
 
-Value* element(Crossing& b, Value* list, int64_t index) { return b.cast(take(b, list, b.integer(index)), DType::Int64); }
+Value* element(Crossing& b, Value* list, int64_t index) {
+  return b.cast(take(b, list, b.integer(index)), DType::Int64);
+}
 
 Value* at_least_zero(Builder& b, Value* x) { return is_non_negative(x) ? x : b.op("Max", {x, number(b, x, 0)}); }
 
@@ -21,7 +23,8 @@ void constant_as_initializer(Node& node, Crossing& b) {
 }
 
 void fill_by_expand(Node& node, Crossing& b) {
-  const Tensor value = node.attributes.has("value") ? node.attributes.tensor("value") : Tensor::scalar(DType::Float32, 0);
+  const Tensor value =
+      node.attributes.has("value") ? node.attributes.tensor("value") : Tensor::scalar(DType::Float32, 0);
   b.replace(b.op("Expand", {b.constant(value.reshaped({})), node.required_input(0)}));
 }
 
@@ -164,7 +167,8 @@ void split_sizes_to_input(Node& node, Crossing& b) {
 
 void slice_axes_from_front(Node& node, Crossing& b) {
   Value* axes = node.input(3);
-  if (axes != nullptr && !is_non_negative(axes)) node.set_input(3, from_front(b, axes, b.integer(node.input(0)->rank())));
+  if (axes != nullptr && !is_non_negative(axes))
+    node.set_input(3, from_front(b, axes, b.integer(node.input(0)->rank())));
 }
 
 Value* slice_indices(Builder& b, Value* size, Value* start, Value* end, Value* step) {
@@ -181,7 +185,8 @@ Value* slice_indices(Builder& b, Value* size, Value* start, Value* end, Value* s
 
 void slice_bounds_to_attributes(Node& node, Crossing& b) {
   Value* y = node.required_input(0);
-  const Ints axes = node.input(3) != nullptr ? constant_list(node, 3, "axes") : axis_range(0, node.required_input(1)->dim(0).value());
+  const Ints axes =
+      node.input(3) != nullptr ? constant_list(node, 3, "axes") : axis_range(0, node.required_input(1)->dim(0).value());
   Ints starts;
   Ints ends;
   Ints plain_axes;
@@ -319,7 +324,8 @@ void trilu(Node& node, Crossing& b) {
   Value* offset = node.input(1) != nullptr ? b.reshape(node.input(1), Ints()) : b.integer(0);
   Value* cleared = b.op(node.attributes.flag("upper", true) ? "Less" : "Greater", {diagonals, offset});
   require(is_arithmetic(known_dtype(x)), "it can't take {}", x->dtype());
-  b.replace(x->dtype() == DType::Bool ? b.op("And", {b.op("Not", {cleared}), x}) : b.where(cleared, number(b, x, 0), x));
+  b.replace(x->dtype() == DType::Bool ? b.op("And", {b.op("Not", {cleared}), x})
+                                      : b.where(cleared, number(b, x, 0), x));
 }
 
 constexpr auto kSteps = std::to_array<Step>({

@@ -39,7 +39,9 @@ constexpr auto kUnchanged = std::to_array<Step>({
      "RandomNormalLike RandomUniform RandomUniformLike RoiAlign Round Selu Sin Sinh Softplus Softsign Tan "
      "ThresholdedRelu",
      same},
-    {23, "Cast CastLike Constant ConstantOfShape Flatten Identity If Loop Pad Reshape Scan Shape Size Squeeze Transpose Unsqueeze",
+    {23,
+     "Cast CastLike Constant ConstantOfShape Flatten Identity If Loop Pad Reshape Scan Shape Size Squeeze Transpose "
+     "Unsqueeze",
      same},
     {24,
      "Constant ConstantOfShape DequantizeLinear Flatten Identity If Loop Pad QuantizeLinear Reshape Scan Shape Size "
@@ -55,11 +57,15 @@ constexpr auto kUnchanged = std::to_array<Step>({
 /// Nothing older says what these do.
 constexpr auto kIndispensable = std::to_array<Step>({
     introduced(8, "Expand Scan"),
-    introduced(9, "Acosh Asinh Atanh Compress Cosh Erf EyeLike IsNaN MaxUnpool NonZero OneHot Scatter Sinh TfIdfVectorizer Where"),
-    introduced(10, "ConvInteger DequantizeLinear MatMulInteger NonMaxSuppression QLinearConv QLinearMatMul QuantizeLinear "
-                   "RoiAlign StringNormalizer"),
-    introduced(11, "BitShift ConcatFromSequence Det SequenceAt SequenceConstruct SequenceEmpty SequenceErase "
-                   "SequenceInsert SequenceLength SplitToSequence Unique"),
+    introduced(9,
+               "Acosh Asinh Atanh Compress Cosh Erf EyeLike IsNaN MaxUnpool NonZero OneHot Scatter Sinh "
+               "TfIdfVectorizer Where"),
+    introduced(10,
+               "ConvInteger DequantizeLinear MatMulInteger NonMaxSuppression QLinearConv QLinearMatMul QuantizeLinear "
+               "RoiAlign StringNormalizer"),
+    introduced(11,
+               "BitShift ConcatFromSequence Det SequenceAt SequenceConstruct SequenceEmpty SequenceErase "
+               "SequenceInsert SequenceLength SplitToSequence Unique"),
     introduced(15, "Optional OptionalGetElement OptionalHasElement"),
     introduced(17, "DFT MelWeightMatrix STFT"),
     introduced(18, "BitwiseAnd BitwiseOr BitwiseXor Col2Im"),
@@ -93,6 +99,8 @@ const Step* find_step(std::string_view op, int version) {
   return found == table.end() ? nullptr : found->second;
 }
 
-bool changes_at(std::string_view op, int version) { return since_version(op, version) != since_version(op, version - 1); }
+bool changes_at(std::string_view op, int version) {
+  return since_version(op, version) != since_version(op, version - 1);
+}
 
 }  // namespace netgraft::opset

@@ -14,20 +14,30 @@ namespace {
 /// Each output element is one of the input elements, or a comparison of two, so any type that holds them will do.
 bool only_selects(const Node& node) {
   constexpr auto kOps = std::to_array<std::string_view>(
-      {"ArgMax",  "ArgMin",  "Clip",           "Concat",    "Equal", "Expand",    "Gather",    "Greater", "GreaterOrEqual",
-       "Less",    "LessOrEqual", "Max",        "MaxPool",   "Min",   "NonZero",   "ReduceMax", "ReduceMin", "Relu",
-       "Shape",   "Size",    "Slice",          "Split",     "Tile",  "TopK",      "Transpose", "Where",   "Pad",
-       "GatherElements", "GatherND", "DepthToSpace", "SpaceToDepth"});
+      {"ArgMax",   "ArgMin",         "Clip",        "Concat",      "Equal", "Expand",  "Gather",
+       "Greater",  "GreaterOrEqual", "Less",        "LessOrEqual", "Max",   "MaxPool", "Min",
+       "NonZero",  "ReduceMax",      "ReduceMin",   "Relu",        "Shape", "Size",    "Slice",
+       "Split",    "Tile",           "TopK",        "Transpose",   "Where", "Pad",     "GatherElements",
+       "GatherND", "DepthToSpace",   "SpaceToDepth"});
   return is_reshaping(node) || std::ranges::contains(kOps, node.op);
 }
 
 /// A wider type of the same kind gives the same result, or a more precise one, once it is cast back.
 bool only_computes(const Node& node) {
-  constexpr auto kOps = std::to_array<std::string_view>(
-      {"AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "CumSum", "Det", "Gemm", "GlobalAveragePool",
-       "GlobalLpPool", "GlobalMaxPool", "GridSample", "GRU", "Hardmax", "InstanceNormalization", "LogSoftmax",
-       "LpNormalization", "LpPool", "LRN", "LSTM", "MatMul", "MaxUnpool", "MeanVarianceNormalization", "Resize", "RNN",
-       "RoiAlign", "ScatterElements", "ScatterND", "Softmax"});
+  constexpr auto kOps = std::to_array<std::string_view>({"AveragePool",  "BatchNormalization",
+                                                         "Conv",         "ConvTranspose",
+                                                         "CumSum",       "Det",
+                                                         "Gemm",         "GlobalAveragePool",
+                                                         "GlobalLpPool", "GlobalMaxPool",
+                                                         "GridSample",   "GRU",
+                                                         "Hardmax",      "InstanceNormalization",
+                                                         "LogSoftmax",   "LpNormalization",
+                                                         "LpPool",       "LRN",
+                                                         "LSTM",         "MatMul",
+                                                         "MaxUnpool",    "MeanVarianceNormalization",
+                                                         "Resize",       "RNN",
+                                                         "RoiAlign",     "ScatterElements",
+                                                         "ScatterND",    "Softmax"});
   return (is_elementwise(node) && node.op != "Cast") || is_reduction(node) || std::ranges::contains(kOps, node.op);
 }
 
@@ -41,7 +51,8 @@ DType wider_type(const Node& node, size_t index, int opset) {
 }
 
 bool is_non_negative_within(const Value* x, int steps) {
-  constexpr auto kCounting = std::to_array<std::string_view>({"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size"});
+  constexpr auto kCounting =
+      std::to_array<std::string_view>({"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size"});
   constexpr auto kMoving = std::to_array<std::string_view>(
       {"Compress", "Expand", "Gather", "GatherElements", "Identity", "Slice", "Split", "Tile", "Transpose"});
   if (is_unsigned(x->dtype()) || x->dtype() == DType::Bool) return true;
@@ -50,7 +61,9 @@ bool is_non_negative_within(const Value* x, int steps) {
   const Node* producer = x->producer();
   if (producer == nullptr || !producer->is_standard() || producer->input(0) == nullptr || steps == 0) return false;
   if (std::ranges::contains(kCounting, producer->op) || (producer->op == "TopK" && x->index() == 1)) return true;
-  const auto holds_for = [&](const Value* input) { return input != nullptr && is_non_negative_within(input, steps - 1); };
+  const auto holds_for = [&](const Value* input) {
+    return input != nullptr && is_non_negative_within(input, steps - 1);
+  };
   if (producer->op == "Max") return std::ranges::any_of(producer->inputs(), holds_for);
   if (producer->op == "Range") return holds_for(producer->input(0)) && holds_for(producer->input(2));
   const bool casts_index = producer->op == "Cast" && (x->dtype() == DType::Int64 || x->dtype() == DType::Int32);
@@ -124,7 +137,9 @@ Value* number(Builder& b, const Value* x, double value) { return b.scalar(known_
 
 DType working_dtype(const Value* x) { return known_dtype(x) == DType::Float64 ? DType::Float64 : DType::Float32; }
 
-bool is_wanted(const Node& node, size_t output) { return output < node.output_count() && node.output(output)->is_used(); }
+bool is_wanted(const Node& node, size_t output) {
+  return output < node.output_count() && node.output(output)->is_used();
+}
 
 Ints constant_list(const Node& node, size_t index, std::string_view what) {
   const Value* input = node.required_input(index);
@@ -152,7 +167,8 @@ void count_axis_from_front(Node& node, Crossing& /*b*/) {
 void count_axes_from_front(Node& node, Crossing& /*b*/) {
   Ints axes = node.attributes.ints("axes", {});
   if (axes.empty()) return;
-  for (int64_t& axis : axes) axis = front_axis(axis, node.required_input(0), node.op == "Unsqueeze" ? std::ssize(axes) : 0);
+  for (int64_t& axis : axes)
+    axis = front_axis(axis, node.required_input(0), node.op == "Unsqueeze" ? std::ssize(axes) : 0);
   std::ranges::sort(axes);
   node.attributes.set({"axes", axes});
 }

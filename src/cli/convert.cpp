@@ -1,0 +1,80 @@
+#include "pipeline/convert.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "cli/commands.hpp"
+#include "cli/common_flags.hpp"
+#include "cli/results.hpp"
+#include "lowering/lowering.hpp"
+#include "onnx/schema.hpp"
+#include "support/text.hpp"
+
+namespace netgraft::cli {
+namespace {
+
+using Text = const std::string&;
+
+/// Opsets 7 and 8 are out of reach for most models, but some old runtimes take nothing else.
+constexpr int kOldestTarget = 7;
+
+struct Options {
+  ConvertOptions conversion;
+  Path output;
+  std::string target;
+  OnnxWriteOptions write;
+};
+
+void run(const Options& options) {
+  if (options.target.empty() && lowercase(options.output.extension().string()) != ".onnx") {
+    throw UsageError(fmt::format("'{}' doesn't end in .onnx; say what to write with --to", options.output.string()));
+  }
+  const std::jthread warm_up(load_schemas);
+  const std::string model_path = options.conversion.load.request.path.string();
+  try {
+    Source source = load_and_cut(options.conversion);
+    const std::string_view format = source.format();
+    const Model model = convert(std::move(source), options.conversion);
+    print_conversion({model, format, options.output, write_onnx(model, options.output, options.write)});
+  } catch (const UnsupportedOperators& error) {
+    throw UnsupportedOperators(fmt::format("{}: {}", model_path, error.what()), error.operators);
+  } catch (const Error& error) {
+    fail("{}: {}", model_path, error.what());
+  }
+}
+
+std::string known_pass(Text name) {
+  const Strings names = pass_names();
+  if (std::ranges::contains(names, name)) return name;
+  throw UsageError(fmt::format("there is no pass '{}'; the passes are {}", name, quoted_list(names, names.size())));
+}
+
+}  // namespace
+
+void declare_convert(Command& program) {
+  Command command =
+      program.subcommand("convert", "Convert a model to ONNX, or simplify one that is ONNX already",
+                         "Examples:\n"
+                         "  netgraft convert saved_model -o model.onnx --batch-size 8 --input-size 224 --opset 11\n"
+                         "  netgraft convert frozen.pb -o model.onnx --outputs logits --set is_training=false\n"
+                         "  netgraft convert model.onnx -o simplified.onnx");
+  auto& options = command.state<Options>();
+  ConvertOptions& conversion = options.conversion;
+  command.group("Result");
+  command.required("-o,--output", "FILE", "Where to write it; folders are created", store_in(options.output));
+  command.option("--to,--convert-to", "FORMAT", "onnx; by default it follows from the file's extension",
+                 [&](Text text) { options.target = parse_choice(text, {"onnx"}); });
+  command.option("--opset", "N", "Exactly this opset (default: 18 or the lowest above that fits; ONNX keeps its own)",
+                 [&](Text text) { conversion.opset = parse_number(text, kOldestTarget, kNewestOpset); });
+  command.option("--layout", "nchw", "Make NHWC image inputs and outputs NCHW",
+                 [&](Text text) { conversion.channels_first = parse_choice(text, {"nchw"}) == "nchw"; });
+  command.flag("--no-optimize", "Don't simplify", [&] { conversion.optimize = false; });
+  command.list("--skip-passes", "NAME", "Simplify without these passes",
+               [&](Text text) { conversion.optimization.skipped.push_back(known_pass(text)); });
+  add_interface_flags(command, conversion);
+  add_source_flags(command, conversion.load);
+  add_onnx_write_flags(command, options.write);
+  finish_command(command, [&options] { run(options); });
+}
+
+}  // namespace netgraft::cli

@@ -1,0 +1,77 @@
+#include "cli/results.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "cli/common_flags.hpp"
+#include "lowering/lowering.hpp"
+#include "support/log.hpp"
+#include "support/text.hpp"
+
+namespace netgraft::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void print(const Json& value) { fmt::println("{}", value.dump(2, ' ', false, Json::error_handler_t::replace)); }
+
+Json describe(const std::string& name, const Type& type) {
+  Json shape = type.shape ? Json::array() : Json();
+  for (const Dim size : type.shape.value_or(Shape())) {
+    shape.push_back(size.is_constant() ? Json(size.value()) : size.is_named() ? Json(size.to_string()) : Json());
+  }
+  return {{"name", name}, {"dtype", name_of(type.dtype)}, {"shape", shape}};
+}
+
+}  // namespace
+
+void print_conversion(const Conversion& conversion) {
+  const Graph& graph = *conversion.model.graph;
+  Json inputs = Json::array();
+  Json outputs = Json::array();
+  std::string lines;
+  for (const Value* input : graph.inputs()) {
+    if (input->default_value) continue;
+    inputs.push_back(describe(input->name, input->type));
+    lines += fmt::format("  input   {}: {}\n", input->name, input->type.to_string());
+  }
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    const GraphOutput& output = graph.output_info(i);
+    outputs.push_back(describe(output.name, output.declared));
+    lines += fmt::format("  output  {}: {}\n", output.name, output.declared.to_string());
+  }
+  const size_t nodes = graph.all_nodes().size();
+  if (wants_json()) {
+    print({{"output", conversion.output.string()},
+           {"source_format", conversion.source_format},
+           {"opset", conversion.model.opset()},
+           {"nodes", nodes},
+           {"bytes", conversion.bytes},
+           {"inputs", inputs},
+           {"outputs", outputs},
+           {"values_compared", false}});
+    return;
+  }
+  fmt::println(
+      "{}: opset {}, {} node{}, {}\n{}  The file is valid ONNX. Its values were not compared with the source's.",
+      conversion.output.string(), conversion.model.opset(), nodes, nodes == 1 ? "" : "s",
+      readable_size(conversion.bytes), printable(lines));
+}
+
+void print_names(const Strings& names) {
+  if (wants_json()) return print(names);
+  for (const std::string& name : names) fmt::println("{}", name);
+}
+
+void print_failure(std::string_view message, const std::exception& cause) {
+  log::critical("{}", message);
+  if (!wants_json()) return;
+  Json failure{{"error", message}};
+  if (const auto* unsupported = dynamic_cast<const UnsupportedOperators*>(&cause)) {
+    for (const UnsupportedOperator& entry : unsupported->operators) {
+      failure["unsupported"].push_back({{"op", entry.op}, {"count", entry.count}, {"example", entry.example}});
+    }
+  }
+  print(failure);
+}
+
+}  // namespace netgraft::cli

@@ -1,0 +1,25 @@
+// What `convert` and `ops` print on standard output, and what any command prints when it fails.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <string_view>
+
+#include "ir/model.hpp"
+#include "support/file_range.hpp"
+
+namespace netgraft::cli {
+
+struct Conversion {
+  const Model& model;
+  std::string_view source_format;
+  const Path& output;
+  uint64_t bytes;
+};
+
+void print_conversion(const Conversion& conversion);
+void print_names(const Strings& names);
+/// Logs the message, and with --json prints it too.
+void print_failure(std::string_view message, const std::exception& cause);
+
+}  // namespace netgraft::cli

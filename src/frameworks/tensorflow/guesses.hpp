@@ -1,0 +1,16 @@
+// What a TensorFlow file leaves unsaid about its interface.
+#pragma once
+
+#include <vector>
+
+#include "frameworks/tensorflow/program.hpp"
+#include "ir/graph.hpp"
+
+namespace netgraft::tensorflow {
+
+/// The results of the nodes that nothing reads, apart from those that only serve training and saving.
+std::vector<Endpoint> guess_outputs(Program& program);
+/// Gives inputs of unknown rank the one that their use calls for, if it does.
+void guess_input_ranks(Graph& graph);
+
+}  // namespace netgraft::tensorflow

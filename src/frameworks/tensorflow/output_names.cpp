@@ -1,0 +1,30 @@
+#include "frameworks/tensorflow/output_names.hpp"
+
+#include <unordered_map>
+
+#include "support/text.hpp"
+
+namespace netgraft::tensorflow {
+
+std::vector<std::string_view> output_names(std::string_view op) {
+  static const std::unordered_map<std::string_view, std::string_view> names = {
+      {"BroadcastGradientArgs", "r0 r1"},
+      {"FusedBatchNorm", "y batch_mean batch_variance reserve_space_1 reserve_space_2"},
+      {"FusedBatchNormV2", "y batch_mean batch_variance reserve_space_1 reserve_space_2"},
+      {"FusedBatchNormV3", "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3"},
+      {"ListDiff", "out idx"},
+      {"MaxPoolWithArgmax", "output argmax"},
+      {"SoftmaxCrossEntropyWithLogits", "loss backprop"},
+      {"SparseSoftmaxCrossEntropyWithLogits", "loss backprop"},
+      {"TopK", "values indices"},
+      {"TopKV2", "values indices"},
+      {"Unique", "y idx"},
+      {"UniqueV2", "y idx"},
+      {"UniqueWithCounts", "y idx count"},
+      {"UniqueWithCountsV2", "y idx count"},
+  };
+  const auto found = names.find(op);
+  return found == names.end() ? std::vector<std::string_view>() : split(found->second, ' ');
+}
+
+}  // namespace netgraft::tensorflow

@@ -1,0 +1,237 @@
+#include "frameworks/tensorflow/program.hpp"
+
+#include <algorithm>
+
+#include "frameworks/tensorflow/output_names.hpp"
+#include "frameworks/tensorflow/schema.pb.h"
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace netgraft::tensorflow {
+namespace {
+
+constexpr int kDeepestCall = 100;
+/// Functions that each call the next twice would otherwise take for ever to inline.
+constexpr size_t kMostCalls = 1'000'000;
+constexpr int kMostOutputs = 1 << 16;
+
+void index_nodes(const google::protobuf::RepeatedPtrField<proto::NodeDef>& nodes, Body& body) {
+  body.positions.reserve(nodes.size());
+  for (const proto::NodeDef& node : nodes) {
+    require(body.positions.emplace(node.name(), body.nodes.size()).second, "two nodes are called '{}'", node.name());
+    body.nodes.push_back(&node);
+  }
+}
+
+/// Splits "node:2" into its name and number. The number is 0 if there is none.
+std::pair<std::string_view, int> numbered(std::string_view name) {
+  const size_t colon = name.rfind(':');
+  const auto number = colon == std::string_view::npos ? std::nullopt : parse_integer(name.substr(colon + 1));
+  if (!number || *number < 0 || *number >= kMostOutputs) return {name, 0};
+  return {name.substr(0, colon), static_cast<int>(*number)};
+}
+
+int64_t length_of(const proto::OpDef::Arg& output, const proto::NodeDef& node) {
+  if (output.number_attr().empty() && output.type_list_attr().empty()) return 1;
+  const auto* value =
+      find_attribute(node, output.number_attr().empty() ? output.type_list_attr() : output.number_attr());
+  return value == nullptr ? 0 : std::clamp<int64_t>(value->i() + value->list().type_size(), 0, kMostOutputs);
+}
+
+std::string_view result_edge(const proto::FunctionDef& function, int index) {
+  const auto& signature = function.signature();
+  require(index < signature.output_arg_size(), "function '{}' has no result {}", signature.name(), index);
+  for (const auto& result : function.ret()) {
+    if (result.key() == signature.output_arg(index).name()) return result.value();
+  }
+  fail("function '{}' doesn't compute its result {}", signature.name(), index);
+}
+
+Endpoint argument_source(const Program& program, Endpoint argument) {
+  const Frame& frame = *argument.frame;
+  const int index = frame.first_argument + ~argument.node;
+  require(index < data_input_count(*frame.call), "node '{}' passes too few arguments", frame.call->name());
+  return program.edge(*frame.caller, frame.call->input(index));
+}
+
+}  // namespace
+
+int data_input_count(const proto::NodeDef& node) {
+  int count = 0;
+  while (count < node.input_size() && !node.input(count).starts_with('^')) ++count;
+  return count;
+}
+
+bool is_variable(const proto::NodeDef& node) {
+  return node.op() == "VarHandleOp" || node.op() == "VariableV2" || node.op() == "Variable";
+}
+
+bool writes_variable(const proto::NodeDef& node) {
+  const std::string& op = node.op();
+  if (op.starts_with("Resource")) return !op.starts_with("ResourceGather");
+  if (op.starts_with("Scatter")) return op != "ScatterNd" && op != "ScatterNdNonAliasingAdd";
+  return op.starts_with("Assign") || op.starts_with("Apply") || op.starts_with("SparseApply") ||
+         op == "StridedSliceAssign" || op == "CountUpTo" || op == "RngReadAndSkip";
+}
+
+bool is_if(const proto::NodeDef& node) { return node.op() == "If" || node.op() == "StatelessIf"; }
+bool is_while(const proto::NodeDef& node) { return node.op() == "While" || node.op() == "StatelessWhile"; }
+
+Program::Program(const proto::MetaGraph& meta_graph, const wire::Skeleton& payloads)
+    : payloads_(payloads), producer_version_(meta_graph.graph_def().versions().producer()) {
+  index_nodes(meta_graph.graph_def().node(), main_body_);
+  frames_.push_back({.body = &main_body_});
+  for (const auto& function : meta_graph.graph_def().library().function()) {
+    functions_[function.signature().name()].function = &function;
+  }
+  for (const auto& op : meta_graph.meta_info_def().stripped_op_list().op()) definitions_[op.name()] = &op;
+}
+
+std::optional<Endpoint> Program::find(std::string_view name) {
+  const auto [node, output] = numbered(name);
+  const auto found = main_body_.positions.find(node);
+  if (found == main_body_.positions.end()) return std::nullopt;
+  return Endpoint{&main(), found->second, output};
+}
+
+int Program::output_offset(const proto::NodeDef& node, std::string_view output_name) const {
+  const auto function = functions_.find(node.op());
+  const auto listed = definitions_.find(node.op());
+  const proto::OpDef* definition = listed != definitions_.end() ? listed->second : nullptr;
+  if (function != functions_.end()) definition = &function->second.function->signature();
+  int64_t offset = 0;
+  if (definition != nullptr) {
+    for (const auto& output : definition->output_arg()) {
+      if (output.name() == output_name && offset < kMostOutputs) return static_cast<int>(offset);
+      offset += length_of(output, node);
+    }
+  } else {
+    const auto names = output_names(node.op());
+    offset = std::ranges::find(names, output_name) - names.begin();
+    if (names.empty() || offset < std::ssize(names)) return static_cast<int>(offset);
+  }
+  fail("node '{}' has no output '{}'", node.name(), output_name);
+}
+
+Endpoint Program::edge(Frame& frame, std::string_view name) const {
+  const Body& body = *frame.body;
+  auto [node, output] = numbered(name.starts_with('^') ? name.substr(1) : name);
+  const size_t colon = body.function != nullptr ? node.find(':') : std::string_view::npos;
+  const auto found = body.positions.find(node.substr(0, colon));
+  require(found != body.positions.end(), "nothing produces the tensor '{}'; the file may be truncated", name);
+  if (found->second < 0) return {&frame, found->second, 0};
+  if (colon != std::string_view::npos) output += output_offset(*body.nodes[found->second], node.substr(colon + 1));
+  return {&frame, found->second, output};
+}
+
+const std::string* Program::called_function(const proto::NodeDef& node) const {
+  if (!node.op().ends_with("PartitionedCall")) return functions_.contains(node.op()) ? &node.op() : nullptr;
+  const proto::AttrValue* function = find_attribute(node, "f");
+  return function != nullptr ? &function->func().name() : nullptr;
+}
+
+Frame& Program::callee(Endpoint node, const std::string& function) {
+  const proto::NodeDef& call = node.definition();
+  Frame*& frame = node.frame->callees[{&call, function}];
+  if (frame != nullptr) return *frame;
+  const auto found = functions_.find(function);
+  require(found != functions_.end(), "node '{}' calls the function '{}', which is not in the file", call.name(),
+          function);
+  require(node.frame->depth < kDeepestCall && frames_.size() < kMostCalls,
+          "function '{}' is recursive, or its calls nest too deeply", function);
+  Body& body = found->second;
+  if (body.positions.empty()) {
+    index_nodes(body.function->node_def(), body);
+    int index = 0;
+    for (const auto& argument : body.function->signature().input_arg())
+      body.positions.emplace(argument.name(), ~index++);
+  }
+  frame = &frames_.emplace_back(Frame{.body = &body,
+                                      .caller = node.frame,
+                                      .call = &call,
+                                      .first_argument = is_if(call) || call.op().ends_with("Case") ? 1 : 0,
+                                      .is_region = called_function(call) == nullptr,
+                                      .depth = node.frame->depth + 1});
+  return *frame;
+}
+
+Frame& Program::region(Endpoint node, const std::string& attribute) {
+  const proto::AttrValue* function = find_attribute(node.definition(), attribute);
+  require(function != nullptr, "attribute '{}' is missing", attribute);
+  // Two branches may be one function, and each still needs a frame of its own.
+  node.frame->callees.erase({&node.definition(), function->func().name()});
+  return callee(node, function->func().name());
+}
+
+std::vector<Endpoint> Program::results_of(Frame& frame) const {
+  std::vector<Endpoint> results;
+  const proto::FunctionDef& function = *frame.body->function;
+  for (int i = 0; i < function.signature().output_arg_size(); ++i)
+    results.push_back(edge(frame, result_edge(function, i)));
+  return results;
+}
+
+std::optional<Endpoint> Program::step(Endpoint endpoint) {
+  if (endpoint.node < 0)
+    return endpoint.frame->is_region ? std::nullopt : std::optional(argument_source(*this, endpoint));
+  const std::string* function = called_function(endpoint.definition());
+  if (function == nullptr) return std::nullopt;
+  Frame& frame = callee(endpoint, *function);
+  return edge(frame, result_edge(*frame.body->function, endpoint.output));
+}
+
+Endpoint Program::origin_of(Endpoint user, int index) {
+  const proto::NodeDef& start = user.definition();
+  require(index < data_input_count(start), "node '{}' lacks input {}", start.name(), index);
+  Endpoint at = edge(*user.frame, start.input(index));
+  for (size_t steps = 0; steps < kMostCalls; ++steps) {
+    if (at.node < 0) {
+      at = argument_source(*this, at);
+    } else if (const auto next = step(at)) {
+      at = *next;
+    } else if (const auto& node = at.definition();
+               at.output < data_input_count(node) &&
+               (node.op().starts_with("Identity") || node.op().ends_with("Enter") || is_while(node))) {
+      // A variable's handle leaves a loop as it entered.
+      at = edge(*at.frame, node.input(at.output));
+    } else {
+      return at;
+    }
+  }
+  fail("the graph has a cycle before node '{}'", start.name());
+}
+
+void Program::collect_writes(Endpoint node, std::vector<Endpoint>& writes) {
+  const proto::NodeDef& definition = node.definition();
+  if (writes_variable(definition)) writes.push_back(node);
+  // Everything in a function that has an effect is run, whether its results are used or not.
+  const auto enter = [&](const std::string& function) {
+    Frame& frame = callee(node, function);
+    for (int i = 0; i < std::ssize(frame.body->nodes); ++i) collect_writes({&frame, i}, writes);
+  };
+  if (functions_.contains(definition.op())) enter(definition.op());
+  for (const auto& attribute : definition.attr()) {
+    if (attribute.key().starts_with('_')) continue;
+    if (attribute.value().has_func()) enter(attribute.value().func().name());
+    for (const auto& function : attribute.value().list().func()) enter(function.name());
+  }
+}
+
+std::vector<Endpoint> Program::writes_behind(const std::vector<Endpoint>& roots) {
+  std::vector<Endpoint> writes;
+  std::vector<bool> seen(main_body_.nodes.size());
+  for (std::vector<Endpoint> waiting = roots; !waiting.empty();) {
+    const Endpoint node = waiting.back();
+    waiting.pop_back();
+    if (seen[node.node]) continue;
+    seen[node.node] = true;
+    collect_writes(node, writes);
+    for (const std::string& input : node.definition().input()) {
+      // Tools that strip nodes leave control edges to them behind.
+      if (const auto source = find(input.starts_with('^') ? input.substr(1) : input)) waiting.push_back(*source);
+    }
+  }
+  return writes;
+}
+
+}  // namespace netgraft::tensorflow

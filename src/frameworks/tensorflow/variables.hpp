@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "frameworks/tensorflow/bundle.hpp"
+#include "frameworks/tensorflow/program.hpp"
+
+namespace netgraft::tensorflow {
+
+/// The saved values of variables. Names don't tell which is whose, so this follows what the restore operation does.
+class Variables {
+ public:
+  /// For a graph that comes with none.
+  Variables() = default;
+  Variables(Program& program, const std::string& restore_op, Path bundle_prefix);
+
+  /// Nothing if the variable is never restored. Throws if the files lack it.
+  std::optional<Tensor> value_of(Endpoint variable);
+
+ private:
+  struct Place {
+    std::string key;
+    std::string slice;
+  };
+  std::map<Endpoint, Place> places_;
+  Path prefix_;
+  std::optional<Bundle> bundle_;
+};
+
+}  // namespace netgraft::tensorflow

@@ -1,0 +1,166 @@
+#include "passes/rewriter.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "analysis/infer.hpp"
+#include "ir/edit.hpp"
+#include "onnx/schema.hpp"
+#include "support/error.hpp"
+#include "support/log.hpp"
+#include "support/text.hpp"
+
+namespace netgraft {
+namespace {
+
+constexpr int kMostSweeps = 50;
+constexpr size_t kMostRewritesPerNode = 200;
+
+/// Sweeps the nodes in order, so that each sees operands that are already simple. What a rewrite makes is visited next.
+class Driver {
+ public:
+  Driver(int opset, const RewriteSettings& settings) : opset_(opset), settings_(settings) {}
+
+  bool run(Graph& graph) {
+    budget_ = kMostRewritesPerNode * (graph.all_nodes().size() + 1);
+    for (int sweeps = 0; sweeps < kMostSweeps; ++sweeps) {
+      const bool changed = sweep(graph);
+      erase_dead_code(graph);
+      if (!changed && budget_ > 0) return sweeps > 0;
+    }
+    log::warning("Simplifying stopped before it had settled; the result is right, but may not be the smallest");
+    return true;
+  }
+
+ private:
+  bool sweep(Graph& graph) {
+    bool changed = false;
+    std::vector<Node*> waiting = graph.nodes();
+    std::ranges::reverse(waiting);
+    while (!waiting.empty() && budget_ > 0) {
+      Node& node = *waiting.back();
+      waiting.pop_back();
+      if (node.is_erased()) continue;
+      if (!node.is_used()) {
+        erase_unused({&node});
+        changed = true;
+        continue;
+      }
+      for (const Region& region : node.regions()) changed = sweep(*region.graph) || changed;
+      Rewriter rewriter(graph, opset_, &node);
+      const bool rewritten = visit(node, rewriter);
+      erase_unused(rewriter.made);
+      if (!rewritten) continue;
+      changed = true;
+      --budget_;
+      rewriter.loosened.push_back(&node);
+      erase_unused(std::move(rewriter.loosened));
+      waiting.push_back(&node);
+      waiting.insert(waiting.end(), rewriter.made.rbegin(), rewriter.made.rend());
+    }
+    return changed;
+  }
+
+  bool visit(Node& node, Rewriter& rewriter) {
+    rewriter.origin = node.origin;
+    rewriter.on_new_node = [&made = rewriter.made](Node& added) { made.push_back(&added); };
+    try {
+      infer_node(node, opset_);
+      return fold_node(node, rewriter) || (node.is_standard() && rewrite_node(node, rewriter));
+    } catch (const Error& error) {
+      // A branch that is never taken with these shapes needn't make sense with them.
+      if (node.graph().parent() != nullptr) return false;
+      fail("{}: {}", node.describe(), error.what());
+    }
+  }
+
+  bool fold_node(Node& node, Rewriter& rewriter) const {
+    if (!settings_.fold_constants) return false;
+    Values constants;
+    for (Tensor& tensor : fold(node, opset_, settings_.folding))
+      constants.push_back(rewriter.constant(std::move(tensor)));
+    return !constants.empty() && rewriter.replace(node, constants);
+  }
+
+  bool rewrite_node(Node& node, Rewriter& rewriter) {
+    for (const Rewrite* rewrite : rewrites_for(node.op)) {
+      if (!rewrite->apply(node, rewriter)) continue;
+      if (log::enabled(log::Level::ExtraVerbose)) log::trace("{} at {}", rewrite->name, node.describe());
+      return true;
+    }
+    return false;
+  }
+
+  const std::vector<const Rewrite*>& rewrites_for(const std::string& op) {
+    const auto [entry, is_new] = by_root_.try_emplace(op);
+    for (size_t i = 0; is_new && i < settings_.rewrites.size(); ++i) {
+      const Rewrite& rewrite = settings_.rewrites[i];
+      if (rewrite.roots.empty() || std::ranges::contains(split(rewrite.roots, ' '), op))
+        entry->second.push_back(&rewrite);
+    }
+    return entry->second;
+  }
+
+  /// At once, because guards count uses.
+  static void erase_unused(std::vector<Node*> candidates) {
+    while (!candidates.empty()) {
+      Node& node = *candidates.back();
+      candidates.pop_back();
+      if (node.is_erased() || node.is_used()) continue;
+      for (const Value* input : node.inputs()) {
+        if (input != nullptr && input->producer() != nullptr) candidates.push_back(input->producer());
+      }
+      node.graph().erase(node);
+    }
+  }
+
+  int opset_;
+  const RewriteSettings& settings_;
+  size_t budget_ = 0;
+  std::unordered_map<std::string, std::vector<const Rewrite*>> by_root_;
+};
+
+}  // namespace
+
+bool Rewriter::has(std::string_view op) const { return exists_at(op, opset()); }
+
+bool Rewriter::replace(Node& node, const Values& values) {
+  for (size_t i = 0; i < node.output_count(); ++i) {
+    Value& old = *node.output(i);
+    Value* value = i < values.size() ? values[i] : nullptr;
+    ensure(value != nullptr || !old.is_used(), "a rewrite dropped an output that is used");
+    if (value == nullptr) continue;
+    if (value->name.empty()) value->name = old.name;
+    Node* maker = value->producer();
+    if (maker != nullptr && std::ranges::contains(made, maker)) {
+      if (maker->name.empty() && !maker->origin) maker->name = node.name;
+      // The same tensor keeps the same symbols, which is how its users know that their sizes agree.
+      if (!value->type.fixed_shape()) value->type.refine(old.type, Dim::mark());
+    }
+    old.replace_uses_with(value);
+  }
+  loosened.push_back(&node);
+  return true;
+}
+
+bool Rewriter::set_input(Node& node, size_t index, Value* value) {
+  if (const Value* old = node.input(index); old != nullptr && old->producer() != nullptr)
+    loosened.push_back(old->producer());
+  node.set_input(index, value);
+  return true;
+}
+
+Values Rewriter::copy(const Node& node, Values inputs) {
+  Node& twin = *begin(node.op, std::move(inputs), node.output_count(), node.attributes);
+  twin.origin = node.origin;
+  twin.name = node.name;
+  twin.extras = node.extras;
+  for (size_t i = 0; i < node.output_count(); ++i) twin.output(i)->omitted = node.output(i)->omitted;
+  return finish(twin);
+}
+
+bool apply_rewrites(Graph& graph, int opset, const RewriteSettings& settings) {
+  return Driver(opset, settings).run(graph);
+}
+
+}  // namespace netgraft

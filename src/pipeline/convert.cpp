@@ -1,0 +1,74 @@
+#include "pipeline/convert.hpp"
+
+#include <algorithm>
+
+#include "analysis/infer.hpp"
+#include "lowering/lowering.hpp"
+#include "lowering/refusal.hpp"
+#include "passes/opset.hpp"
+#include "support/log.hpp"
+#include "surgery/image_layout.hpp"
+
+namespace netgraft {
+namespace {
+
+Model translate(Source source, const ConvertOptions& options) {
+  raise_refusals(*source.model.graph);
+  Model model = lower(*source.model.graph, source.frontend->operators(), options.opset.value_or(kDefaultOpset));
+  model.metadata = std::move(source.model.metadata);
+  model.producer_name = "netgraft";
+  model.producer_version = NETGRAFT_VERSION;
+  return model;
+}
+
+Model prepare_onnx(Model model, const ConvertOptions& options) {
+  if (!options.input_shapes.empty() || options.batch_size || options.input_size) forget_shapes(*model.graph);
+  infer_model(model);
+  return model;
+}
+
+/// ONNX insists on a shape for every input and output. An empty one is the only one that ONNX Runtime doesn't enforce.
+void declare_unknown_ranks(Graph& graph) {
+  const auto lacks_rank = [](const Type& type) { return type.is_tensor() && type.is_known() && !type.shape; };
+  for (Value* input : graph.inputs()) {
+    if (!lacks_rank(input->type)) continue;
+    // A runtime that believed the declaration would work these out wrongly.
+    for (const Node* node : graph.all_nodes()) {
+      require((!node->is("Shape") && !node->is("Size")) || node->input(0)->has_rank(),
+              "the rank of the input '{}' is unknown, and {} needs it; give its shape with --input-shapes", input->name,
+              node->describe());
+    }
+    log::warning("The rank of the input '{}' is unknown, so it is declared a scalar; --input-shapes gives it a shape",
+                 input->name);
+    input->type.shape = Shape();
+  }
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    GraphOutput& output = graph.output_info(i);
+    if (!lacks_rank(output.declared)) continue;
+    log::warning("The rank of the output '{}' is unknown, so it is declared a scalar", output.name);
+    output.declared.shape = Shape();
+  }
+}
+
+}  // namespace
+
+Model convert(Source source, const ConvertOptions& options) {
+  const bool from_onnx = source.frontend == nullptr;
+  Model model = from_onnx ? prepare_onnx(std::move(source.model), options) : translate(std::move(source), options);
+  if (options.channels_first) make_interface_channels_first(model);
+  if (options.optimize) optimize(model, options.optimization);
+
+  const int opset_before = model.opset();
+  if (options.opset) {
+    move_to_opset(model, *options.opset);
+  } else if (!from_onnx) {
+    move_to_lowest_opset(model, kDefaultOpset);
+  }
+  if (options.optimize && model.opset() != opset_before) optimize(model, options.optimization);
+
+  publish_output_types(*model.graph);
+  if (!from_onnx) declare_unknown_ranks(*model.graph);
+  return model;
+}
+
+}  // namespace netgraft

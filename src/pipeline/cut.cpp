@@ -1,0 +1,109 @@
+// Gives a model the interface that the user asked for.
+#include <algorithm>
+#include <cctype>
+
+#include "analysis/infer.hpp"
+#include "ir/edit.hpp"
+#include "lowering/lowering.hpp"
+#include "lowering/refusal.hpp"
+#include "pipeline/convert.hpp"
+#include "support/log.hpp"
+
+namespace netgraft {
+namespace {
+
+/// Translates just what leads to `value`. That may well fail, since unsupported operators are a reason to cut.
+std::optional<Type> type_by_lowering(const Source& source, const Value& value) {
+  Graph upstream;
+  ValueMap map;
+  clone_graph(*source.model.graph, upstream, map);
+  upstream.clear_outputs();
+  upstream.add_output(map.at(&value));
+  erase_dead_code(upstream);
+  try {
+    raise_refusals(upstream);
+    return lower(upstream, source.frontend->operators(), kLoweringOpset).graph->outputs()[0]->type;
+  } catch (const Error& error) {
+    log::verbose("The type of '{}' can't be inferred: {}", value.name, error.what());
+    return std::nullopt;
+  }
+}
+
+/// Works out the types of the inner tensors that are about to be replaced.
+void infer_cut_points(Source& source, const Strings& names) {
+  const TensorNames tensors(*source.model.graph);
+  bool inferred = false;
+  for (const std::string& name : names) {
+    Value& value = *tensors.find(name);
+    if (value.producer() == nullptr) continue;
+    if (source.frontend == nullptr) {
+      if (!std::exchange(inferred, true)) infer_model(source.model);
+    } else if (const auto type = type_by_lowering(source, value)) {
+      value.type.refine(*type);
+    }
+    if (!value.has_rank()) continue;
+    for (Dim& size : *value.type.shape) {
+      // An expression would speak of inputs that are gone.
+      if (!size.is_constant() && size != Dim::named(size.to_string())) size = Dim::unknown();
+    }
+  }
+}
+
+void require_input_types(const Graph& graph, const Strings& cut_points) {
+  for (Value* input : graph.inputs()) {
+    if (input->type.is_known()) continue;
+    require(!cut_points.empty(), "the input '{}' has a type that ONNX lacks; cut it off with --inputs", input->name);
+    log::warning(
+        "The type of '{}' is unknown, so it is taken to be float32; --input-shapes NAME:[...]:TYPE sets another",
+        input->name);
+    input->type.dtype = DType::Float32;
+  }
+}
+
+/// Names let the result say which of its outputs' sizes follow which of its inputs'.
+void name_open_sizes(Graph& graph) {
+  const auto batched =
+      std::ranges::count_if(graph.inputs(), [](const Value* x) { return x->has_rank() && x->rank() > 0; });
+  std::unordered_map<std::string, int> uses;
+  for (Value* input : graph.inputs()) {
+    if (!input->has_rank()) continue;
+    std::string stem = input->name.ends_with(":0") ? input->name.substr(0, input->name.size() - 2) : input->name;
+    std::ranges::replace_if(stem, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+    if (const int earlier = uses[stem]++; earlier > 0) stem += fmt::format("__{}", earlier);
+    for (int64_t axis = 0; axis < input->rank(); ++axis) {
+      Dim& size = (*input->type.shape)[axis];
+      if (!size.is_named())
+        size = Dim::named(axis == 0 && batched == 1 ? "batch" : fmt::format("{}_dim{}", stem, axis));
+    }
+  }
+}
+
+}  // namespace
+
+Source load_and_cut(const ConvertOptions& options) {
+  Strings cut_points = options.inputs;
+  for (const auto& [name, literal] : options.pinned) cut_points.push_back(name);
+  LoadOptions load_options = options.load;
+  load_options.request.outputs = options.outputs;
+  load_options.request.also_named = cut_points;
+  Source source = load(load_options);
+  Graph& graph = *source.model.graph;
+
+  if (!cut_points.empty()) infer_cut_points(source, cut_points);
+  if (!options.outputs.empty()) choose_outputs(graph, options.outputs);
+  for (const auto& [name, literal] : options.pinned) pin_tensor(graph, name, literal);
+  if (!options.inputs.empty() || !options.outputs.empty()) choose_inputs(graph, options.inputs);
+
+  set_input_shapes(graph, options.input_shapes);
+  if (options.batch_size) set_batch_size(graph, *options.batch_size);
+  if (options.input_size) set_input_size(graph, *options.input_size);
+  require_input_types(graph, cut_points);
+  rename_interface(graph, options.renames);
+  if (source.frontend != nullptr) {
+    erase_dead_code(graph);
+    name_open_sizes(graph);
+  }
+  return source;
+}
+
+}  // namespace netgraft

@@ -1,0 +1,83 @@
+#include "pipeline/load.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "frameworks/tensorflow/tensorflow.hpp"
+#include "support/error.hpp"
+#include "support/progress.hpp"
+#include "support/text.hpp"
+#include "support/wire.hpp"
+
+namespace netgraft {
+namespace {
+
+constexpr auto kFrontends = std::to_array<Frontend>({
+    {"tensorflow", tensorflow::recognizes, tensorflow::read, tensorflow::operators},
+});
+
+/// The IR version, and then one of ModelProto's other fields.
+bool looks_like_onnx(std::string_view content) {
+  const auto version = wire::peek_field(content);
+  if (!version || version->number != 1 || version->delimited || version->content.size() != 1) return false;
+  const auto next = wire::peek_field(content.substr(version->whole.size()));
+  return next && next->number >= 2 && next->number <= 8;
+}
+
+/// For files that are often mistaken for a model, or that are models of a kind that netgraft doesn't read.
+std::string_view what_else(std::string_view content) {
+  if (content.empty()) return "the file is empty";
+  if (content.starts_with("version https://git-lfs"))
+    return "this is a Git LFS pointer; fetch the model with `git lfs pull`";
+  if (content.starts_with("\x89HDF"))
+    return "this is an HDF5 file; export a Keras model as a SavedModel with model.export(path)";
+  if (content.starts_with("PK\x03\x04"))
+    return "this is a zip archive; unpack it, or export the model in it as a SavedModel or as ONNX";
+  if (content.starts_with("\x1f\x8b")) return "this is a gzip archive; unpack it first";
+  if (content.size() > 8 && content.substr(4, 4) == "TFL3")
+    return "this is a TensorFlow Lite model; convert the SavedModel that it was made from";
+  if (content.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb"))
+    return "this is a TensorFlow checkpoint, which holds weights but no graph";
+  return "the file is corrupt, or in no format that netgraft reads; if you know which it is, say so with --from";
+}
+
+/// Null for ONNX.
+const Frontend* recognize(const Path& path) {
+  for (const Frontend& frontend : kFrontends) {
+    if (frontend.recognizes(path)) return &frontend;
+  }
+  require(!std::filesystem::is_directory(path),
+          "the folder holds no model that netgraft reads, such as a saved_model.pb");
+  const Bytes content = FileRange::open(path).read();
+  require(looks_like_onnx(content.view), "{}", what_else(content.view));
+  return nullptr;
+}
+
+}  // namespace
+
+std::span<const Frontend> frontends() { return kFrontends; }
+
+const Frontend& frontend_named(std::string_view name) {
+  const auto* found = std::ranges::find(kFrontends, name, &Frontend::name);
+  if (found != kFrontends.end()) return *found;
+  Strings names;
+  for (const Frontend& frontend : kFrontends) names.emplace_back(frontend.name);
+  throw UsageError(fmt::format("'{}' is not among the frameworks, which are {}", name, quoted_list(names)));
+}
+
+Source load(const LoadOptions& options) {
+  const Progress progress("Reading");
+  const ReadRequest& request = options.request;
+  const Frontend* frontend = nullptr;
+  if (options.format.empty()) {
+    frontend = recognize(request.path);
+  } else if (options.format != "onnx") {
+    frontend = &frontend_named(options.format);
+  }
+  if (frontend != nullptr) return {frontend->read(request), frontend};
+  require(!request.tag && !request.signature && request.weights.empty(),
+          "--tag, --signature and --weights don't apply to ONNX");
+  return {read_onnx(request.path, options.onnx)};
+}
+
+}  // namespace netgraft
