@@ -43,6 +43,8 @@ std::optional<Dim> forward_position(Dim position, Dim size, bool is_start) {
 
 std::pair<Dim, Dim> resolve_backward(const SliceRange& range, Dim size) {
   const int64_t stride = -std::max(range.step, -INT64_MAX);
+  // ONNX Runtime takes these ends to mean "to the front", and ONNX to mean "nothing".
+  if (range.end == INT32_MAX || range.end == INT64_MAX) return {Dim::unknown(), Dim::unknown()};
   if (size.is_constant() && range.start.is_constant() && range.end.is_constant()) {
     if (size == 0) return {0, 0};
     const auto clamped = [&](int64_t position, int64_t lowest) {

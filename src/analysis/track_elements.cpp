@@ -6,6 +6,7 @@
 #include "analysis/operands.hpp"
 #include "analysis/shape_rules.hpp"
 #include "analysis/traits.hpp"
+#include "ir/dim_parts.hpp"
 
 namespace netgraft {
 namespace {
@@ -34,9 +35,17 @@ Dim truncating_div(Dim a, Dim b) {
   return a.is_non_negative() || quotient * b == a ? quotient : Dim::unknown_integer();
 }
 
+/// Arithmetic on sizes is taken to fit. Any other integer, such as an id that the caller feeds, may wrap.
+bool fits_int32(Dim value) {
+  if (value.is_constant()) return value.value() >= INT32_MIN && value.value() <= INT32_MAX;
+  const auto parts = parts_of(value);
+  return parts ? fits_int32(parts->left) && fits_int32(parts->right) : value.is_size();
+}
+
 Dim cast(Dim value, DType to) {
   if (to == DType::Bool) return verdict(value.differs_from(0), value == 0);
-  return to == DType::Int32 && value.is_constant() ? Dim(static_cast<int32_t>(value.value())) : value;
+  if (to != DType::Int32 || fits_int32(value)) return value;
+  return value.is_constant() ? Dim(static_cast<int32_t>(value.value())) : Dim::unknown_integer();
 }
 
 using Formula = Dim (*)(const Dims& operands, const Node& node);

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "ir/dim_parts.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
@@ -65,6 +66,7 @@ class DimAlgebra {
     return polynomial;
   }
   static int64_t offset(Dim dim) { return dim.offset_; }
+  static const Dim::Terms* terms(Dim dim) { return dim.terms_; }
 
   template <typename Predicate>
   static bool all_atoms(Dim dim, bool positive_coefficients, const Predicate& holds) {
@@ -191,6 +193,13 @@ std::optional<Dim> divide_exactly(Dim dividend, Dim divisor) {
     quotient[rest] = coefficient / scale;
   }
   return algebra().collect(std::move(quotient));
+}
+
+/// Whether `part` is `whole` cut off at a number above 1, like the rows that are taken from a table of positions.
+bool is_capped(Dim part, Dim whole) {
+  const Atom* atom = DimAlgebra::sole_atom(part);
+  return atom != nullptr && atom->kind == Kind::Min &&
+         ((atom->left == whole && atom->right.constant() > 1) || (atom->right == whole && atom->left.constant() > 1));
 }
 
 Dim floor_atom(Dim dividend, Dim divisor) {
@@ -335,8 +344,8 @@ Dim maximum(Dim left, Dim right) {
 }
 
 Dim broadcast(Dim left, Dim right) {
-  if (right == 1 || absorbs(Kind::Broadcast, left, right)) return left;
-  if (left == 1 || absorbs(Kind::Broadcast, right, left)) return right;
+  if (right == 1 || absorbs(Kind::Broadcast, left, right) || is_capped(right, left)) return left;
+  if (left == 1 || absorbs(Kind::Broadcast, right, left) || is_capped(left, right)) return right;
   require(!left.is_constant() || !right.is_constant(), "sizes {} and {} don't broadcast", left, right);
   if (left.is_constant() || right.is_constant()) return left.is_constant() ? left : right;
   return algebra().compound(Kind::Broadcast, left, right, true, true);
@@ -347,6 +356,45 @@ Dim unify(Dim left, Dim right) {
   require(!left.is_constant() || !right.is_constant(), "sizes {} and {} should be equal", left, right);
   const auto cost = [](Dim dim) { return std::pair(!dim.is_named(), DimAlgebra::weight(dim)); };
   return cost(right) < cost(left) ? right : left;
+}
+
+std::optional<DimParts> parts_of(Dim dim) {
+  using enum DimParts::Operation;
+  if (dim.is_constant()) return std::nullopt;
+  Polynomial terms = DimAlgebra::terms(dim)->polynomial;
+  if (const int64_t offset = DimAlgebra::offset(dim); offset != 0) {
+    const Dim rest = algebra().collect(terms);
+    return (-rest).is_size() ? DimParts{Sub, offset, -rest} : DimParts{Add, rest, offset};
+  }
+  auto [monomial, coefficient] = std::pair<Monomial, int64_t>(*terms.rbegin());
+  if (terms.size() > 1) {
+    const Dim last = algebra().collect({{monomial, coefficient}});
+    return coefficient < 0 ? DimParts{Sub, dim - last, -last} : DimParts{Add, dim - last, last};
+  }
+  if (coefficient != 1) return DimParts{Mul, algebra().collect({{monomial, 1}}), coefficient};
+  const Factor last = monomial.back();
+  monomial.pop_back();
+  if (!monomial.empty()) {
+    return DimParts{Mul, algebra().collect({{monomial, 1}}), algebra().collect({{Monomial{last}, 1}})};
+  }
+  const Atom& atom = *last.atom;
+  switch (atom.kind) {
+    case Kind::Symbol:
+      return std::nullopt;
+    case Kind::FloorDiv:
+      return DimParts{FloorDiv, atom.left, atom.right};
+    case Kind::Min:
+      return DimParts{Min, atom.left, atom.right};
+    case Kind::Max:
+      return DimParts{Max, atom.left, atom.right};
+    case Kind::Broadcast:
+      return DimParts{Broadcast, atom.left, atom.right};
+  }
+  std::unreachable();
+}
+
+size_t DimHash::operator()(Dim dim) const {
+  return (std::hash<const void*>()(DimAlgebra::terms(dim)) * 31) + DimAlgebra::offset(dim);
 }
 
 }  // namespace netgraft

@@ -1,0 +1,26 @@
+// Looks inside a Dim, for code that computes one at run time or keys a table with it.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "ir/dim.hpp"
+
+namespace netgraft {
+
+/// The outermost operation of an expression.
+struct DimParts {
+  enum class Operation : uint8_t { Add, Sub, Mul, FloorDiv, Min, Max, Broadcast };
+  Operation operation;
+  Dim left;
+  Dim right;
+};
+
+/// Nothing for a number or a bare symbol.
+std::optional<DimParts> parts_of(Dim dim);
+
+struct DimHash {
+  size_t operator()(Dim dim) const;
+};
+
+}  // namespace netgraft
