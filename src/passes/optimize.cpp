@@ -5,6 +5,7 @@
 #include "ir/edit.hpp"
 #include "passes/duplicates.hpp"
 #include "passes/rewrites/families.hpp"
+#include "passes/shape_arithmetic.hpp"
 #include "support/progress.hpp"
 
 namespace netgraft {
@@ -13,6 +14,7 @@ namespace {
 constexpr const char* kFoldConstants = "fold-constants";
 constexpr const char* kMergeNodes = "merge-equal-nodes";
 constexpr const char* kMergeConstants = "merge-equal-constants";
+constexpr const char* kShapeArithmetic = "shape-arithmetic";
 constexpr int kMostRounds = 20;
 /// Weights are merged last, because a fusion leaves shared weights alone.
 constexpr uint64_t kLargestParameter = 256;
@@ -22,6 +24,13 @@ std::vector<Rewrite> all_rewrites() {
   std::vector<Rewrite> rewrites;
   for (const Rewrites family : {
            identity_rewrites(),
+           no_op_rewrites(),
+           cast_rewrites(),
+           reshape_rewrites(),
+           slice_rewrites(),
+           arithmetic_rewrites(),
+           sequence_rewrites(),
+           control_flow_rewrites(),
        }) {
     rewrites.insert(rewrites.end(), family.begin(), family.end());
   }
@@ -52,7 +61,8 @@ class Optimizer {
   void settle(Graph& graph, int opset, uint64_t largest_constant) const {
     for (int round = 0; round < kMostRounds; ++round) {
       apply_rewrites(graph, opset, settings_);
-      if (!merge(graph, largest_constant)) break;
+      const bool rebuilt = wants(kShapeArithmetic) && rebuild_shape_arithmetic(graph, opset);
+      if (!merge(graph, largest_constant) && !rebuilt) break;
     }
   }
 
@@ -63,7 +73,7 @@ class Optimizer {
 }  // namespace
 
 Strings pass_names() {
-  Strings names{kFoldConstants, kMergeNodes, kMergeConstants};
+  Strings names{kFoldConstants, kMergeNodes, kMergeConstants, kShapeArithmetic};
   for (const Rewrite& rewrite : all_rewrites()) names.emplace_back(rewrite.name);
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());

@@ -10,5 +10,12 @@ namespace netgraft {
 using Rewrites = std::span<const Rewrite>;
 
 Rewrites identity_rewrites();
+Rewrites no_op_rewrites();
+Rewrites cast_rewrites();
+Rewrites reshape_rewrites();
+Rewrites slice_rewrites();
+Rewrites arithmetic_rewrites();
+Rewrites sequence_rewrites();
+Rewrites control_flow_rewrites();
 
 }  // namespace netgraft
