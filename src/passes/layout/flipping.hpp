@@ -1,0 +1,23 @@
+// To flip a node is to run it on operands that are transposed by some permutation, which transposes its results too.
+#pragma once
+
+#include <optional>
+
+#include "lowering/builder.hpp"
+
+namespace netgraft {
+
+struct Flippable {
+  /// How many leading inputs are transposed. Those of lower rank are first raised to the permutation's.
+  size_t operands = 1;
+  /// False for a reduction that drops the axes that move.
+  bool results_follow = true;
+  /// The flipped node runs slower, like a softmax over another axis than the last.
+  bool is_slower = false;
+};
+
+std::optional<Flippable> flippable(const Node& node, const Ints& permutation, int opset);
+/// Emits the flipped node on `inputs`, of which the leading ones are transposed already.
+Values emit_flipped(Builder& b, const Node& node, Values inputs, const Ints& permutation);
+
+}  // namespace netgraft

@@ -1,0 +1,156 @@
+// Recognises activations that frameworks spell out.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "passes/rewrites/families.hpp"
+#include "passes/rewrites/patterns.hpp"
+#include "passes/rewrites/polynomial.hpp"
+
+namespace netgraft {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// The types in which runtimes have the fused operators.
+bool is_fusable(const Value* x) { return x->dtype() == DType::Float32 || x->dtype() == DType::Float16; }
+
+struct Clamp {
+  Value* x;
+  double low;
+  double high;
+};
+
+std::optional<Clamp> clamp_of(const Node& node) {
+  if (node.is("Relu")) return Clamp{node.required_input(0), 0, kInfinity};
+  if (node.is("Clip")) {
+    const auto bounds = clip_bounds(node);
+    return bounds ? std::optional(Clamp{node.required_input(0), bounds->first, bounds->second}) : std::nullopt;
+  }
+  if ((!node.is("Min") && !node.is("Max")) || node.inputs().size() != 2) return std::nullopt;
+  for (const size_t index : {0, 1}) {
+    Value* x = node.required_input(index);
+    const Value* limit = node.required_input(1 - index);
+    const auto bound = constant_scalar(limit);
+    if (!bound || limit->rank() > (x->has_rank() ? x->rank() : 0)) continue;
+    return node.op == "Min" ? Clamp{x, -kInfinity, *bound} : Clamp{x, *bound, kInfinity};
+  }
+  return std::nullopt;
+}
+
+bool merge_clamps(Node& node, Rewriter& r) {
+  const auto outer = is_fusable(node.output()) ? clamp_of(node) : std::nullopt;
+  const Node* first = outer ? sole_producer(outer->x) : nullptr;
+  const auto inner = first != nullptr ? clamp_of(*first) : std::nullopt;
+  if (!inner || !(inner->low <= inner->high) || !(outer->low <= outer->high)) return false;
+  const double low = std::clamp(inner->low, outer->low, outer->high);
+  const double high = std::clamp(inner->high, outer->low, outer->high);
+  if (low == 0 && high == kInfinity) return r.replace(node, r.op("Relu", {inner->x}));
+  // A Clip without a bound still stops at the largest finite number.
+  if (std::isinf(low) || std::isinf(high)) return false;
+  return r.replace(node, r.clip(inner->x, r.scalar_like(inner->x, low), r.scalar_like(inner->x, high)));
+}
+
+bool recognize_leaky_relu(Node& node, Rewriter& r) {
+  if (node.inputs().size() != 2 || !is_fusable(node.output())) return false;
+  for (const size_t index : {0, 1}) {
+    Value* x = node.required_input(index);
+    const auto other = polynomial_of(node.required_input(1 - index), x);
+    const double slope = other ? other->terms[0][1] : 0;
+    if (slope > 0 && slope < 1 && other->matches({{{{0, slope}}}}, x->dtype())) {
+      return r.replace(node, r.op("LeakyRelu", {x}, {{"alpha", slope}}));
+    }
+  }
+  return false;
+}
+
+/// A Clip from 0, or a HardSigmoid, as `height` times a HardSigmoid of `x`.
+struct Ramp {
+  double height;
+  double alpha;
+  double beta;
+};
+
+std::optional<Ramp> ramp_of(const Node& gate, const Value* x) {
+  if (!gate.is("HardSigmoid") && !gate.is("Clip")) return std::nullopt;
+  const auto line = polynomial_of(gate.required_input(0), x);
+  if (!line || line->terms[0][2] != 0 || line->terms[0][3] != 0 || line->terms[0][1] == 0) return std::nullopt;
+  const double slope = line->terms[0][1];
+  const double offset = line->terms[0][0];
+  if (gate.op == "HardSigmoid") {
+    const double alpha = gate.attributes.real("alpha", 0.2);
+    return Ramp{1, slope * alpha, (offset * alpha) + gate.attributes.real("beta", 0.5)};
+  }
+  const auto bounds = clip_bounds(gate);
+  if (!bounds || bounds->first != 0 || !(bounds->second > 0 && bounds->second < 1e6)) return std::nullopt;
+  return Ramp{bounds->second, slope / bounds->second, offset / bounds->second};
+}
+
+Value* hard_swish(Rewriter& r, const Polynomial& result, const Node& gate, Value* x) {
+  const auto ramp = ramp_of(gate, x);
+  if (!ramp || !Polynomial{{{{ramp->beta, ramp->alpha}}}}.matches({{{{0.5, 1.0 / 6}}}}, x->dtype())) return nullptr;
+  if (!result.matches({{{{}, {0, 1 / ramp->height}}}}, x->dtype())) return nullptr;
+  if (r.has("HardSwish")) return r.op("HardSwish", {x});
+  return gate.op == "Clip" ? r.mul(x, r.op("HardSigmoid", {x}, {{"alpha", 1.0 / 6}})) : nullptr;
+}
+
+Value* gelu(Rewriter& r, const Polynomial& result, const Node& gate, Value* x) {
+  const auto argument = polynomial_of(gate.required_input(0), x);
+  if (!argument || (gate.op != "Erf" && gate.op != "Tanh") || !r.has("Gelu")) return nullptr;
+  // Both functions are odd, and Keras writes erfc(-u) for 1 + erf(u).
+  const double sign = argument->terms[0][1] < 0 ? -1 : 1;
+  const double slope = sign * std::sqrt(gate.op == "Erf" ? 0.5 : 2 / std::numbers::pi);
+  if (!argument->matches({{{{0, slope, 0, gate.op == "Erf" ? 0 : slope * 0.044715}}}}, x->dtype())) return nullptr;
+  if (!result.matches({{{{0, 0.5}, {0, 0.5 * sign}}}}, x->dtype())) return nullptr;
+  return r.op("Gelu", {x}, gate.op == "Erf" ? Attributes() : Attributes{{"approximate", std::string("tanh")}});
+}
+
+/// For activations of the form x * gate(x), however the constants are spread.
+template <Value* (*fuse)(Rewriter&, const Polynomial&, const Node&, Value*)>
+bool recognize_gated(Node& node, Rewriter& r) {
+  constexpr auto kGates = std::to_array<std::string_view>({"Clip", "Erf", "HardSigmoid", "Tanh"});
+  if (!is_fusable(node.output())) return false;
+  for (const Value* source : arithmetic_sources(node.output())) {
+    const Node* gate = sole_producer(source);
+    if (gate == nullptr || !std::ranges::contains(kGates, gate->op)) continue;
+    for (Value* x : arithmetic_sources(gate->required_input(0))) {
+      const auto result = polynomial_of(node.output(), x, source);
+      if (Value* fused = result ? fuse(r, *result, *gate, x) : nullptr) return r.replace(node, fused);
+    }
+  }
+  return false;
+}
+
+bool recognize_hard_sigmoid(Node& node, Rewriter& r) {
+  if (!is_fusable(node.output())) return false;
+  const Node* gate = node.op == "Clip" ? &node : nullptr;
+  for (size_t i = 0; gate == nullptr && i < node.inputs().size(); ++i) gate = sole_producer(node.input(i), "Clip");
+  if (gate == nullptr) return false;
+  // The farthest source that still makes a ramp takes the most nodes with it.
+  Value* x = gate->required_input(0);
+  for (Value* source : arithmetic_sources(x)) {
+    if (ramp_of(*gate, source)) x = source;
+    if (!source->has_one_use()) break;
+  }
+  const auto ramp = ramp_of(*gate, x);
+  const auto result = polynomial_of(node.output(), x, gate->output());
+  if (!ramp || !result || !result->matches({{{{}, {1 / ramp->height}}}}, x->dtype())) return false;
+  if (gate == &node && x == node.input(0)) return false;
+  return r.replace(node, r.op("HardSigmoid", {x}, {{"alpha", ramp->alpha}, {"beta", ramp->beta}}));
+}
+
+constexpr auto kRewrites = std::to_array<Rewrite>({
+    {"fuse-clip", "Clip Max Min Relu", merge_clamps},
+    {"fuse-leaky-relu", "Max", recognize_leaky_relu},
+    {"fuse-gelu", "Add Div Mul", recognize_gated<gelu>},
+    {"fuse-hard-swish", "Div Mul", recognize_gated<hard_swish>},
+    {"fuse-hard-sigmoid", "Clip Div Mul", recognize_hard_sigmoid},
+});
+
+}  // namespace
+
+Rewrites activation_rewrites() { return kRewrites; }
+
+}  // namespace netgraft
