@@ -14,8 +14,10 @@ constexpr int kMostValues = 100'000;
 
 CLI::Option* add(CLI::App& app, const std::string& names, const std::string& help, Command::Handler take) {
   const auto take_all = [names, take = std::move(take)](const CLI::results_t& values) {
+    // CLI11 marks the end of a list with an empty value.
+    const size_t count = values.size() - (values.size() > 1 && values.back().empty() ? 1 : 0);
     try {
-      for (const std::string& value : values) take(value);
+      for (size_t i = 0; i < count; ++i) take(values[i]);
     } catch (const UsageError& error) {
       throw UsageError(fmt::format("{}: {}", split(names, ',').front(), error.what()));
     }
