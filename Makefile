@@ -7,16 +7,25 @@ export PYTHONDONTWRITEBYTECODE := 1
 SUITES := onnx tensorflow
 PYTEST ?= --numprocesses auto
 
-.PHONY: build test test-unit lint format bench clean
+.PHONY: build environments test test-unit test-corpus lint format bench clean
 
 build:
 	@scripts/build
+
+environments:
+	@for name in lint $(SUITES); do scripts/environment $$name || exit; done
 
 test: test-unit $(SUITES:%=test-%)
 
 test-unit:
 	@scripts/build unit_tests
 	build/bin/unit_tests --gtest_brief=1
+
+# Real public models, which are kept outside the repository: a folder of cases for each format that has a suite.
+# The two that are left out use TensorFlow's dataflow control flow, which is refused.
+test-corpus: build
+	$(call python,onnx) $(CHECK_CASES) --converter build/bin/netgraft \
+	  $(filter-out %/kws_basic_lstm_s %/kws_gru_s,$(wildcard $(SUITES:%=$(CORPUS)/%/*)))
 
 test-%: build
 	$(call python,$*) -m pytest tests/$* $(PYTEST)

@@ -1,0 +1,57 @@
+"""Times whole processes, and prints the results as Markdown tables."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+NETGRAFT = ROOT / "build/bin/netgraft"
+# Models are made once and kept here.
+MODELS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "netgraft" / "bench"
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    peak_megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3f} s, {self.peak_megabytes:.0f} MB"
+
+
+def environment(name: str) -> Path:
+    return Path(subprocess.check_output([ROOT / "scripts/environment", name], text=True).strip())
+
+
+def measure(command: Sequence[str | Path], runs: int, output: Path) -> Timing:
+    """The median time and the highest peak of `runs` runs. `output` is removed before each, outside the timing."""
+    # A child of this process would inherit its peak, so GNU time stands in between.
+    gnu_time = environment("measure") / "bin/time"
+    seconds, peaks = [], []
+    with tempfile.NamedTemporaryFile("r") as report:
+        for _ in range(runs):
+            subprocess.run(["rm", "-rf", output], check=True)
+            os.sync()
+            start = time.perf_counter()
+            done = subprocess.run([gnu_time, "-f", "%M", "-o", report.name, *command], capture_output=True, text=True)
+            seconds.append(time.perf_counter() - start)
+            if done.returncode:
+                raise RuntimeError(f"{command} failed:\n{done.stderr}")
+            peaks.append(int(Path(report.name).read_text()) * 1024 / 1e6)
+    return Timing(statistics.median(seconds), max(peaks))
+
+
+def measure_copy(source: Path, output: Path, runs: int = 9) -> Timing:
+    """A real copy of a file or a folder, even where the file system could share its blocks."""
+    return measure(["cp", "-r", "--reflink=never", source, output], runs, output)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
