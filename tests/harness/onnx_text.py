@@ -10,6 +10,8 @@ from harness.program import assert_same, convert, run, shape_of
 
 def parse(text, opset=18):
     """`text` is one graph in ONNX's syntax, after a header only if it needs more than the standard opset."""
+    if isinstance(text, onnx.ModelProto):
+        return text
     if text.lstrip().startswith("<"):
         return onnx.parser.parse_model(text)
     version = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
@@ -17,7 +19,7 @@ def parse(text, opset=18):
 
 
 def saved(model, folder, name="model.onnx"):
-    onnx.save(parse(model) if isinstance(model, str) else model, folder / name)
+    onnx.save(parse(model), folder / name)
     return folder / name
 
 
@@ -69,7 +71,8 @@ def check_rewrite(folder, before, after=None, *, opset=18, flags=(), inputs=None
     """Optimising `before` gives `after` and the same values, and settles. With no `after`, nothing may change."""
     model = parse(before, opset)
     result = convert(saved(model, folder), folder / "once.onnx", *flags)
-    assert structure(result.graph) == structure(parse(after or before, opset).graph)
+    found, wanted = structure(result.graph), structure(parse(after or before, opset).graph)
+    assert found == wanted, "\n".join(["found:", *found, "wanted:", *wanted])
     inputs = inputs or random_inputs(model)
     assert_same(run(result, inputs), run(model, inputs))
     assert convert(folder / "once.onnx", folder / "twice.onnx", *flags) == result
