@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
+from google.protobuf.internal.encoder import _VarintBytes
+from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.python.framework import op_def_registry
 
 from harness.program import ROOT, assert_same, convert, netgraft, operators_of, refusal, run, shape_of
@@ -112,6 +114,14 @@ def test_tags_and_signatures(tmp_path):
     assert "'plus'" in refusal(folder, target, "--tag", "train")
     check_saved_model(folder, X, "--tag", "train", "--signature", "plus", key="plus", tags=["train"])
     check_saved_model(folder, X, "--tag", "gpu,serve", "--signature", "times", key="times", tags=["serve", "gpu"])
+
+
+def test_fields_may_come_in_any_order(tmp_path):
+    path = save(tmp_path / "m", lambda x: {"y": -x}, ROWS) / "saved_model.pb"
+    (graph,) = saved_model_pb2.SavedModel.FromString(path.read_bytes()).meta_graphs
+    parts = [type(graph)(**{field.name: value}).SerializeToString() for field, value in graph.ListFields()]
+    path.write_bytes(b"\x12" + _VarintBytes(sum(map(len, parts))) + b"".join(reversed(parts)) + b"\x08\x01")
+    check_saved_model(tmp_path / "m", X)
 
 
 def frozen_graph():

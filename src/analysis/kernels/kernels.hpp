@@ -11,7 +11,7 @@ using Tensors = std::vector<Tensor>;
 
 /// The elements of `source` at `offset` plus an index times `strides`, for each index of `shape`. It must not hold
 /// strings or packed types.
-Tensor strided(const Tensor& source, Ints shape, Ints strides, int64_t offset = 0);
+Tensor strided(const Tensor& source, Ints shape, const Ints& strides, int64_t offset = 0);
 Ints row_major_strides(const Ints& shape);
 /// The strides under which a tensor of shape `from` appears to have shape `to`.
 Ints broadcast_strides(const Ints& from, const Ints& to);

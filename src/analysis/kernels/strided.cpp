@@ -108,7 +108,7 @@ Ints broadcast_strides(const Ints& from, const Ints& to) {
   return strides;
 }
 
-Tensor strided(const Tensor& source, Ints shape, Ints strides, int64_t offset) {
+Tensor strided(const Tensor& source, Ints shape, const Ints& strides, int64_t offset) {
   const int width = bit_width(source.dtype()) / 8;
   ensure(width > 0, "strings or packed elements reached a strided copy");
   std::vector<Axis> axes = merged_axes(shape, strides, strides);

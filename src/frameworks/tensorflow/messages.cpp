@@ -36,6 +36,8 @@ std::string_view first_word(std::string_view text) {
   return text.substr(0, text.find_first_of(" \t\r\n:{<"));
 }
 
+constexpr int kTellingFields = 8;
+
 bool opens_with_delimited(std::string_view bytes, uint32_t number) {
   const auto field = wire::peek_field(bytes);
   return field && field->delimited && field->number == number;
@@ -144,14 +146,19 @@ std::optional<FileKind> kind_of(std::string_view content) {
   if (word == "node" || word == "library" || word == "versions") return FileKind{.is_text = true};
   if (word == "saved_model_schema_version" || word == "meta_graphs") return FileKind{true, true};
 
-  const auto first = wire::peek_field(content);
-  if (!first) return std::nullopt;
-  if (first->number == 1 && first->delimited) return is_node(first->content) ? std::optional(FileKind()) : std::nullopt;
-  // ONNX opens with the same two fields, but its second is a name.
-  const auto graphs = first->number == 1 ? wire::peek_field(content.substr(first->whole.size())) : first;
-  if (!graphs || graphs->number != 2 || !graphs->delimited || first->number != 1) return std::nullopt;
-  const bool is_meta_graph = opens_with_delimited(graphs->content, 1) || opens_with_delimited(graphs->content, 2);
-  return is_meta_graph ? std::optional(FileKind{.is_saved_model = true}) : std::nullopt;
+  // Fields may come in any order. ONNX has the same two as a SavedModel, but others as well.
+  bool has_meta_graph = false;
+  bool has_others = false;
+  for (int i = 0; i < kTellingFields && !content.empty(); ++i) {
+    const auto field = wire::peek_field(content);
+    if (!field) return std::nullopt;
+    if (field->number == 1 && field->delimited) return is_node(field->content) ? std::optional(FileKind()) : std::nullopt;
+    const auto inner = field->number == 2 && field->delimited ? wire::peek_field(field->content) : std::nullopt;
+    has_meta_graph = has_meta_graph || (inner && inner->delimited && inner->number <= 7);
+    has_others = has_others || field->number > 2;
+    content.remove_prefix(field->whole.size());
+  }
+  return has_meta_graph && !has_others ? std::optional(FileKind{.is_saved_model = true}) : std::nullopt;
 }
 
 wire::Skeleton parse(const FileRange& file, bool is_text, proto::GraphDef& message) {
