@@ -19,7 +19,14 @@ bool roundings_agree(const Value* dividend, const Value* divisor) {
 /// Whether a truncated division's remainder has the wrong sign for a floored one.
 Value* rounded_up(Builder& b, Value* remainder, Value* divisor) {
   if (const auto number = constant_scalar(divisor)) return compare(b, *number < 0 ? "Greater" : "Less", remainder, 0);
-  return compare(b, "Less", b.mul(remainder, b.op("Sign", {divisor})), 0);
+  if (is_float(divisor->dtype())) return compare(b, "Less", b.mul(remainder, b.op("Sign", {divisor})), 0);
+  // As floats, integers keep their sign and their product can't wrap.
+  return compare(b, "Less", b.op("Mul", {b.cast(remainder, DType::Float32), b.cast(divisor, DType::Float32)}), 0);
+}
+
+/// ONNX Runtime's Max and Min misorder 64-bit integers from 2^31 on, where sizes never are.
+bool may_be_misordered(const Value* x) {
+  return is_integer(x->dtype()) && bit_width(x->dtype()) == 64 && !x->constant && !holds_only(x, &Dim::is_size);
 }
 
 /// The reciprocal tells -0 from 0.
@@ -35,6 +42,9 @@ DType widely_supported(DType dtype) {
 Value* widened_op(Builder& b, std::string_view op, Values inputs, Attributes attributes) {
   const DType dtype = inputs.at(0)->dtype();
   for (Value*& input : inputs) input = b.cast(input, widely_supported(dtype));
+  if ((op == "Max" || op == "Min") && inputs.size() == 2 && std::ranges::any_of(inputs, may_be_misordered)) {
+    return b.cast(select(b, b.op(op == "Max" ? "Greater" : "Less", inputs), inputs[0], inputs[1]), dtype);
+  }
   return b.cast(b.op(op, std::move(inputs), std::move(attributes)), dtype);
 }
 

@@ -24,6 +24,26 @@ bool are_distinct(const Value* indices) {
   return true;
 }
 
+/// Beside a size that turns out to be 0, runtimes refuse a -1. It is stated where the other sizes decide it.
+void state_open_size(Shape& target, Shape input) {
+  const auto open = std::ranges::find(target, -1);
+  if (open == target.end()) return;
+  Dim stated = 1;
+  bool may_be_empty = false;
+  for (const Dim size : target) {
+    if (size.is_constant() && size != 0) {
+      if (size != -1) stated = stated * size;
+      continue;
+    }
+    const auto same = std::ranges::find(input, size);
+    if (same == input.end()) return;
+    input.erase(same);
+    may_be_empty = true;
+  }
+  const Dim rest = product(input);
+  if (may_be_empty && rest.is_constant() && rest != 0 && floor_mod(rest, stated) == 0) *open = floor_div(rest, stated);
+}
+
 /// The default is left out, because old opsets lack the attribute.
 Attributes reducing_by(std::string_view reduction) {
   return reduction == "none" ? Attributes() : Attributes{{"reduction", std::string(reduction)}};
@@ -66,8 +86,9 @@ Value* positions(Builder& b, Value* count, int64_t trailing_axes) {
 }
 
 Value* reshape_to(Builder& b, Value* x, Value* shape) {
-  const auto sizes = elements_of(shape);
+  auto sizes = elements_of(shape);
   if (!sizes || !x->has_rank()) return b.reshape(x, shape);
+  state_open_size(*sizes, x->shape());
   if (*sizes == x->shape()) return x;
   Ints target;
   for (const Dim size : *sizes) {
@@ -133,6 +154,15 @@ Value* roll(Builder& b, Value* x, Value* shift, int64_t axis) {
   Value* period = b.op("Max", {size, b.integer(1)});
   Value* sources = b.op("Sub", {positions(b, size), b.cast(shift, DType::Int64)});
   return b.gather(x, floor_modulo(b, sources, period), x->has_rank() ? normalize_axis(axis, x->rank()) : axis);
+}
+
+Value* pad_symmetrically(Builder& b, Value* x, int64_t axis, Value* before, Value* after) {
+  if (constant_scalar(before) == 0 && constant_scalar(after) == 0) return x;
+  Value* size = size_of(b, x, axis);
+  Value* position = b.op("Range", {b.op("Neg", {before}), b.add(size, after), b.integer(1)});
+  Value* mirrored = b.sub(b.integer(-1), position);
+  Value* source = b.op("Where", {compare(b, "Less", position, 0), mirrored, position});
+  return b.gather(x, b.op("Where", {b.op("Less", {position, size}), source, b.add(mirrored, b.add(size, size))}), axis);
 }
 
 Value* scatter_nd(Builder& b, Value* data, Value* indices, Value* updates, std::string_view reduction) {

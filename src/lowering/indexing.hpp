@@ -33,6 +33,8 @@ Value* gather_batched(Builder& b, Value* data, Value* indices, int64_t axis, int
 Value* one_hot_mask(Builder& b, Value* indices, Value* depth, int64_t axis);
 /// Moves elements `shift` places along an axis, and those that fall off to its other end.
 Value* roll(Builder& b, Value* x, Value* shift, int64_t axis);
+/// Mirrors an axis with its edges repeated, for which ONNX has no mode. The amounts are scalars.
+Value* pad_symmetrically(Builder& b, Value* x, int64_t axis, Value* before, Value* after);
 
 /// ScatterND with `reduction` "none", "add", "mul", "max" or "min". Old opsets serve if no index can occur twice.
 Value* scatter_nd(Builder& b, Value* data, Value* indices, Value* updates, std::string_view reduction);

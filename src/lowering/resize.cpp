@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "lowering/indexing.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
@@ -76,14 +77,14 @@ Value* nearest_indices(Builder& b, Value* in, Value* out, Sampling sampling) {
   Value* half = b.scalar(DType::Float32, 0.5);
   Value* centres = float_range(b, out);
   if (sampling == Sampling::HalfPixel) centres = b.add(centres, half);
-  Value* positions = b.mul(centres, sampling_step(b, in, out, sampling));
+  Value* places = b.mul(centres, sampling_step(b, in, out, sampling));
   if (sampling == Sampling::AlignCorners) {
     // Adding 0.5 would round up the number just below it.
-    Value* below = b.op("Floor", {positions});
-    positions = b.add(below, b.op("Floor", {b.mul(b.sub(positions, below), b.scalar(DType::Float32, 2))}));
+    Value* below = b.op("Floor", {places});
+    places = b.add(below, b.op("Floor", {b.mul(b.sub(places, below), b.scalar(DType::Float32, 2))}));
   }
   Value* last = b.cast(b.sub(in, b.integer(1)), DType::Float32);
-  return b.cast(b.op("Min", {positions, last}), DType::Int64);
+  return b.cast(b.op("Min", {places, last}), DType::Int64);
 }
 
 }  // namespace
@@ -115,9 +116,7 @@ Value* resize_to(Builder& b, Value* x, Value* sizes, const ResizeMode& mode) {
   return b.op("Resize", {x, nullptr, nullptr, b.concat({b.sizes_of(x, {0, 1}), sizes}, 0)}, attributes_of(mode));
 }
 
-Value* float_range(Builder& b, Value* count) {
-  return b.cast(b.op("Range", {b.integer(0), count, b.integer(1)}), DType::Float32);
-}
+Value* float_range(Builder& b, Value* count) { return b.cast(positions(b, count), DType::Float32); }
 
 Value* sampling_step(Builder& b, Value* in, Value* out, Sampling sampling) {
   Value* span = b.cast(in, DType::Float32);
@@ -145,10 +144,10 @@ Value* resize_nearest(Builder& b, Value* x, Value* sizes, Sampling sampling, int
     };
     if (target_opset >= 11 && on_every_axis(agrees)) return resize_to(b, x, sizes, {Interpolation::Nearest, sampling});
   }
-  Value* shape = b.shape_of(x);
+
   for (int64_t i = 0; i < rank; ++i) {
     if (x->dim(kFirstSpatialAxis + i) == wanted[i]) continue;
-    Value* in = b.gather(shape, b.integer(kFirstSpatialAxis + i));
+    Value* in = size_of(b, x, kFirstSpatialAxis + i);
     x = b.gather(x, nearest_indices(b, in, b.gather(sizes, b.integer(i)), sampling), kFirstSpatialAxis + i);
   }
   return x;

@@ -38,6 +38,7 @@ const OperatorTable& operators() {
           segment_ops(),
           shape_ops(),
           slice_ops(),
+          sparse_ops(),
       },
       is_inert);
   return table;

@@ -4,6 +4,7 @@ from harness.cases import Fixed, bools, fed, floats, weights
 from harness.tensorflow_cases import raw, traced
 
 W = weights(3, 3)
+VARIABLE = tf.Variable(W)
 
 
 def branch(p, x):
@@ -38,6 +39,13 @@ def nested(n, x):
 CASES = [
     raw("CheckNumerics", tensor=floats(2, 3), message="m"),
     raw("EnsureShape", input=floats(2, 3), shape=[2, None]),
+    traced(
+        "EnsureShape", lambda x: tf.nn.bias_add(tf.ensure_shape(x, [None] * 3), W[0], "NCHW"), floats(2, 3, 4)
+    ).with_unknown_rank(),
+    raw("DeepCopy", x=floats(2, 3)),
+    raw("GuaranteeConst", input=floats(2, 3)),
+    raw("Print", input=floats(2, 3), data=[W], message="m", first_n=0),
+    traced("ReadVariableOp", lambda x: x @ VARIABLE, floats(2, Fixed(3))),
     raw("Identity", input=floats(2, 3)),
     raw("IdentityN", input=[floats(2, 3), bools(4)]),
     traced("PlaceholderWithDefault", lambda x: x + tf.compat.v1.placeholder_with_default(2.0, []), floats(2)),

@@ -6,6 +6,7 @@ from harness.tensorflow_cases import raw, traced
 
 INF, NAN = float("inf"), float("nan")
 SPECIAL = [0.0, -0.0, 1.5, -2.5, INF, -INF, NAN]
+LARGE = [3, -5, 2**31 + 5, 2**32 - 1, -(2**31) - 7, 2**62 + 1]
 TINY = fed([1e-10, -1e-10, 3e-7, -2e-5, 1e-3, 0.3])
 TIES = fed([-2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 0.49999997, 2.6, 8388609.0])
 
@@ -41,7 +42,8 @@ CASES = [
     *(raw(op, x=fed(SPECIAL)) for op in ("IsFinite", "IsInf", "IsNan", "Square")),
     raw("Rsqrt", x=fed([0.0, 4.0, -1.0, INF, 1e-3])),
     *(raw(op, x=fed(SPECIAL, "float16")) for op in ("IsFinite", "IsInf")),
-    *(raw(op, x=ints(2, 3)) for op in ("Abs", "Neg", "Round", "Sign", "Square")),
+    *(raw(op, x=ints(2, 3)) for op in ("Abs", "Neg", "Sign", "Square")),
+    raw("Round", x=ints(2, 3)).refused("rounding int32"),
     *(raw(op, x=TIES) for op in ("Rint", "Round")),
     *(raw(op, x=TINY).compared_by(relatively) for op in ("Expm1", "Log1p")),
     *(raw(op, x=fed([*SPECIAL, -1.0, 30.0, -30.0, 1e30])) for op in ("Expm1", "Log1p")),
@@ -107,4 +109,9 @@ CASES = [
     raw("SelectV2", condition=bools(4, 4), t=bools(4), e=bools(4, 1)),
     raw("SelectV2", condition=bools(8), t=ints(8, dtype=np.int8), e=np.int8(-3)),
     traced("SelectV2", lambda x: tf.where(x > 0, tf.math.log(x), 0.0), fed([-1.0, 0.0, 0.5, 3.0])),
+    *(raw(op, x=column(LARGE, "int64"), y=fed(LARGE, "int64")) for op in ("FloorDiv", "Maximum", "Minimum")),
+    raw("Maximum", x=fed([1, 2**31 + 5], "uint32"), y=np.uint32(7)),
+    raw("ClipByValue", t=fed(LARGE, "int64"), clip_value_min=np.int64(0), clip_value_max=np.int64(2**32)),
+    raw("Sign", x=fed([0, *LARGE], "int64")),
+    *(raw(op, x=floats(2, 3, dtype=np.float64)) for op in ("Cos", "Sin", "Tan")),
 ]

@@ -9,6 +9,9 @@ INF, NAN = float("inf"), float("nan")
 TIED = fed([[1.0, 3.0, 3.0, 0.0, 0.0], [2.0, 2.0, 2.0, 2.0, 2.0]])
 SORTED = fed([[0.0, 1.0, 1.0, 4.0], [-2.0, 0.0, 3.0, 3.0]])
 SCORES = fed([[1.0, 3.0, 3.0, 0.0], [4.0, 3.0, 2.0, 1.0], [9.0, INF, 0.0, 0.0], [1.0, 2.0, 3.0, 4.0]])
+LARGE = fed(
+    [[1, 2**31 + 5, 3, 4], [2**62 + 1, 2**62, 2**62 + 2**31, 2**63 - 1], [-1, -(2**31) - 7, 0, -(2**32) + 1]], "int64"
+)
 SCANS = [{}, {"exclusive": True}, {"reverse": True}, {"exclusive": True, "reverse": True}]
 
 CASES = [
@@ -59,4 +62,8 @@ CASES = [
     raw("Bucketize", input=fed([[-5.0, 0.0, 0.5], [1.0, 7.0, NAN]]), boundaries=[0.0, 1.0, 2.5]),
     raw("Bucketize", input=ints(2, Fixed(5)), boundaries=[-2.5, 0.0, 3.5]),
     raw("ListDiff", x=fed([4, 1, 2, 4, 3], "int32"), y=ints(3, low=1, high=2)),
+    *(raw(op, input=LARGE, axis=1) for op in ("Max", "Min")),
+    *(raw(op, input=LARGE, dimension=1) for op in ("ArgMax", "ArgMin")),
+    raw("Mean", input=fed([2**31 - 1, 2**31 - 4], "int32"), axis=0),
+    raw("TopK", input=TIED, k=2).in_graph_version(6),
 ]

@@ -4,6 +4,7 @@ import tensorflow as tf
 from harness.cases import Fixed, bools, fed, floats, ints, weights
 from harness.tensorflow_cases import raw, traced
 
+VARIABLE = tf.Variable(weights(3, 2))
 PADS = [[0, 0], [2, 1], [0, 3]]
 
 
@@ -20,12 +21,18 @@ CASES = [
     raw("Shape", input=floats(2, 0, 3)).with_unknown_rank(),
     raw("Shape", input=floats(), out_type=tf.int64),
     raw("ShapeN", input=[floats(2, 3), floats(4)]),
+    traced(
+        "VariableShape",
+        lambda x: x * tf.raw_ops.VariableShape(input=VARIABLE.handle) + tf.cast(VARIABLE[0], tf.int32),
+        ints(2),
+    ),
     raw("Size", input=floats(2, 3)).with_unknown_rank(),
     raw("Rank", input=floats(2, 3)).with_unknown_rank(),
     raw("Reshape", tensor=floats(2, 3, 4), shape=[-1, 6]).with_unknown_rank(),
     raw("Reshape", tensor=floats(2, 3, 4), shape=int32([4, -1])),
     raw("Reshape", tensor=floats(1, 1), shape=np.zeros(0, np.int32)),
     raw("Reshape", tensor=floats(2, 0), shape=[0, 5]).since(14),
+    traced("Reshape", lambda x: tf.reshape(x, [tf.shape(x)[0], -1]), floats(0, Fixed(3), Fixed(4))),
     traced("Reshape", split_heads, floats(2, 5, Fixed(6))),
     raw("Squeeze", input=floats(1, 3, 1, 1), axis=[-1, 0]).with_unknown_rank(),
     traced("Squeeze", lambda x: tf.shape(tf.squeeze(x), tf.int64) + tf.size(x, tf.int64), floats(1, 3, 1)),

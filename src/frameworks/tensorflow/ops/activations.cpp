@@ -3,6 +3,8 @@
 
 #include "frameworks/tensorflow/ops/families.hpp"
 #include "frameworks/tensorflow/ops/layers.hpp"
+#include "lowering/arithmetic.hpp"
+#include "lowering/indexing.hpp"
 
 namespace netgraft::tensorflow {
 namespace {
@@ -10,13 +12,50 @@ namespace {
 Outputs relu(Context& c) {
   Value* x = c.input(0);
   if (is_float(x->dtype())) return c.op("Relu", {x});
-  // Clip has had more integer types than Relu, and for longer.
-  return is_unsigned(x->dtype()) ? x : c.clip(x, c.scalar_like(x, 0), nullptr);
+  return is_unsigned(x->dtype()) ? x : widened_op(c, "Max", {x, c.scalar_like(x, 0)});
 }
 
-Outputs relu6(Context& c) { return c.clip(c.input(0), c.scalar_like(c.input(0), 0), c.scalar_like(c.input(0), 6)); }
+Outputs relu6(Context& c) {
+  Value* x = c.input(0);
+  if (is_float(x->dtype())) return c.clip(x, c.scalar_like(x, 0), c.scalar_like(x, 6));
+  return widened_op(c, "Min", {relu(c).values[0], c.scalar_like(x, 6)});
+}
 
-Outputs leaky_relu(Context& c) { return c.op("LeakyRelu", {c.input(0)}, {{"alpha", c.real_attr("alpha", 0.2)}}); }
+/// Runtimes have few activations in float64, so there they are written out.
+bool is_double(const Value* x) { return x->dtype() == DType::Float64; }
+
+/// `x` where it is positive, and elsewhere `slope` times `below`.
+Value* rectify(Builder& b, Value* x, double slope, Value* below) {
+  return b.op("Where", {compare(b, "Greater", x, 0), x, b.mul(below, b.scalar_like(x, slope))});
+}
+
+Outputs leaky_relu(Context& c) {
+  Value* x = c.input(0);
+  const double slope = c.real_attr("alpha", 0.2F);
+  return is_double(x) ? rectify(c, x, slope, x) : c.op("LeakyRelu", {x}, {{"alpha", slope}});
+}
+
+Outputs elu(Context& c) {
+  Value* x = c.input(0);
+  return is_double(x) ? rectify(c, x, 1, exp_minus_one(c, x)) : c.op("Elu", {x});
+}
+
+Outputs selu(Context& c) {
+  Value* x = c.input(0);
+  if (!is_double(x)) return c.op("Selu", {x});
+  return c.mul(rectify(c, x, 1.6732632423543772, exp_minus_one(c, x)), c.scalar_like(x, 1.0507009873554805));
+}
+
+Outputs softplus(Context& c) {
+  Value* x = c.input(0);
+  if (!is_double(x)) return c.op("Softplus", {x});
+  return c.op("Add", {c.op("Relu", {x}), log_one_plus(c, c.op("Exp", {c.op("Neg", {c.op("Abs", {x})})}))});
+}
+
+Outputs softsign(Context& c) {
+  Value* x = c.input(0);
+  return is_double(x) ? c.div(x, c.add(c.op("Abs", {x}), c.scalar_like(x, 1))) : c.op("Softsign", {x});
+}
 
 Value* over_last_axis(Builder& b, std::string_view op, Value* x) {
   return b.op(op, {x}, {{"axis", x->has_rank() ? x->rank() - 1 : -1}});
@@ -95,18 +134,26 @@ Outputs batch_norm(Context& c) {
   const double epsilon = c.real_attr("epsilon", 1e-4);
   const double update_rate = c.real_attr("exponential_avg_factor", 1.0);
   // An image of 16 bits is normalised in the type of the parameters.
-  Value* x = c.cast(with_rank(c.input(0), format.rank), c.input(1)->dtype());
+  Value* x = c.cast(with_rank(c, c.input(0), format.rank), c.input(1)->dtype());
   Values results;
   if (c.flag("is_training", true)) {
     results = normalize_by_batch(c, x, format, epsilon, update_rate);
   } else {
-    require(with_rank(c.input(3), 1)->dim(0) != 0, "it is not training, but has no stored mean and variance");
+    require(with_rank(c, c.input(3), 1)->dim(0) != 0, "it is not training, but has no stored mean and variance");
     Value* y = c.op("BatchNormalization", {format.to_onnx(c, x), c.input(1), c.input(2), c.input(3), c.input(4)},
                     {{"epsilon", epsilon}});
     results = {format.from_onnx(c, y), c.input(3), c.input(4)};
   }
   results[0] = c.cast(results[0], c.input(0)->dtype());
   return results;
+}
+
+/// From before 2016, and still in the Inception graphs of that time.
+Outputs retired_batch_norm(Context& c) {
+  Value* x = DataFormat{4}.to_onnx(c, c.input(0));
+  Value* scale = c.flag("scale_after_normalization") ? c.input(4) : c.fill(c.shape_of(c.input(4)), c.scalar_like(x, 1));
+  return c.channels_last(c.op("BatchNormalization", {x, scale, c.input(3), c.input(1), c.input(2)},
+                              {{"epsilon", c.real_attr("variance_epsilon")}}));
 }
 
 Outputs local_response_norm(Context& c) {
@@ -139,18 +186,19 @@ Outputs cross_entropy(Context& c) {
 
 Outputs sparse_cross_entropy(Context& c) {
   c.ignore("Tlabels");  // The type of an operand.
-  Value* logits = with_rank(c.input(0), 2);
-  Value* labels = c.unsqueeze(c.cast(with_rank(c.input(1), 1), DType::Int64), {1});
+  Value* logits = with_rank(c, c.input(0), 2);
+  Value* labels = c.unsqueeze(c.cast(with_rank(c, c.input(1), 1), DType::Int64), {1});
   Value* chosen = c.op("GatherElements", {over_last_axis(c, "LogSoftmax", logits), labels}, {{"axis", 1}});
-  Value* classes = c.op("Range", {c.integer(0), c.squeeze(c.sizes_of(logits, {1}), {0}), c.integer(1)});
-  Value* one_hot = c.cast(c.op("Equal", {labels, classes}), logits->dtype());
+
+  Value* one_hot = c.cast(c.op("Equal", {labels, positions(c, size_of(c, logits, 1))}), logits->dtype());
   return {c.op("Neg", {c.squeeze(chosen, {1})}), c.sub(over_last_axis(c, "Softmax", logits), one_hot)};
 }
 
 constexpr auto kTranslators = std::to_array<Translator>({
+    {"BatchNormWithGlobalNormalization", retired_batch_norm},
     {"BiasAdd", bias_add},
     {"BiasAddV1", direct<"Add">},
-    {"Elu", direct<"Elu">},
+    {"Elu", elu},
     {"FusedBatchNorm", batch_norm},
     {"FusedBatchNormV2", batch_norm},
     {"FusedBatchNormV3", batch_norm},
@@ -160,12 +208,12 @@ constexpr auto kTranslators = std::to_array<Translator>({
     {"LogSoftmax", softmax<"LogSoftmax">},
     {"Relu", relu},
     {"Relu6", relu6},
-    {"Selu", direct<"Selu">},
+    {"Selu", selu},
     {"Sigmoid", direct<"Sigmoid">},
     {"Softmax", softmax<"Softmax">},
     {"SoftmaxCrossEntropyWithLogits", cross_entropy},
-    {"Softplus", direct<"Softplus">},
-    {"Softsign", direct<"Softsign">},
+    {"Softplus", softplus},
+    {"Softsign", softsign},
     {"SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy},
     {"Tanh", direct<"Tanh">},
 });

@@ -7,6 +7,7 @@
 #include "analysis/traits.hpp"
 #include "frameworks/tensorflow/ops/families.hpp"
 #include "frameworks/tensorflow/ops/layers.hpp"
+#include "lowering/indexing.hpp"
 
 namespace netgraft::tensorflow {
 namespace {
@@ -90,9 +91,9 @@ Outputs space_to_batch(Context& c) {
   Value* x = pad_or_crop(c, blocks.x, blocks.margins);
   if (order.blocks.empty()) return x;
   Value* coarse = c.div(c.shape_of(x), c.ints(blocks.sizes));
-  x = c.reshape(x, c.gather(c.concat({c.ints(order.blocks), coarse}, 0), c.ints(order.permutation)));
+  x = reshape_to(c, x, c.gather(c.concat({c.ints(order.blocks), coarse}, 0), c.ints(order.permutation)));
   x = c.transpose(x, inverse_permutation(order.permutation));
-  return c.reshape(x, c.mul(coarse, c.ints(order.batch_factor)));
+  return reshape_to(c, x, c.mul(coarse, c.ints(order.batch_factor)));
 }
 
 /// The operand that carries the image through a node, given a way to tell weights.
@@ -252,8 +253,8 @@ Outputs batch_to_space(Context& c) {
   Value* x = blocks.x;
   if (!order.blocks.empty()) {
     Value* coarse = c.div(c.shape_of(x), c.ints(order.batch_factor));
-    x = c.transpose(c.reshape(x, c.concat({c.ints(order.blocks), coarse}, 0)), order.permutation);
-    x = c.reshape(x, c.mul(coarse, c.ints(blocks.sizes)));
+    x = c.transpose(reshape_to(c, x, c.concat({c.ints(order.blocks), coarse}, 0)), order.permutation);
+    x = reshape_to(c, x, c.mul(coarse, c.ints(blocks.sizes)));
   }
   return pad_or_crop(c, x, c.mul(blocks.margins, c.integer(-1)));
 }

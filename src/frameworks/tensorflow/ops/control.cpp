@@ -2,6 +2,7 @@
 #include <array>
 
 #include "frameworks/tensorflow/ops/families.hpp"
+#include "frameworks/tensorflow/ops/layers.hpp"
 #include "lowering/control_flow.hpp"
 
 namespace netgraft::tensorflow {
@@ -12,6 +13,16 @@ Outputs pass_through(Context& c) {
   c.ignore("shape");
   c.ignore("message");  // For an error in training, or on a value that is not finite.
   return c.inputs();
+}
+
+/// Models state a shape just where it can't be inferred, and what follows often needs the rank.
+Outputs ensure_shape(Context& c) {
+  return c.has_attr("shape") ? with_rank(c, c.input(0), std::ssize(c.ints_attr("shape"))) : c.input(0);
+}
+
+Outputs print(Context& c) {
+  for (const char* of_the_log : {"message", "first_n", "summarize"}) c.ignore(of_the_log);
+  return c.input(0);
 }
 
 /// A scalar is true unless it is zero, and any other tensor unless it is empty.
@@ -46,12 +57,15 @@ Outputs loop(Context& c) {
 
 constexpr auto kTranslators = std::to_array<Translator>({
     {"CheckNumerics", pass_through},
-    {"EnsureShape", pass_through},
+    {"DeepCopy", pass_through},
+    {"EnsureShape", ensure_shape},
+    {"GuaranteeConst", pass_through},
     {"Identity", pass_through},
     {"IdentityN", pass_through},
     {"If", if_else},
     {"PlaceholderWithDefault", pass_through},
     {"PreventGradient", pass_through},
+    {"Print", print},
     {"ReadVariableOp", pass_through},
     {"Snapshot", pass_through},
     {"StatelessIf", if_else},

@@ -4,6 +4,7 @@
 
 #include "frameworks/tensorflow/ops/families.hpp"
 #include "frameworks/tensorflow/ops/layers.hpp"
+#include "lowering/indexing.hpp"
 #include "lowering/resize.hpp"
 
 namespace netgraft::tensorflow {
@@ -13,12 +14,12 @@ namespace {
 Value* onnx_weights(Builder& b, Value* filter, int64_t rank) {
   Ints permutation = axis_range(0, rank - 2);
   permutation.insert(permutation.begin(), {rank - 1, rank - 2});
-  return b.transpose(with_rank(filter, rank), permutation);
+  return b.transpose(with_rank(b, filter, rank), permutation);
 }
 
 /// [height, width, channels, multiplier] to [channels * multiplier, 1, height, width].
 Value* depthwise_weights(Builder& b, Value* filter) {
-  return onnx_weights(b, b.reshape(with_rank(filter, 4), {0, 0, 1, -1}), 4);
+  return onnx_weights(b, b.reshape(with_rank(b, filter, 4), {0, 0, 1, -1}), 4);
 }
 
 Window window_for(Context& c, const DataFormat& format, const Value* weights) {
@@ -59,10 +60,10 @@ Outputs general_convolution(Context& c) {
   require(format.rank >= 3, "its filter has rank {}", format.rank);
   const int64_t batch_axes = c.int_attr("batch_dims", 1);
   require(batch_axes >= 0 && batch_axes <= 32, "batch_dims {} is out of range", batch_axes);
-  Value* x = with_rank(c.input(0), batch_axes + format.rank - 1);
+  Value* x = with_rank(c, c.input(0), batch_axes + format.rank - 1);
   const auto with_batch = [&](Value* images, int64_t replaced, Value* batch) {
     if (batch_axes == 1) return images;
-    return c.reshape(images, c.concat({batch, c.sizes_of(images, axis_range(replaced, images->rank()))}, 0));
+    return reshape_to(c, images, c.concat({batch, c.sizes_of(images, axis_range(replaced, images->rank()))}, 0));
   };
   Value* images = format.to_onnx(c, with_batch(x, batch_axes, c.ints({-1})));
   Value* weights = onnx_weights(c, c.input(1), format.rank);
@@ -81,7 +82,7 @@ Outputs depthwise(Context& c) {
 
 /// Input 0 is the shape of the result, or only its spatial sizes.
 Value* transposed_with(Context& c, const DataFormat& format, Value* weights, int64_t groups) {
-  Value* sizes = c.cast(with_rank(c.input(0), 1), DType::Int64);
+  Value* sizes = c.cast(with_rank(c, c.input(0), 1), DType::Int64);
   if (sizes->dim(0) != format.rank - 2) sizes = c.gather(sizes, c.ints(format.spatial_axes()));
   Value* x = format.to_onnx(c, c.input(2));
   return format.from_onnx(c, convolve_transposed(c, x, weights, window_for(c, format, weights), groups, sizes));
@@ -105,14 +106,6 @@ Outputs transposed_depthwise(Context& c) {
   return transposed_with(c, data_format(c, 4), weights, c.input(1)->dim(2).value());
 }
 
-/// Repeats the element at the edge, which no mode of ONNX's Pad does for more than one element.
-Value* pad_symmetrically(Builder& b, Value* x, int64_t axis, int64_t before, int64_t after) {
-  Values parts{x};
-  if (before > 0) parts.insert(parts.begin(), b.slice(x, {{axis, before - 1, -INT64_MAX, -1}}));
-  if (after > 0) parts.push_back(b.slice(x, {{axis, -1, -after - 1, -1}}));
-  return b.concat(parts, axis);
-}
-
 /// `x` is in ONNX's order. Input `first` holds the paddings, and the next one the filter.
 Value* convolve_mirrored(Context& c, Value* x, size_t first) {
   const Ints pairs = c.ints_input(first, "paddings");
@@ -121,7 +114,9 @@ Value* convolve_mirrored(Context& c, Value* x, size_t first) {
   if (c.choice_attr("mode", {"REFLECT", "SYMMETRIC"}) == "REFLECT") {
     x = c.pad(x, pads, "reflect");
   } else {
-    for (const int64_t axis : axis_range(0, 4)) x = pad_symmetrically(c, x, axis, pads[axis], pads[4 + axis]);
+    for (const int64_t axis : axis_range(0, 4)) {
+      x = pad_symmetrically(c, x, axis, c.integer(pads[axis]), c.integer(pads[4 + axis]));
+    }
   }
   return convolve_with(c, {4}, x, c.input(first + 1));
 }
@@ -176,7 +171,7 @@ Outputs fused_convolution(Context& c) {
 
 Outputs fused_matmul(Context& c) {
   const auto operand = [&](size_t index, std::string_view flag) {
-    return c.transpose(with_rank(c.input(index), 2), c.flag(flag) ? Ints{1, 0} : Ints{0, 1});
+    return c.transpose(with_rank(c, c.input(index), 2), c.flag(flag) ? Ints{1, 0} : Ints{0, 1});
   };
   return finish_fused(c, c.op("MatMul", {operand(0, "transpose_a"), operand(1, "transpose_b")}), {2});
 }

@@ -1,6 +1,7 @@
 // Element-wise arithmetic, comparison, logic and casts. The forms are plain, so that fusions can match them.
 #include <algorithm>
 #include <array>
+#include <numbers>
 
 #include "frameworks/tensorflow/ops/families.hpp"
 #include "lowering/arithmetic.hpp"
@@ -40,8 +41,26 @@ Value* reciprocal(Builder& b, Value* x) {
   return is_float(x->dtype()) ? b.op("Reciprocal", {x}) : b.div(b.scalar_like(x, 1), x);
 }
 
-/// Ties go to the even neighbour in both.
-Value* round(Builder& b, Value* x) { return is_float(x->dtype()) ? b.op("Round", {x}) : x; }
+/// ONNX Runtime gets the sign of some large 64-bit integers wrong.
+Value* sign(Builder& b, Value* x) {
+  return b.cast(b.op("Sign", {x->dtype() == DType::Int64 ? b.cast(x, DType::Float32) : x}), x->dtype());
+}
+
+/// Runtimes have only the sine in float64, which position encodings are often computed in.
+Value* cosine(Builder& b, Value* x) {
+  if (x->dtype() != DType::Float64) return b.op("Cos", {x});
+  return b.op("Sin", {b.sub(b.scalar_like(x, std::numbers::pi / 2), x)});
+}
+
+Value* tangent(Builder& b, Value* x) {
+  return x->dtype() == DType::Float64 ? b.op("Div", {b.op("Sin", {x}), cosine(b, x)}) : b.op("Tan", {x});
+}
+
+/// Ties go to the even neighbour in both. tf.round leaves integers out, and its kernel for them gives zeros.
+Value* round(Builder& b, Value* x) {
+  require(is_float(x->dtype()), "rounding {} is not supported", x->dtype());
+  return b.op("Round", {x});
+}
 
 /// Selects rather than multiplies, so that a NaN in `result` doesn't get through.
 Value* zero_where_zero(Builder& b, Value* tested, Value* result) {
@@ -103,7 +122,7 @@ Outputs equal(Context& c) { return are_equal(c); }
 Outputs not_equal(Context& c) { return c.op("Not", {are_equal(c)}); }
 
 Outputs approximately_equal(Context& c) {
-  return compare(c, "Less", c.op("Abs", {c.sub(c.input(0), c.input(1))}), c.real_attr("tolerance", 1e-5F));
+  return compare(c, "LessOrEqual", c.op("Abs", {c.sub(c.input(0), c.input(1))}), c.real_attr("tolerance", 1e-5F));
 }
 
 /// The first Select takes a vector of conditions to choose among rows.
@@ -118,8 +137,8 @@ Value* invert(Builder& b, Value* x) {
 /// BitShift takes only unsigned operands, and leaves open what TensorFlow clamps.
 Value* shift_bits(Builder& b, Value* x, Value* count, const char* direction) {
   Value* places = b.cast(count, widely_supported(count->dtype()));
-  if (!is_unsigned(count->dtype())) places = b.op("Max", {places, b.scalar_like(places, 0)});
-  places = b.op("Min", {places, b.scalar_like(places, bit_width(x->dtype()) - 1)});
+  if (!is_unsigned(count->dtype())) places = widened_op(b, "Max", {places, b.scalar_like(places, 0)});
+  places = widened_op(b, "Min", {places, b.scalar_like(places, bit_width(x->dtype()) - 1)});
   Value* shifted = b.op("BitShift", {b.cast(x, DType::UInt64), b.cast(places, DType::UInt64)},
                         {{"direction", std::string(direction)}});
   return b.cast(shifted, x->dtype());
@@ -155,7 +174,7 @@ constexpr auto kTranslators = std::to_array<Translator>({
     {"Cast", cast},
     {"Ceil", direct<"Ceil">},
     {"ClipByValue", clip},
-    {"Cos", direct<"Cos">},
+    {"Cos", unary<cosine>},
     {"Cosh", direct<"Cosh">},
     {"Div", direct<"Div">},
     {"DivNoNan", binary<divide_no_nan>},
@@ -198,14 +217,14 @@ constexpr auto kTranslators = std::to_array<Translator>({
     {"Rsqrt", reciprocal_root},
     {"Select", select_rows},
     {"SelectV2", select_elements},
-    {"Sign", direct<"Sign">},
+    {"Sign", unary<sign>},
     {"Sin", direct<"Sin">},
     {"Sinh", direct<"Sinh">},
     {"Sqrt", direct<"Sqrt">},
     {"Square", unary<square>},
     {"SquaredDifference", squared_difference},
     {"Sub", direct<"Sub">},
-    {"Tan", direct<"Tan">},
+    {"Tan", unary<tangent>},
     {"TruncateDiv", binary<truncated_divide>},
     {"TruncateMod", binary<truncated_modulo>},
     {"Xdivy", binary<x_divided_by_y>},

@@ -28,5 +28,6 @@ Family resize_ops();
 Family segment_ops();
 Family shape_ops();
 Family slice_ops();
+Family sparse_ops();
 
 }  // namespace netgraft::tensorflow

@@ -93,33 +93,6 @@ Outputs partition(Context& c) {
   return parts;
 }
 
-Outputs sparse_to_dense(Context& c) {
-  c.ignore("validate_indices");  // It only turns unsorted or repeated indices into an error.
-  Value* indices = c.cast(c.input(0), DType::Int64);
-  if (indices->rank() < 2) indices = c.unsqueeze(indices, axis_range(indices->rank(), 2));
-  Value* values = c.input(2);
-  if (!values->has_rank() || values->rank() == 0) values = c.op("Expand", {values, c.sizes_of(indices, {0})});
-  return scatter_nd(c, c.fill(c.input(1), c.input(3)), indices, values, "none");
-}
-
-/// How far a step along each axis goes in a flat tensor of that shape.
-Value* strides_of(Builder& b, Value* shape) {
-  Value* rank = size_of(b, shape, 0);
-  Value* is_inner = b.op("Greater", {positions(b, rank), positions(b, rank, 1)});
-  return b.reduce("ReduceProd", b.where(is_inner, shape, b.integer(1)), {1}, false);
-}
-
-Outputs sparse_reshape(Context& c) {
-  Value* is_open = compare(c, "Less", c.input(2), 0);
-  Value* stated = c.reduce("ReduceProd", c.where(is_open, c.integer(1), c.input(2)), {0}, false);
-  Value* total = c.reduce("ReduceProd", c.input(1), {0}, false);
-  Value* shape = c.where(is_open, c.div(total, c.op("Max", {stated, c.integer(1)})), c.input(2));
-  Value* flat = c.reduce("ReduceSum", c.mul(c.input(0), strides_of(c, c.input(1))), {1}, true);
-  // A shape with a 0 has no entries, but a runtime may still refuse to divide by it.
-  Value* divisors = c.op("Max", {shape, c.integer(1)});
-  return {floor_modulo(c, c.div(flat, strides_of(c, divisors)), divisors), shape};
-}
-
 constexpr auto kTranslators = std::to_array<Translator>({
     {"DynamicPartition", partition},
     {"Gather", gather},
@@ -129,8 +102,6 @@ constexpr auto kTranslators = std::to_array<Translator>({
     {"ResourceGather", gather},
     {"ResourceGatherNd", gather_nd},
     {"ScatterNd", scatter_into_zeros},
-    {"SparseReshape", sparse_reshape},
-    {"SparseToDense", sparse_to_dense},
     {"TensorScatterAdd", scatter<"add">},
     {"TensorScatterMax", scatter<"max">},
     {"TensorScatterMin", scatter<"min">},

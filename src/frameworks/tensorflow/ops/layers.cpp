@@ -7,7 +7,7 @@
 namespace netgraft::tensorflow {
 
 Value* DataFormat::to_onnx(Builder& b, Value* x) const {
-  return channels_first ? with_rank(x, rank) : b.channels_first(with_rank(x, rank));
+  return channels_first ? with_rank(b, x, rank) : b.channels_first(with_rank(b, x, rank));
 }
 
 Ints DataFormat::spatial_entries(const Ints& list, std::string_view what) const {
@@ -23,8 +23,12 @@ DataFormat data_format(Context& c, int64_t rank) {
   return {.rank = rank, .channels_first = name.starts_with("NC")};
 }
 
-Value* with_rank(Value* x, int64_t rank) {
-  if (!x->has_rank()) x->type.shape = unknown_shape(rank);
+Value* with_rank(Builder& b, Value* x, int64_t rank) {
+  if (!x->has_rank()) {
+    // What holds inside a branch needn't hold outside it.
+    if (&x->graph() != &b.graph()) x = b.op("Identity", {x});
+    x->type.shape = unknown_shape(rank);
+  }
   require(x->rank() == rank, "it needs rank {}, but gets shape {}", rank, to_string(x->shape()));
   return x;
 }

@@ -24,7 +24,7 @@ struct DataFormat {
 /// Reads the attribute data_format, of an operator on tensors of rank 4 or 5.
 DataFormat data_format(Context& c, int64_t rank);
 /// `x`, which the operator requires to have this rank. Old graphs often leave the rank of an input open.
-Value* with_rank(Value* x, int64_t rank);
+Value* with_rank(Builder& b, Value* x, int64_t rank);
 /// Reads the attributes padding and explicit_paddings. The lists have an entry for each spatial axis.
 Window padded_window(Context& c, const DataFormat& format, Ints kernel, Ints strides, Ints dilations);
 /// An integer `x` in a floating type that holds it exactly, if there is one, as runtimes have few integer kernels.

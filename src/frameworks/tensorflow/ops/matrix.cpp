@@ -16,8 +16,9 @@ Value* transpose_matrices(Builder& b, Value* x) {
 }
 
 Outputs matmul(Context& c) {
-  return c.op("MatMul", {c.transpose(c.input(0), c.flag("transpose_a") ? Ints{1, 0} : Ints()),
-                         c.transpose(c.input(1), c.flag("transpose_b") ? Ints{1, 0} : Ints())});
+  return widened_op(c, "MatMul",
+                    {c.transpose(c.input(0), c.flag("transpose_a") ? Ints{1, 0} : Ints()),
+                     c.transpose(c.input(1), c.flag("transpose_b") ? Ints{1, 0} : Ints())});
 }
 
 Outputs batch_matmul(Context& c) {

@@ -18,8 +18,8 @@ bool reduces_all_axes(const Context& c) {
 }
 
 /// Reduces `x`, which has the shape of the node's input, over the node's axes. No axes means no change.
-Value* reduce_over_axes(Context& c, std::string_view op, Value* x) {
-  const bool keep_dims = c.flag("keep_dims");
+Value* reduce_over_axes(Context& c, std::string_view op, Value* x, bool always_keep_dims = false) {
+  const bool keep_dims = c.flag("keep_dims") || always_keep_dims;
   if (const auto axes = constant_ints(c.input(1))) return c.reduce(op, x, *axes, keep_dims);
   if (reduces_all_axes(c)) return c.op(op, {x}, {{"keepdims", keep_dims}});
   return c.op(op, {x, as_index_list(c, c.input(1))}, {{"keepdims", keep_dims}, {"noop_with_empty_axes", 1}});
@@ -30,6 +30,27 @@ Value* widen(Builder& b, Value* x) { return b.cast(x, widely_supported(x->dtype(
 template <OpName op>
 Outputs reduction(Context& c) {
   return c.cast(reduce_over_axes(c, op.view(), widen(c, c.input(0))), c.input(0)->dtype());
+}
+
+/// Integers are summed in 64 bits.
+Outputs mean(Context& c) {
+  const DType dtype = c.input(0)->dtype();
+  return c.cast(reduce_over_axes(c, "ReduceMean", c.cast(c.input(0), is_float(dtype) ? dtype : DType::Int64)), dtype);
+}
+
+/// ONNX Runtime misorders 64-bit integers from 2^31 on, where sizes never are. Their halves are exact as float64.
+template <OpName op>
+Outputs extreme(Context& c) {
+  Value* x = widen(c, c.input(0));
+  if (x->dtype() != DType::Int64 || is_non_negative(x)) return reduction<op>(c);
+  constexpr int64_t kHalf = int64_t{1} << 32;
+  Value* high = c.div(x, c.integer(kHalf));
+  Value* low = c.cast(c.sub(x, c.mul(high, c.integer(kHalf))), DType::Float64);
+  high = c.cast(high, DType::Float64);
+  Value* is_candidate = c.op("Equal", {high, reduce_over_axes(c, op.view(), high, true)});
+  low = c.where(is_candidate, low, c.scalar_like(low, op.view() == "ReduceMax" ? -kHalf : kHalf));
+  const auto best = [&](Value* half) { return c.cast(reduce_over_axes(c, op.view(), half), DType::Int64); };
+  return c.cast(c.op("Add", {c.mul(best(high), c.integer(kHalf)), best(low)}), c.input(0)->dtype());
 }
 
 /// Counting gives the right answer for an empty axis at every opset, which a maximum doesn't.
@@ -74,7 +95,8 @@ Outputs cumulative_product(Context& c) {
 
 Outputs top_k(Context& c) {
   c.ignore("sorted");  // Without it any order is right, so the sorted one is too.
-  const Values found = c.op_n("TopK", {widen(c, c.input(0)), as_index_list(c, c.input(1))}, 2);
+  Value* k = c.has_attr("k") ? c.ints({c.int_attr("k")}) : as_index_list(c, c.input(1));
+  const Values found = c.op_n("TopK", {widen(c, c.input(0)), k}, 2);
   return {c.cast(found[0], c.input(0)->dtype()), c.cast(found[1], c.dtype_attr("index_type", DType::Int32))};
 }
 
@@ -131,11 +153,12 @@ constexpr auto kTranslators = std::to_array<Translator>({
     {"InTopKV2", in_top_k},
     {"ListDiff", list_difference},
     {"LowerBound", search_sorted<"Less">},
-    {"Max", reduction<"ReduceMax">},
-    {"Mean", reduction<"ReduceMean">},
-    {"Min", reduction<"ReduceMin">},
+    {"Max", extreme<"ReduceMax">},
+    {"Mean", mean},
+    {"Min", extreme<"ReduceMin">},
     {"Prod", reduction<"ReduceProd">},
     {"Sum", reduction<"ReduceSum">},
+    {"TopK", top_k},
     {"TopKV2", top_k},
     {"UpperBound", search_sorted<"LessOrEqual">},
 });

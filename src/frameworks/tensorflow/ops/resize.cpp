@@ -9,6 +9,7 @@
 
 #include "frameworks/tensorflow/ops/families.hpp"
 #include "frameworks/tensorflow/ops/layers.hpp"
+#include "lowering/indexing.hpp"
 
 namespace netgraft::tensorflow {
 namespace {
@@ -17,9 +18,9 @@ constexpr DataFormat kImage{.rank = 4};
 
 Value* real(Builder& b, double number) { return b.scalar(DType::Float32, number); }
 Value* entry(Builder& b, Value* vector, int64_t index) { return b.gather(vector, b.integer(index)); }
-Value* wanted_sizes(Context& c) { return c.cast(with_rank(c.input(1), 1), DType::Int64); }
+Value* wanted_sizes(Context& c) { return c.cast(with_rank(c, c.input(1), 1), DType::Int64); }
 /// Everything but nearest neighbour gives float32, whatever it is given.
-Value* float_image(Context& c) { return c.cast(with_rank(c.input(0), 4), DType::Float32); }
+Value* float_image(Context& c) { return c.cast(with_rank(c, c.input(0), 4), DType::Float32); }
 
 Sampling sampling_of(Context& c) {
   const bool corners = c.flag("align_corners");
@@ -81,13 +82,13 @@ bool hits_cubic_steps(const Value* x, const Value* sizes, Sampling sampling) {
 
 /// `x` is [N, H, W, C], and `out` an int64 scalar.
 Value* cubic_along(Builder& b, Value* x, int64_t axis, Value* out, const ResizeMode& mode) {
-  Value* in = entry(b, b.shape_of(x), axis);
+  Value* in = size_of(b, x, axis);
   Value* shift = real(b, mode.sampling == Sampling::HalfPixel ? 0.5 : 0);
   Value* centres = b.unsqueeze(b.add(float_range(b, out), shift), {1});
-  Value* positions = b.sub(b.mul(centres, sampling_step(b, in, out, mode.sampling)), shift);
-  Value* below = b.op("Floor", {positions});
+  Value* places = b.sub(b.mul(centres, sampling_step(b, in, out, mode.sampling)), shift);
+  Value* below = b.op("Floor", {places});
   Value* steps = real(b, kCubicSteps);
-  Value* fraction = b.div(b.op("Round", {b.mul(b.sub(positions, below), steps)}), steps);
+  Value* fraction = b.div(b.op("Round", {b.mul(b.sub(places, below), steps)}), steps);
 
   Value* taps = b.constant(Tensor::of_ints(DType::Float32, {4}, Ints{-1, 0, 1, 2}));
   Value* weights = keys_cubic(b, b.op("Abs", {b.sub(taps, fraction)}), mode.cubic_coefficient);
@@ -118,7 +119,7 @@ Outputs bicubic(Context& c) {
 Value* resample(Context& c, const auto& weights) {
   Value* x = c.channels_first(float_image(c));
   const auto matrix = [&](int64_t index) {
-    return weights(index, entry(c, c.shape_of(x), 2 + index), entry(c, wanted_sizes(c), index));
+    return weights(index, size_of(c, x, 2 + index), entry(c, wanted_sizes(c), index));
   };
   Value* narrowed = c.op("MatMul", {x, c.transpose(matrix(1), {1, 0})});
   return c.channels_last(c.op("MatMul", {matrix(0), narrowed}));
@@ -168,11 +169,11 @@ Outputs scale_and_translate(Context& c) {
     Value* half = real(c, 0.5);
     Value* step = c.div(one, entry(c, c.input(2), index));
     Value* offset = c.mul(step, entry(c, c.input(3), index));
-    Value* positions = c.unsqueeze(c.sub(c.mul(c.add(float_range(c, out), half), step), offset), {1});
-    Value* distance = c.op("Abs", {c.sub(c.add(float_range(c, in), half), positions)});
+    Value* places = c.unsqueeze(c.sub(c.mul(c.add(float_range(c, out), half), step), offset), {1});
+    Value* distance = c.op("Abs", {c.sub(c.add(float_range(c, in), half), places)});
     if (antialias) distance = c.mul(distance, c.div(one, c.op("Max", {step, one})));
-    Value* beyond = c.op("Greater", {positions, c.cast(in, DType::Float32)});
-    Value* outside = c.op("Or", {c.op("Less", {positions, real(c, 0)}), beyond});
+    Value* beyond = c.op("Greater", {places, c.cast(in, DType::Float32)});
+    Value* outside = c.op("Or", {c.op("Less", {places, real(c, 0)}), beyond});
     return c.where(outside, real(c, 0), normalize_rows(c, filter_weight(c, kernel, distance)));
   });
 }

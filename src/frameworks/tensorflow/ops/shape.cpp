@@ -207,16 +207,6 @@ Value* pad_with(Context& c, const char* mode, Value* value) {
 
 Outputs pad(Context& c) { return pad_with(c, "constant", c.optional_input(2)); }
 
-/// Mirrors an axis with its edges repeated, for which ONNX has no mode.
-Value* pad_symmetrically(Builder& b, Value* x, int64_t axis, Value* before, Value* after) {
-  if (constant_scalar(before) == 0 && constant_scalar(after) == 0) return x;
-  Value* size = size_of(b, x, axis);
-  Value* position = b.op("Range", {b.op("Neg", {before}), b.add(size, after), b.integer(1)});
-  Value* mirrored = b.sub(b.integer(-1), position);
-  Value* source = b.op("Where", {compare(b, "Less", position, 0), mirrored, position});
-  return b.gather(x, b.op("Where", {b.op("Less", {position, size}), source, b.add(mirrored, b.add(size, size))}), axis);
-}
-
 Outputs mirror_pad(Context& c) {
   if (c.choice_attr("mode", {"REFLECT", "SYMMETRIC"}) == "REFLECT") return pad_with(c, "reflect", nullptr);
   const auto known = constant_ints(c.input(1));
