@@ -29,6 +29,9 @@ void run(const Options& options) {
   if (options.target.empty() && lowercase(options.output.extension().string()) != ".onnx") {
     throw UsageError(fmt::format("'{}' doesn't end in .onnx; say what to write with --to", options.output.string()));
   }
+  if (options.conversion.precision && options.conversion.precision->dtype == DType::Undefined) {
+    throw UsageError("--keep-fp32 goes with --fp16 or --bf16");
+  }
   const std::jthread warm_up(load_schemas);
   const std::string model_path = options.conversion.load.request.path.string();
   try {
@@ -41,6 +44,22 @@ void run(const Options& options) {
   } catch (const Error& error) {
     fail("{}: {}", model_path, error.what());
   }
+}
+
+void add_precision_flags(Command& command, std::optional<PrecisionOptions>& precision) {
+  const auto chosen = [&precision]() -> PrecisionOptions& {
+    return precision ? *precision : precision.emplace(DType::Undefined);
+  };
+  const auto choose = [chosen](DType dtype) {
+    const DType earlier = std::exchange(chosen().dtype, dtype);
+    if (earlier != DType::Undefined && earlier != dtype) throw UsageError("--fp16 and --bf16 exclude each other");
+  };
+  command.group("Precision");
+  command.flag("--fp16,--fp-to-fp16", "Compute in float16 where that is safe; inputs and outputs keep their types",
+               [choose] { choose(DType::Float16); });
+  command.flag("--bf16", "The same with bfloat16", [choose] { choose(DType::BFloat16); });
+  command.list("--keep-fp32", "NAME_OR_OP", "Leave these nodes, or all nodes of these operators, in float32",
+               [chosen](Text text) { chosen().kept.push_back(text); });
 }
 
 std::string known_pass(Text name) {
@@ -71,6 +90,13 @@ void declare_convert(Command& program) {
   command.flag("--no-optimize", "Don't simplify", [&] { conversion.optimize = false; });
   command.list("--skip-passes", "NAME", "Simplify without these passes",
                [&](Text text) { conversion.optimization.skipped.push_back(known_pass(text)); });
+  add_precision_flags(command, conversion.precision);
+  command.group("Custom operators");
+  command.option("--op-library", "FILE",
+                 "Translate operators with the ONNX functions in this text file; may be repeated",
+                 [&](Text text) { conversion.op_libraries.emplace_back(text); });
+  command.flag("--keep-unsupported", "Write unknown operators as custom nodes, for a runtime's plugins",
+               conversion.keep_unsupported);
   add_interface_flags(command, conversion);
   add_source_flags(command, conversion.load);
   add_onnx_write_flags(command, options.write);

@@ -68,7 +68,8 @@ void print_failure(std::string_view message, const std::exception& cause) {
   Json failure{{"error", message}};
   if (const auto* unsupported = dynamic_cast<const UnsupportedOperators*>(&cause)) {
     for (const UnsupportedOperator& entry : unsupported->operators) {
-      failure["unsupported"].push_back({{"op", entry.op}, {"count", entry.count}, {"example", entry.example}});
+      failure["unsupported"].push_back(
+          {{"op", entry.op}, {"count", entry.count}, {"example", entry.example}, {"skeleton", entry.skeleton}});
     }
   }
   print(failure);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/edit.hpp"
+#include "lowering/user_operators.hpp"
 #include "support/progress.hpp"
 
 namespace netgraft {
@@ -12,10 +13,18 @@ namespace {
   std::string message =
       fmt::format("{} not supported:", operators.size() == 1 ? std::string("1 operator is")
                                                              : fmt::format("{} operators are", operators.size()));
-  for (const auto& [op, count, example] : operators) {
-    message += fmt::format("\n    {} ({} node{}, such as '{}')", op, count, count == 1 ? "" : "s", example);
+  for (const auto& [op, count, example, skeleton] : operators) {
+    std::string line = fmt::format("{} ({} node{}, such as '{}')", op, count, count == 1 ? "" : "s", example);
+    // Whole lines of this message get pasted into files, so a name must not start one.
+    std::ranges::replace(line, '\n', ' ');
+    message += "\n    " + line;
   }
-  message += "\n  To convert the rest of the model, cut them off with --inputs or --outputs.";
+  message +=
+      "\n  To convert the rest of the model, cut them off with --inputs or --outputs. To leave them to a runtime's "
+      "plugins, add --keep-unsupported.\n  To translate them yourself, complete this in a file and pass that as "
+      "--op-library:";
+  constexpr size_t kMostSkeletons = 5;
+  for (size_t i = 0; i < std::min(operators.size(), kMostSkeletons); ++i) message += "\n\n" + operators[i].skeleton;
   throw UnsupportedOperators(message, std::move(operators));
 }
 
@@ -42,14 +51,18 @@ Strings OperatorTable::names() const {
   return names;
 }
 
-std::vector<UnsupportedOperator> find_unsupported(const Graph& source, const OperatorTable& table) {
+std::vector<UnsupportedOperator> find_unsupported(const Graph& source, const OperatorTable& table,
+                                                  const UserOperators* user) {
   std::vector<UnsupportedOperator> found;
+  std::unordered_map<std::string, std::vector<const Node*>> nodes;
   for (const Node* node : source.all_nodes()) {
-    if (table.find(node->op) != nullptr) continue;
+    if (table.find(node->op) != nullptr || (user != nullptr && user->defines(*node))) continue;
+    nodes[node->op].push_back(node);
     auto entry = std::ranges::find(found, node->op, &UnsupportedOperator::op);
     if (entry == found.end()) entry = found.insert(entry, {.op = node->op, .example = node->name});
     ++entry->count;
   }
+  for (UnsupportedOperator& entry : found) entry.skeleton = skeleton_for(nodes[entry.op], table);
   std::ranges::stable_sort(found, std::greater(), &UnsupportedOperator::count);
   return found;
 }
@@ -60,16 +73,31 @@ Value* Lowering::lowered(const Value* source_value) const {
   return found->second;
 }
 
+Values Lowering::translate(const Node& node, Context& context) {
+  if (user_ != nullptr && user_->defines(node)) return user_->translate(node, context.inputs(), context, &table_);
+  const Translator* translator = table_.find(node.op);
+  if (translator == nullptr) {
+    require(user_ != nullptr && user_->keep_unsupported, "this operator is not supported");
+    return user_->keep(node, context.inputs(), context);
+  }
+  Values results = translator->translate(context).values;
+  for (const Attribute& attribute : node.attributes) {
+    if (context.was_read(attribute.name) || table_.is_inert(attribute.name)) continue;
+    fail("attribute {} = {} is not supported", attribute.name, to_string(attribute.value));
+  }
+  return results;
+}
+
 void Lowering::lower_node(const Node& node, Builder& into) {
   Values inputs;
   for (const Value* input : node.inputs()) inputs.push_back(input != nullptr ? lowered(input) : nullptr);
   Context context(into, node, std::move(inputs), *this, target_opset_);
   context.origin = std::make_shared<const Origin>(node.name, node.qualified_op());
-  const Values results = table_.find(node.op)->translate(context).values;
-
-  for (const Attribute& attribute : node.attributes) {
-    if (context.was_read(attribute.name) || table_.is_inert(attribute.name)) continue;
-    fail("attribute {} = {} is not supported", attribute.name, to_string(attribute.value));
+  Values results;
+  try {
+    results = translate(node, context);
+  } catch (const Error& error) {
+    fail("{}{}", error.what(), user_ != nullptr ? user_->advice_on(context.inputs()) : "");
   }
   for (const Value* output : node.outputs()) {
     Value* result = output->index() < results.size() ? results[output->index()] : nullptr;
@@ -95,8 +123,10 @@ Values Lowering::lower_body(const Graph& source, const Values& arguments, Builde
   return results;
 }
 
-Model lower(const Graph& source, const OperatorTable& table, int target_opset) {
-  if (auto unsupported = find_unsupported(source, table); !unsupported.empty()) refuse(std::move(unsupported));
+Model lower(const Graph& source, const OperatorTable& table, int target_opset, UserOperators* user) {
+  if (user == nullptr || !user->keep_unsupported) {
+    if (auto unsupported = find_unsupported(source, table, user); !unsupported.empty()) refuse(std::move(unsupported));
+  }
   Progress progress("Translating", source.node_count());
   Model model;
   model.opsets.set("", kLoweringOpset);
@@ -104,9 +134,10 @@ Model lower(const Graph& source, const OperatorTable& table, int target_opset) {
   graph.name = source.name;
   for (const Value* input : source.inputs()) graph.add_input(input->name, input->type);
   Builder builder(graph, kLoweringOpset);
-  const Values results = Lowering(table, target_opset, progress).lower_body(source, graph.inputs(), builder);
+  const Values results = Lowering(table, target_opset, progress, user).lower_body(source, graph.inputs(), builder);
   for (size_t i = 0; i < results.size(); ++i) graph.add_output(results[i], {.name = source.output_info(i).name});
   erase_dead_code(graph);
+  if (user != nullptr) user->import_domains(model);
   return model;
 }
 

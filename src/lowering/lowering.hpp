@@ -15,6 +15,7 @@
 namespace netgraft {
 
 class Progress;
+class UserOperators;
 
 /// A framework's operators.
 class OperatorTable {
@@ -35,7 +36,8 @@ class OperatorTable {
 struct UnsupportedOperator {
   std::string op;
   int count = 0;
-  std::string example;  ///< The name of one such node.
+  std::string example;   ///< The name of one such node.
+  std::string skeleton;  ///< A function for an operator library, with its body left to fill in.
 };
 
 class UnsupportedOperators : public Error {
@@ -46,27 +48,30 @@ class UnsupportedOperators : public Error {
 };
 
 /// The operators of `source` that have no translator, commonest first.
-std::vector<UnsupportedOperator> find_unsupported(const Graph& source, const OperatorTable& table);
+std::vector<UnsupportedOperator> find_unsupported(const Graph& source, const OperatorTable& table,
+                                                  const UserOperators* user = nullptr);
 
 /// Builds the ONNX graph at kLoweringOpset, with the same interface. `source` should hold no dead code.
 /// Throws UnsupportedOperators before it starts, and otherwise an Error that names the node.
-Model lower(const Graph& source, const OperatorTable& table, int target_opset);
+Model lower(const Graph& source, const OperatorTable& table, int target_opset, UserOperators* user = nullptr);
 
 /// The state of one run of lower().
 class Lowering {
  public:
-  Lowering(const OperatorTable& table, int target_opset, Progress& progress)
-      : table_(table), target_opset_(target_opset), progress_(progress) {}
+  Lowering(const OperatorTable& table, int target_opset, Progress& progress, UserOperators* user = nullptr)
+      : table_(table), target_opset_(target_opset), progress_(progress), user_(user) {}
 
   Values lower_body(const Graph& source, const Values& arguments, Builder& into);
   Value* lowered(const Value* source_value) const;
 
  private:
   void lower_node(const Node& node, Builder& into);
+  Values translate(const Node& node, Context& context);
 
   const OperatorTable& table_;
   int target_opset_;
   Progress& progress_;
+  UserOperators* user_;
   std::unordered_map<const Value*, Value*> lowered_;
 };
 

@@ -36,6 +36,8 @@ void attribute_to_proto(const Attribute& attribute, onnx::AttributeProto& proto,
 /// Nothing for the kinds that need more than the message itself: tensors, graphs and opaque ones.
 std::optional<AttributeValue> plain_attribute_from_proto(const onnx::AttributeProto& proto);
 
+Model model_from_proto(const onnx::ModelProto& proto);
+
 /// A numeric tensor of the message, whose content is still to be filled in.
 struct Weight {
   onnx::TensorProto* proto;

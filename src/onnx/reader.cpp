@@ -297,11 +297,15 @@ Model read_onnx(const Path& path, const OnnxReadOptions& options) {
   return Reader(FileRange::open(path), path, options).read();
 }
 
+Model model_from_proto(const onnx::ModelProto& proto) {
+  return Reader(FileRange::of(proto.SerializeAsString()), "", {}).read();
+}
+
 Model parse_onnx_text(std::string_view text) {
   onnx::ModelProto proto;
   const auto status = onnx::OnnxParser::Parse(proto, std::string(text).c_str());
   require(status.IsOK(), "{}", status.ErrorMessage());
-  return Reader(FileRange::of(proto.SerializeAsString()), "", {}).read();
+  return model_from_proto(proto);
 }
 
 }  // namespace netgraft

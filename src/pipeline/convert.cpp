@@ -3,29 +3,13 @@
 #include <algorithm>
 
 #include "analysis/infer.hpp"
-#include "lowering/lowering.hpp"
-#include "lowering/refusal.hpp"
 #include "passes/opset.hpp"
+#include "pipeline/translate.hpp"
 #include "support/log.hpp"
 #include "surgery/image_layout.hpp"
 
 namespace netgraft {
 namespace {
-
-Model translate(Source source, const ConvertOptions& options) {
-  raise_refusals(*source.model.graph);
-  Model model = lower(*source.model.graph, source.frontend->operators(), options.opset.value_or(kDefaultOpset));
-  model.metadata = std::move(source.model.metadata);
-  model.producer_name = "netgraft";
-  model.producer_version = NETGRAFT_VERSION;
-  return model;
-}
-
-Model prepare_onnx(Model model, const ConvertOptions& options) {
-  if (!options.input_shapes.empty() || options.batch_size || options.input_size) forget_shapes(*model.graph);
-  infer_model(model);
-  return model;
-}
 
 /// ONNX insists on a shape for every input and output. An empty one is the only one that ONNX Runtime doesn't enforce.
 void declare_unknown_ranks(Graph& graph) {
@@ -54,7 +38,7 @@ void declare_unknown_ranks(Graph& graph) {
 
 Model convert(Source source, const ConvertOptions& options) {
   const bool from_onnx = source.frontend == nullptr;
-  Model model = from_onnx ? prepare_onnx(std::move(source.model), options) : translate(std::move(source), options);
+  Model model = to_inferred_onnx(std::move(source), options);
   if (options.channels_first) make_interface_channels_first(model);
   if (options.optimize) optimize(model, options.optimization);
 
@@ -65,6 +49,7 @@ Model convert(Source source, const ConvertOptions& options) {
     move_to_lowest_opset(model, kDefaultOpset);
   }
   if (options.optimize && model.opset() != opset_before) optimize(model, options.optimization);
+  if (options.precision) reduce_precision(model, *options.precision);
 
   publish_output_types(*model.graph);
   if (!from_onnx) declare_unknown_ranks(*model.graph);

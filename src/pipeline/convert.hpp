@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "passes/optimize.hpp"
+#include "passes/precision.hpp"
 #include "pipeline/load.hpp"
 #include "surgery/interface.hpp"
 
@@ -26,9 +27,13 @@ struct ConvertOptions {
   NamePairs renames;
   bool channels_first = false;
 
+  std::vector<Path> op_libraries;
+  bool keep_unsupported = false;
+
   std::optional<int> opset;
   bool optimize = true;
   OptimizeOptions optimization;
+  std::optional<PrecisionOptions> precision;
 };
 
 /// Loads the model and gives it the interface that the options ask for. A source graph isn't lowered yet.

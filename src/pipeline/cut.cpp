@@ -6,14 +6,15 @@
 #include "ir/edit.hpp"
 #include "lowering/lowering.hpp"
 #include "lowering/refusal.hpp"
-#include "pipeline/convert.hpp"
+#include "pipeline/translate.hpp"
 #include "support/log.hpp"
+#include "surgery/shape_repair.hpp"
 
 namespace netgraft {
 namespace {
 
 /// Translates just what leads to `value`. That may well fail, since unsupported operators are a reason to cut.
-std::optional<Type> type_by_lowering(const Source& source, const Value& value) {
+std::optional<Type> type_by_lowering(const Source& source, const Value& value, const ConvertOptions& options) {
   Graph upstream;
   ValueMap map;
   clone_graph(*source.model.graph, upstream, map);
@@ -22,7 +23,9 @@ std::optional<Type> type_by_lowering(const Source& source, const Value& value) {
   erase_dead_code(upstream);
   try {
     raise_refusals(upstream);
-    return lower(upstream, source.frontend->operators(), kLoweringOpset).graph->outputs()[0]->type;
+    UserOperators user = load_user_operators(options);
+    user.keep_unsupported = false;
+    return lower(upstream, source.frontend->operators(), kLoweringOpset, &user).graph->outputs()[0]->type;
   } catch (const Error& error) {
     log::verbose("The type of '{}' can't be inferred: {}", value.name, error.what());
     return std::nullopt;
@@ -30,7 +33,7 @@ std::optional<Type> type_by_lowering(const Source& source, const Value& value) {
 }
 
 /// Works out the types of the inner tensors that are about to be replaced.
-void infer_cut_points(Source& source, const Strings& names) {
+void infer_cut_points(Source& source, const Strings& names, const ConvertOptions& options) {
   const TensorNames tensors(*source.model.graph);
   bool inferred = false;
   for (const std::string& name : names) {
@@ -38,7 +41,7 @@ void infer_cut_points(Source& source, const Strings& names) {
     if (value.producer() == nullptr) continue;
     if (source.frontend == nullptr) {
       if (!std::exchange(inferred, true)) infer_model(source.model);
-    } else if (const auto type = type_by_lowering(source, value)) {
+    } else if (const auto type = type_by_lowering(source, value, options)) {
       value.type.refine(*type);
     }
     if (!value.has_rank()) continue;
@@ -89,11 +92,12 @@ Source load_and_cut(const ConvertOptions& options) {
   Source source = load(load_options);
   Graph& graph = *source.model.graph;
 
-  if (!cut_points.empty()) infer_cut_points(source, cut_points);
+  if (!cut_points.empty()) infer_cut_points(source, cut_points, options);
   if (!options.outputs.empty()) choose_outputs(graph, options.outputs);
   for (const auto& [name, literal] : options.pinned) pin_tensor(graph, name, literal);
   if (!options.inputs.empty() || !options.outputs.empty()) choose_inputs(graph, options.inputs);
 
+  source.stated_inputs = input_types(graph);
   set_input_shapes(graph, options.input_shapes);
   if (options.batch_size) set_batch_size(graph, *options.batch_size);
   if (options.input_size) set_input_size(graph, *options.input_size);

@@ -21,6 +21,8 @@ struct Source {
   Model model;
   /// Null for ONNX.
   const Frontend* frontend = nullptr;
+  /// The types that the inputs had before the user changed any. Empty if there was no occasion to.
+  std::vector<Type> stated_inputs;
 
   std::string_view format() const { return frontend != nullptr ? frontend->name : "onnx"; }
 };

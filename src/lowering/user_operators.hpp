@@ -1,0 +1,66 @@
+// What the user says about operators: libraries of ONNX functions that translate them, or that they are to be kept.
+// Users store libraries, so the rules in docs/operator-libraries.md hold for good.
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/model.hpp"
+#include "lowering/builder.hpp"
+#include "support/file_range.hpp"
+
+namespace netgraft {
+
+class OperatorTable;
+
+class UserOperators {
+ public:
+  /// Moves an inferred model to another opset. That pass is built on this folder, so the caller supplies it.
+  using OpsetMover = void (*)(Model& model, int opset);
+
+  /// Later libraries outrank earlier ones.
+  UserOperators(std::span<const Path> libraries, OpsetMover move_to_opset);
+
+  bool keep_unsupported = false;
+
+  bool defines(const Node& node) const { return definition_for(node) != nullptr; }
+  /// Emits the library's function for `node`. `table` is null for an ONNX input.
+  Values translate(const Node& node, const Values& inputs, Builder& b, const OperatorTable* table);
+  /// Emits `node` as it is, in its framework's domain.
+  Values keep(const Node& node, const Values& inputs, Builder& b);
+  /// What to add to the error of a translator that had these inputs. Usually nothing.
+  std::string advice_on(const Values& inputs) const;
+  void import_domains(Model& model) const;
+  /// Logs which functions were used and which operators kept.
+  void report() const;
+
+  /// Translates the operators of an inferred ONNX model that are neither standard nor its own functions.
+  void apply_to(Model& model);
+
+ private:
+  struct Definition {
+    Function function;
+    Path file;
+    bool used = false;
+  };
+
+  void load(const Path& file);
+  const Definition* definition_for(const Node& node) const;
+  Definition* helper_for(const Node& call);
+  Model instantiate(const Function& function, const Node& node, const Values& inputs);
+  void expand_helpers(Model& instance);
+
+  OpsetMover move_to_opset_;
+  std::vector<Definition> definitions_;
+  Opsets imports_;
+  std::set<std::string> kept_;
+  /// The kept operators whose result types the source doesn't state.
+  std::set<std::string> guessed_;
+};
+
+/// A function that would take all of these nodes, which are of one operator, with its body left to fill in.
+std::string skeleton_for(std::span<const Node* const> nodes, const OperatorTable& table);
+
+}  // namespace netgraft

@@ -1,0 +1,89 @@
+// Which parts of a graph may compute in 16 bits. Shared by the files of this folder alone.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "ir/graph.hpp"
+
+namespace netgraft::precision {
+
+struct Format {
+  DType dtype;
+  double largest;
+  double smallest;  ///< Without loss of digits.
+  /// What a huge attention mask shrinks to. Three of them and a score add up to less than `largest`.
+  float mask;
+};
+
+enum class Role : uint8_t {
+  Makes,       ///< From no float32 operand: a Cast from another type, ConstantOfShape.
+  Moves,       ///< Its results are elements of its operands.
+  Carries,     ///< One value into or out of a region.
+  Reads,       ///< It has no float32 result: a comparison, ArgMax.
+  Computes,    ///< Element-wise work and reductions.
+  Normalizes,  ///< Its results depend on small differences between its operands.
+  Multiplies,  ///< Sums of products: convolutions, matrix products.
+  Other,
+};
+
+/// Float32 operands and results that change type together. A node is one step, but If, Loop and Scan have one for each
+/// value that they pass on.
+struct Step {
+  Node* node;
+  Role role;
+  std::vector<Use> operands;
+  Values results;
+  /// It stays in float32.
+  bool wide = false;
+
+  Value* operand(size_t index) const { return operands[index].user->input(operands[index].index); }
+};
+
+class Plan {
+ public:
+  /// At first only the steps that ONNX doesn't allow in the format are wide.
+  Plan(Graph& graph, int opset, const Format& chosen);
+
+  /// Null for inputs and constants.
+  Step* maker(const Value* value) const;
+  /// Null where the use must stay float32, or takes any type.
+  Step* reader(const Use& use) const;
+  /// Sequences can't be cast, so this spreads to all steps that share one. Returns whether anything changed.
+  bool widen(Step& step);
+
+  Format format;
+  /// In dependency order, apart from what a loop hands to its next iteration.
+  std::deque<Step> steps;
+  /// The operators that are wide only because of the opset.
+  std::vector<const Node*> lacking;
+
+ private:
+  void add_graph(Graph& graph);
+  void add_node(Node& node);
+  void add_branches(Node& node);
+  void add_iteration(Node& node);
+  void add_port(Node& node, Role role, std::vector<Use> operands, Values results);
+  Step& add(Step step);
+  bool is_allowed(const Step& step, int opset) const;
+
+  int opset_;
+  std::unordered_map<const Value*, Step*> makers_;
+  std::map<std::pair<const Node*, size_t>, Step*> readers_;
+};
+
+/// Whether the user does the same whichever float type it is given.
+bool takes_any_float(const Use& use);
+/// Whether the constant is large enough that its type matters to the size of the file.
+bool is_weighty(const Value& value);
+
+/// Shrinks the huge constants that serve only to hide scores from a 16-bit Softmax. Returns the Mul nodes that apply
+/// them.
+std::unordered_set<const Node*> shrink_masks(Plan& plan);
+/// Widens the steps that 16 bits could spoil, and then those that would gain nothing but casts.
+void widen_hazards(Plan& plan, const std::unordered_set<const Node*>& masking);
+
+}  // namespace netgraft::precision

@@ -1,0 +1,269 @@
+"""--batch-size and --input-shapes on ONNX models whose constants hold the old sizes."""
+
+import numpy as np
+import pytest
+
+from harness.onnx_text import parse, random_inputs, saved
+from harness.program import assert_same, convert, netgraft, refusal, run, session_for, shape_of
+
+
+def ints(name, *values):
+    return f"int64[{len(values)}] {name} = {{{','.join(map(str, values))}}}"
+
+
+def weights(name, *shape):
+    values = np.random.default_rng(len(name)).uniform(-1, 1, shape).round(3).ravel()
+    return f"float{list(shape)} {name} = {{{','.join(map(str, values))}}}"
+
+
+def graph(inputs, outputs, body, *constants):
+    listed = f"<{', '.join(constants)}>" if constants else ""
+    return f"g ({inputs}) => ({outputs}) {listed} {{ {body} }}"
+
+
+def assert_rows_match(original, result, size):
+    """Runs `size` samples at once, and through the original as many at a time as it takes."""
+    old = shape_of(original.graph.input[0])[0]
+    total = -(-size // old) * old
+    rng = np.random.default_rng(1)
+    samples = [rng.uniform(-2, 2, [total, *shape_of(info)[1:]]).astype(np.float32) for info in original.graph.input]
+    session = session_for(original)
+    parts = [run(session, [x[start : start + old] for x in samples]) for start in range(0, total, old)]
+    expected = [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+    assert_same(run(result, [x[:size] for x in samples]), [y[: len(y) * size // total] for y in expected])
+
+
+BATCHED = {
+    "reshape": graph("float[1,4,8,8] x", "float[1,256] y", "y = Reshape (x, s)", ints("s", 1, 256)),
+    "reshape with an open size": graph("float[1,4,8,8] x", "float[1,256] y", "y = Reshape (x, s)", ints("s", 1, -1)),
+    "a shape shared with a weight": graph(
+        "float[1,2,3] x",
+        "float[1,6] y",
+        "a = Reshape (x, s) b = Reshape (w, s) y = Add (a, b)",
+        ints("s", 1, 6),
+        weights("w", 2, 3),
+    ),
+    "heads merged into the batch": graph(
+        "float[2,4,6] x",
+        "float[2,4,6] y",
+        """a = Reshape (x, s) b = Transpose <perm = [0,2,1,3]> (a) c = Reshape (b, t) d = Transpose <perm = [0,2,1]> (c)
+           e = MatMul (c, d) f = Softmax (e) h = MatMul (f, c) y = Reshape (h, u)""",
+        ints("s", 2, 4, 3, 2),
+        ints("t", 6, 4, 2),
+        ints("u", 2, 4, 6),
+    ),
+    "time first": graph(
+        "float[1,4,6] x",
+        "float[1,4,6] y",
+        """a = Transpose <perm = [1,0,2]> (x) b = Reshape (a, s) c = MatMul (b, w) d = Reshape (c, t)
+           y = Transpose <perm = [1,0,2]> (d)""",
+        ints("s", 4, 6),
+        ints("t", 4, 1, 6),
+        weights("w", 6, 6),
+    ),
+    "class token": graph(
+        "float[2,4,3] x",
+        "float[2,5,3] y",
+        "t = Expand (w, s) y = Concat <axis = 1> (t, x)",
+        ints("s", 2, 1, 3),
+        weights("w", 1, 1, 3),
+    ),
+    "expand": graph("float[2,1,3] x", "float[2,4,3] y", "y = Expand (x, s)", ints("s", 2, 4, 3)),
+    "resize": graph("float[1,2,3,3] x", "float[1,2,6,6] y", 'y = Resize (x, "", "", s)', ints("s", 1, 2, 6, 6)),
+    "slice": graph("float[1,4] x", "float[1,2] y", "y = Slice (x, s, e)", ints("s", 0, 1), ints("e", 1, 3)),
+    "squeeze": graph("float[1,4,1] x", "float[1,4] y", "a = Squeeze (x) y = Unsqueeze (a, s)", ints("s", 0)),
+    "flatten": graph("float[1,2,3] x", "float[1,6] y", "y = Flatten <axis = 0> (x)"),
+    "computed shape": graph(
+        "float[2,2,3] x",
+        "float[2,6] y",
+        "n = Shape <end = 1> (x) s = Concat <axis = 0> (n, m) y = Reshape (x, s)",
+        ints("m", -1),
+    ),
+    "two inputs": graph(
+        "float[1,2,3] x, float[1,6] z", "float[1,6] y", "a = Reshape (x, s) y = Mul (a, z)", ints("s", 1, 6)
+    ),
+    "initial state": graph(
+        "float[1,4,3] x",
+        "float[1,2] y",
+        """a = Transpose <perm = [1,0,2]> (x) all, last = GRU <hidden_size = 2> (a, w, rr, "", "", h)
+           y = Reshape (last, s)""",
+        weights("w", 1, 6, 3),
+        weights("rr", 1, 6, 2),
+        weights("h", 1, 1, 2),
+        ints("s", 1, 2),
+    ),
+    "loop": graph(
+        "float[1,2,3] x",
+        "float[1,6] y",
+        """y = Loop (n, "", w) <body = b (int64 i, bool go, float[1,6] t) => (bool on, float[1,6] u) {
+             on = Identity (go) r = Reshape (x, s) u = Add (t, r) }>""",
+        "int64 n = {3}",
+        weights("w", 1, 6),
+        ints("s", 1, -1),
+    ),
+    "function": '<ir_version: 8, opset_import: ["" : 18, "local" : 1]>'
+    + graph("float[1,2,3] x", "float[1,6] y", "y = local.Flat (x)")
+    + """<domain: "local", opset_import: ["" : 18]>
+         Flat (x) => (y) { s = Constant <value_ints = [1,-1]> () y = Reshape (x, s) }""",
+}
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-optimize"]], ids=["optimised", "as it is"])
+@pytest.mark.parametrize("name", BATCHED)
+def test_each_sample_keeps_its_result(tmp_path, name, flags):
+    model = parse(BATCHED[name])
+    source = saved(model, tmp_path)
+    fixed = convert(source, tmp_path / "fixed.onnx", "--batch-size", 8, *flags)
+    assert shape_of(fixed.graph.output[0]) == [8, *shape_of(model.graph.output[0])[1:]]
+    assert_rows_match(model, fixed, 8)
+    free = convert(source, tmp_path / "free.onnx", "--batch-size", "N", *flags)
+    assert shape_of(free.graph.input[0])[0] == "N"
+    for size in (1, 3):
+        assert_rows_match(model, free, size)
+
+
+def test_input_shapes_change_the_batch_too(tmp_path):
+    model = parse(BATCHED["reshape with an open size"])
+    result = convert(saved(model, tmp_path), tmp_path / "out.onnx", "--input-shapes", "x:[8,4,8,8]")
+    assert_rows_match(model, result, 8)
+
+
+def test_stale_shapes_are_refreshed(tmp_path):
+    text = graph("float[1,2,3] x", "float[1,6] y", "a = Reshape (x, s) y = Relu (a)", ints("s", 1, 6), "float[1,6] a")
+    result = convert(saved(text, tmp_path), tmp_path / "out.onnx", "--batch-size", 8, "--no-optimize")
+    assert all(shape_of(info) == [8, 6] for info in result.graph.value_info if info.name == "a")
+    assert shape_of(result.graph.output[0]) == [8, 6]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        graph("float[1,4] x", "float[1,4] y", "[culprit] y = Softmax <axis = 0> (x)"),
+        graph("float[1,4] x", "float[1,1] y", "[culprit] y = ReduceMean (x)"),
+        graph("float[1,4] x", "float[2,4] y", "[culprit] y = Concat <axis = 0> (x, x)"),
+        graph("float[2,4] x", "float[2,4] y", "[culprit] y = Add (x, w)", weights("w", 2, 4)),
+        graph("float[2,3] x", "float[3,2] y", "[culprit] y = Reshape (x, s)", ints("s", 3, 2)),
+        graph("float[1,4] x", "float[1,1] y", "t = Transpose (x) [culprit] y = MatMul (x, t)"),
+        graph("float[1,4] x", "int64[2,?] y", "[culprit] y = NonZero (x)"),
+        '<ir_version: 8, opset_import: ["" : 18, "acme" : 1]>'
+        + graph("float[1,4] x", "float[1,4] y", "[culprit] y = acme.Op (x)"),
+    ],
+)
+def test_what_may_mix_samples_is_refused_by_name(tmp_path, text):
+    assert "'culprit'" in refusal(saved(text, tmp_path), tmp_path / "out.onnx", "--batch-size", 8)
+
+
+def random_chain(rng, batch):
+    """Reshapes, transposes and operators along one axis. Many of these mix samples."""
+    shape = [batch, 2, 6]
+    lines, constants = [], []
+    for step in range(6):
+        x, y = f"v{step}", f"v{step + 1}"
+        axis = int(rng.integers(len(shape)))
+        kind = rng.choice(["Reshape", "Reshape", "Transpose", "Softmax", "Add", "Concat"])
+        if kind == "Reshape":
+            rest, shape = int(np.prod(shape)), []
+            for _ in range(rng.integers(1, 4)):
+                shape.append(int(rng.choice([size for size in (1, 2, 3, 4) if rest % size == 0])))
+                rest //= shape[-1]
+            shape.append(rest)
+            open_axis = rng.integers(2 * len(shape))
+            constants.append(ints(f"s{step}", *(-1 if i == open_axis else size for i, size in enumerate(shape))))
+            lines.append(f"{y} = Reshape ({x}, s{step})")
+        elif kind == "Transpose":
+            order = rng.permutation(len(shape)).tolist()
+            shape = [shape[i] for i in order]
+            lines.append(f"{y} = Transpose <perm = {order}> ({x})")
+        elif kind == "Add":
+            constants.append(weights(f"w{step}", *shape[axis:]))
+            lines.append(f"{y} = Add ({x}, w{step})")
+        else:
+            shape[axis] *= 2 if kind == "Concat" else 1
+            lines.append(f"{y} = {kind} <axis = {axis}> ({x}{f', {x}' if kind == 'Concat' else ''})")
+    constants.append(ints("rows", batch, -1))
+    body = " ".join([*lines, "y = Reshape (v6, rows)"])
+    return parse(graph(f"float[{batch},2,6] v0", f"float[{batch},?] y", body, *constants))
+
+
+def test_random_graphs_are_right_or_refused(tmp_path):
+    rng = np.random.default_rng(0)
+    converted = 0
+    for trial in range(120):
+        model = random_chain(rng, batch=1 + trial % 2)
+        target = tmp_path / "out.onnx"
+        done = netgraft(
+            "convert", saved(model, tmp_path), "-o", target, "--batch-size", rng.choice(["N", "5"]), status=None
+        )
+        if done.returncode:
+            assert done.returncode == 1
+            assert "the batch size can't be changed" in done.stderr
+        else:
+            assert_rows_match(model, target, 5)
+            converted += 1
+    assert converted >= 40
+
+
+def patches(h, w):
+    return graph(
+        f"float[1,2,{h},{w}] x",
+        f"float[1,2,{h},{w}] y",
+        "a = Reshape (x, s) b = Softmax (a) y = Reshape (b, t)",
+        ints("s", 1, 2, h * w),
+        ints("t", 1, 2, h, w),
+    )
+
+
+def pyramid(h, w):
+    return graph(
+        f"float[1,2,{h},{w}] x",
+        f"float[1,2,{h},{w}] y",
+        'a = MaxPool <kernel_shape = [2,2], strides = [2,2]> (x) b = Resize (a, "", "", s) y = Add (b, x)',
+        ints("s", 1, 2, h, w),
+    )
+
+
+def image_pooling(h, w):
+    return graph(
+        f"float[1,2,{h},{w}] x",
+        f"float[1,4,{h},{w}] y",
+        "a = GlobalAveragePool (x) b = Expand (a, s) y = Concat <axis = 1> (b, x)",
+        ints("s", 1, 2, h, w),
+    )
+
+
+def pixel_shuffle(h, w):
+    return graph(
+        f"float[1,2,{h},{w}] x",
+        f"float[1,1,{h},{2 * w}] y",
+        "a = Transpose <perm = [0,2,3,1]> (x) y = Reshape (a, s)",
+        ints("s", 1, 1, h, 2 * w),
+    )
+
+
+@pytest.mark.parametrize("shape", ["[1,2,6,10]", "[1,2,H,W]", "[N,2,H,W]"])
+@pytest.mark.parametrize("export", [patches, pyramid, image_pooling, pixel_shuffle])
+def test_a_new_size_gives_what_an_export_at_that_size_gives(tmp_path, export, shape):
+    result = convert(saved(export(4, 8), tmp_path), tmp_path / "out.onnx", "--input-shapes", f"x:{shape}")
+    assert_rows_match(parse(export(6, 10)), result, 3 if "N" in shape else 1)
+
+
+@pytest.mark.parametrize("shape", ["[1,6]", "[1,L]"])
+@pytest.mark.parametrize(
+    ("output", "body", "constant"),
+    [
+        ("[1,2]", "y = MatMul (x, w)", weights("w", 4, 2)),
+        ("[1,4]", "y = Add (x, w)", weights("w", 4)),
+        ("[1,2,2]", "y = Reshape (x, s)", ints("s", 1, 2, 2)),
+        ("[1,1]", "y = Gather <axis = 1> (x, s)", ints("s", 3)),
+    ],
+)
+def test_sizes_that_cannot_follow_are_refused_by_name(tmp_path, output, body, constant, shape):
+    source = saved(graph("float[1,4] x", f"float{output} y", f"[culprit] {body}", constant), tmp_path)
+    assert "'culprit'" in refusal(source, tmp_path / "out.onnx", "--input-shapes", f"x:{shape}")
+
+
+def test_fixing_open_sizes_changes_no_constant(tmp_path):
+    model = parse(graph("float[N,L] x", "float[1,?] y", "y = Reshape (x, s)", ints("s", 1, -1)))
+    result = convert(saved(model, tmp_path), tmp_path / "out.onnx", "--input-shapes", "x:[3,3]")
+    assert shape_of(result.graph.output[0]) == [1, 9]
+    assert_same(run(result, random_inputs(model)), run(model, random_inputs(model)))
