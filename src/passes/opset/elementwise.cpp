@@ -58,6 +58,18 @@ void without_broadcasting(Node& node, Crossing& b) {
   b.replace(node.op == "Sum" ? total : b.div(total, number(b, total, static_cast<double>(node.inputs().size()))));
 }
 
+/// Before opset 7 the second operand was aligned at `axis`, and a vector of slopes with the channels.
+void broadcast_from_the_end(Node& node, Crossing& b) {
+  Value* second = node.required_input(1);
+  const bool per_channel = node.op == "PRelu" && second->rank() == 1 && node.required_input(0)->rank() > 2;
+  if (per_channel || (node.attributes.flag("broadcast") && node.attributes.has("axis"))) {
+    const int64_t rank = node.required_input(0)->rank();
+    node.set_input(1,
+                   aligned(b, second, normalize_axis(node.attributes.integer("axis", 1), rank), rank, second->rank()));
+  }
+  node.attributes = {};
+}
+
 void clip_by_extremes(Node& node, Crossing& b) {
   Value* y = node.required_input(0);
   if (node.input(1) != nullptr) y = b.op("Max", {y, node.input(1)});
@@ -125,12 +137,12 @@ void mod_by_division(Node& node, Crossing& b) {
   Value* divisor = node.required_input(1);
   require(is_integer(known_dtype(x)), "the remainder of floats can't be computed exactly");
   Value* rest = b.sub(x, b.mul(b.div(x, divisor), divisor));
-  if (node.attributes.flag("fmod") || (is_non_negative(x) && is_non_negative(divisor))) {
+  if (node.attributes.flag("fmod") || (is_never_negative(x) && is_never_negative(divisor))) {
     b.replace(rest);
     return;
   }
   Value* zero = number(b, x, 0);
-  Value* opposed = b.op("Less", {is_non_negative(divisor) ? rest : b.mul(rest, b.op("Sign", {divisor})), zero});
+  Value* opposed = b.op("Less", {is_never_negative(divisor) ? rest : b.mul(rest, b.op("Sign", {divisor})), zero});
   b.replace(b.where(opposed, b.add(rest, divisor), rest));
 }
 
@@ -235,6 +247,7 @@ void cast_like(Node& node, Crossing& b) {
 }
 
 constexpr auto kSteps = std::to_array<Step>({
+    {7, "Add And Div Equal Greater Less Mul Or Pow PRelu Sub Xor", nullptr, broadcast_from_the_end},
     {8, "Max Mean Min Sum", without_broadcasting},
     introduced(9, "Sign", sign_by_order),
     introduced(10, "IsInf", is_inf_by_order),

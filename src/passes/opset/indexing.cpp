@@ -12,7 +12,7 @@ namespace {
 void indices_from_front(Node& node, Crossing& b) {
   count_axis_from_front(node, b);
   Value* indices = node.required_input(1);
-  if (is_non_negative(indices)) return;
+  if (is_never_negative(indices)) return;
   node.set_input(1, from_front(b, indices, size_of(b, node.required_input(0), node.attributes.integer("axis", 0))));
 }
 
@@ -20,8 +20,8 @@ void one_hot_from_front(Node& node, Crossing& b) {
   Value* indices = node.required_input(0);
   const int64_t axis = node.attributes.integer("axis", -1);
   if (axis < -1) node.attributes.set({"axis", front_axis(axis, indices, 1)});
-  if (is_non_negative(indices)) return;
-  Value* depth = b.cast(b.reshape(node.required_input(1), Ints()), DType::Int64);
+  if (is_never_negative(indices)) return;
+  Value* depth = as_index(b, node.required_input(1));
   Value* whole = b.cast(indices, DType::Int64);
   // What is still negative selects nothing, as `depth` does.
   Value* wrapped = from_front(b, whole, depth);
@@ -45,23 +45,13 @@ Value* row_numbers(Builder& b, Value* data, const Values& coordinates) {
   return sum;
 }
 
-/// `x` with its first `count` axes as one.
-Value* as_rows(Builder& b, Value* x, int64_t count) {
-  if (count == 0) return b.unsqueeze(x, {0});
-  if (count == 1) return x;
-  if (count == x->rank()) return b.reshape(x, Ints{-1});
-  Value* rows = b.sizes_of(x, {0});
-  for (int64_t axis = 1; axis < count; ++axis) rows = b.mul(rows, b.sizes_of(x, {axis}));
-  return b.reshape(x, b.concat({rows, b.sizes_of(x, axis_range(count, x->rank()))}, 0));
-}
-
 /// For GatherElements and ScatterElements.
 Values element_coordinates(Builder& b, Value* data, Value* indices, int64_t axis) {
   Values coordinates;
   for (int64_t i = 0; i < data->rank(); ++i) {
     coordinates.push_back(i == normalize_axis(axis, data->rank())
                               ? from_front(b, b.cast(indices, DType::Int64), size_of(b, data, i))
-                              : aligned(b, iota(b, size_of(b, indices, i)), i, data->rank()));
+                              : aligned(b, positions(b, size_of(b, indices, i)), i, data->rank()));
   }
   return coordinates;
 }
@@ -72,7 +62,7 @@ Values tuple_coordinates(Crossing& b, Value* data, Value* indices, int64_t batch
   require(length > 0, "the last size of its indices must be known when converting");
   Values coordinates;
   for (int64_t axis = 0; axis < batch_axes; ++axis) {
-    coordinates.push_back(aligned(b, iota(b, size_of(b, indices, axis)), axis, indices->rank() - 1));
+    coordinates.push_back(aligned(b, positions(b, size_of(b, indices, axis)), axis, indices->rank() - 1));
   }
   for (int64_t i = 0; i < *length; ++i) {
     coordinates.push_back(from_front(b, take(b, indices, b.integer(i), -1), size_of(b, data, batch_axes + i)));
@@ -82,7 +72,7 @@ Values tuple_coordinates(Crossing& b, Value* data, Value* indices, int64_t batch
 
 Value* gather_at(Crossing& b, Value* data, const Values& coordinates) {
   Value* rows = row_numbers(b, data, coordinates);
-  return take(b, as_rows(b, data, std::ssize(coordinates)), rows);
+  return take(b, merge_axes(b, data, 0, std::ssize(coordinates)), rows);
 }
 
 void gather_elements(Node& node, Crossing& b) {
@@ -144,7 +134,7 @@ Value* accumulate_rows(Crossing& b, std::string_view op, Value* table, Value* ro
     Value* marked = in.op("ScatterElements", {waiting, unique[1], in.fill(in.shape_of(unique[1]), in.integer(-1))});
     return {next, in.op("Compress", {waiting, in.op("Greater", {marked, in.integer(-1)})})};
   };
-  return while_loop(b, {table, iota(b, size_of(b, rows, 0))}, any_left, round)[0];
+  return while_loop(b, {table, positions(b, size_of(b, rows, 0))}, any_left, round)[0];
 }
 
 void scatter_by_rows(Node& node, Crossing& b) {
@@ -154,9 +144,9 @@ void scatter_by_rows(Node& node, Crossing& b) {
   const Values coordinates = by_tuples ? tuple_coordinates(b, data, indices, 0)
                                        : element_coordinates(b, data, indices, node.attributes.integer("axis", 0));
   const int64_t index_rank = indices->rank() - (by_tuples ? 1 : 0);
-  Value* rows = as_rows(b, row_numbers(b, data, coordinates), index_rank);
-  Value* updates = as_rows(b, node.required_input(2), index_rank);
-  Value* table = as_rows(b, data, std::ssize(coordinates));
+  Value* rows = merge_axes(b, row_numbers(b, data, coordinates), 0, index_rank);
+  Value* updates = merge_axes(b, node.required_input(2), 0, index_rank);
+  Value* table = merge_axes(b, data, 0, std::ssize(coordinates));
   const std::string reduction = node.attributes.text("reduction", "none");
   Value* y = reduction == "none" ? overwrite_rows(b, b.target(), table, rows, updates)
                                  : accumulate_rows(b, combining_op(reduction), table, rows, updates);
@@ -190,9 +180,9 @@ void reverse_sequence(Node& node, Crossing& b) {
   const int64_t time_axis = node.attributes.integer("time_axis", 0);
   require((time_axis == 0 || time_axis == 1) && node.attributes.integer("batch_axis", 1) == 1 - time_axis,
           "its time and batch axes must be the first two");
-  Value* times = aligned(b, iota(b, size_of(b, x, time_axis)), time_axis, 2);
+  Value* times = aligned(b, positions(b, size_of(b, x, time_axis)), time_axis, 2);
   Value* lengths = aligned(b, node.required_input(1), 1 - time_axis, 2);
-  Values coordinates(2, aligned(b, iota(b, size_of(b, x, 1 - time_axis)), 1 - time_axis, 2));
+  Values coordinates(2, aligned(b, positions(b, size_of(b, x, 1 - time_axis)), 1 - time_axis, 2));
   coordinates[time_axis] = b.where(b.op("Less", {times, lengths}), b.sub(b.sub(lengths, b.integer(1)), times), times);
   b.replace(gather_at(b, x, coordinates));
 }
@@ -205,11 +195,10 @@ void tensor_scatter(Node& node, Crossing& b) {
   const int64_t axis = normalize_axis(node.attributes.integer("axis", -2), rank);
   const std::string mode = node.attributes.text("mode", "linear");
   require(mode == "linear" || mode == "circular", "there is no mode '{}'", mode);
-  Value* positions = aligned(b, iota(b, size_of(b, update, axis)), axis, rank);
-  if (node.input(2) != nullptr) positions = b.add(positions, aligned(b, node.input(2), 0, rank));
-  if (mode == "circular") positions = b.op("Mod", {positions, size_of(b, cache, axis)});
-  b.replace(
-      b.op("ScatterElements", {cache, b.op("Expand", {positions, b.shape_of(update)}), update}, {{"axis", axis}}));
+  Value* places = aligned(b, positions(b, size_of(b, update, axis)), axis, rank);
+  if (node.input(2) != nullptr) places = b.add(places, aligned(b, node.input(2), 0, rank));
+  if (mode == "circular") places = b.op("Mod", {places, size_of(b, cache, axis)});
+  b.replace(b.op("ScatterElements", {cache, b.op("Expand", {places, b.shape_of(update)}), update}, {{"axis", axis}}));
 }
 
 constexpr auto kSteps = std::to_array<Step>({

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "onnx/schema.hpp"
 #include "passes/opset/tools.hpp"
 #include "support/error.hpp"
 
@@ -92,7 +93,7 @@ void group_normalization(Node& node, Crossing& b) {
 void group_parameters_to_channels(Node& node, Crossing& b) {
   Value* channels = size_of(b, node.required_input(0), 1);
   Value* group_size = b.div(channels, b.integer(node.attributes.integer("num_groups")));
-  Value* groups = b.div(iota(b, channels), group_size);
+  Value* groups = b.div(positions(b, channels), group_size);
   for (const size_t index : {1, 2}) node.set_input(index, take(b, node.required_input(index), groups));
 }
 
@@ -155,6 +156,12 @@ void batch_norm_without_spatial(Node& node, Crossing& b) {
   b.replace(b.reshape(y, b.shape_of(node.input(0))));
 }
 
+/// Opset 7 dropped these switches, which said what the operands and outputs say too.
+void without_switches(Node& node, Crossing& /*b*/) {
+  require(!has_attribute(node.op, 6, "is_test") || node.attributes.flag("is_test"), "it has no training mode");
+  for (const std::string_view name : {"broadcast", "is_test", "output_sequence"}) node.attributes.erase(name);
+}
+
 void gemm_with_bias(Node& node, Crossing& b) {
   if (node.input(2) != nullptr) return;
   node.set_input(2, b.reshape(number(b, node.required_input(0), 0), Ints{1}));
@@ -208,6 +215,7 @@ void dft_axis_to_input(Node& node, Crossing& b) {
 }
 
 constexpr auto kSteps = std::to_array<Step>({
+    {7, "BatchNormalization Dropout Gemm GRU LSTM RNN", nullptr, without_switches},
     {9, "BatchNormalization", same, batch_norm_without_spatial},
     {10, "Dropout", dropout_without_mask, dropout_without_mask},
     {11, "Gemm", gemm_with_bias},

@@ -5,6 +5,8 @@
 #include <unordered_set>
 
 #include "ir/edit.hpp"
+#include "lowering/calls.hpp"
+#include "onnx/definitions.hpp"
 #include "onnx/io.hpp"
 #include "onnx/schema.hpp"
 #include "passes/opset.hpp"
@@ -19,8 +21,6 @@ using opset::Crossing;
 using opset::Pending;
 
 constexpr int kOldestTarget = 7;
-/// ONNX's newer opsets may have changed any operator.
-constexpr int kNewestSource = 27;
 
 /// What lies between two opsets for one operator.
 struct Route {
@@ -105,7 +105,7 @@ class Mover {
     }
     require(carry != nullptr, "{} changed in opset {}, and has no counterpart on the other side", node.op, leg.version);
     require(node.is_standard(), "its attributes must be known when converting");
-    Crossing b(node, down ? leg.version - 1 : leg.version, target_, pending);
+    Crossing b(node, leg.version, target_, pending);
     in_context([&] { return fmt::format("{} opset {}", down ? "before" : "from", leg.version); },
                [&] { carry(node, b); });
   }
@@ -153,9 +153,10 @@ class Mover {
   std::map<int, std::unordered_map<std::string, Route>> routes_;
 };
 
-Strings try_to_move(Model& model, int target) {
+Strings move_graphs(Model& model, int target) {
   const int from = model.opset();
-  require(from <= kNewestSource, "the model has opset {}, and netgraft knows none beyond {}", from, kNewestSource);
+  require(from <= newest_defined_opset(), "the model has opset {}, and netgraft knows none beyond {}", from,
+          newest_defined_opset());
   Mover mover(target);
   Strings obstacles;
   for (Function& function : model.functions) {
@@ -199,6 +200,31 @@ void restore(Model& model, Model saved) {
   model.opsets = std::move(saved.opsets);
   model.functions = std::move(saved.functions);
   model.ir_version = saved.ir_version;
+}
+
+void inline_all_calls(Model& model) {
+  inline_calls(model, [](const Node&) { return true; });
+}
+
+/// A function's body has no types, and may take attributes from its caller. What a step needs is then known only at
+/// the calls, and so is whether the target takes their types.
+bool can_keep_functions(const Model& model, int target) {
+  Model trial = snapshot(model);
+  if (!move_graphs(trial, target).empty()) return false;
+  inline_all_calls(trial);
+  return std::ranges::none_of(trial.graph->all_nodes(), [&](const Node* node) {
+    return node->domain.empty() && exists_at(node->op, target) && schema_violation(*node, target);
+  });
+}
+
+Strings try_to_move(Model& model, int target) {
+  if (!model.functions.empty() && !can_keep_functions(model, target)) {
+    log::verbose("The model's functions are inlined, to reach opset {}", target);
+    inline_all_calls(model);
+    const auto is_call = [&](const Node* node) { return model.callee(*node) != nullptr; };
+    if (std::ranges::none_of(model.graph->all_nodes(), is_call)) model.functions.clear();
+  }
+  return move_graphs(model, target);
 }
 
 }  // namespace

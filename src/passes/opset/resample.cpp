@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lowering/resize.hpp"
 #include "passes/opset/tools.hpp"
 #include "support/error.hpp"
 
@@ -70,7 +71,7 @@ std::vector<Stretch> stretches_of(const Node& node, Crossing& b) {
 
 /// Where in the input each element of the output lies.
 Value* source_coordinates(Builder& b, const Stretch& stretch, std::string_view mode) {
-  Value* positions = as_real(b, iota(b, b.cast(stretch.to, DType::Int64)));
+  Value* positions = float_range(b, b.cast(stretch.to, DType::Int64));
   Value* half = real(b, 0.5);
   Value* one = real(b, 1);
   if (mode == "asymmetric") return b.div(positions, stretch.scale);

@@ -230,6 +230,7 @@ void roi_align_stating_no_shift(Node& node, Crossing& /*b*/) {
 }
 
 constexpr auto kSteps = std::to_array<Step>({
+    {7, "Upsample", nullptr, nullptr},
     {9, "Upsample", upsample_scales_to_attribute, upsample_scales_to_input},
     introduced(10, "Resize", resize_to_upsample),
     {10, "Upsample", same, upsample_to_resize},

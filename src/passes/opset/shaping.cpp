@@ -9,11 +9,9 @@
 namespace netgraft::opset {
 namespace {
 
-Value* element(Crossing& b, Value* list, int64_t index) {
-  return b.cast(take(b, list, b.integer(index)), DType::Int64);
-}
+Value* element(Crossing& b, Value* list, int64_t index) { return as_index(b, take(b, list, b.integer(index))); }
 
-Value* at_least_zero(Builder& b, Value* x) { return is_non_negative(x) ? x : b.op("Max", {x, number(b, x, 0)}); }
+Value* at_least_zero(Builder& b, Value* x) { return is_never_negative(x) ? x : b.op("Max", {x, number(b, x, 0)}); }
 
 /// An initializer may have any type at any opset.
 void constant_as_initializer(Node& node, Crossing& b) {
@@ -167,7 +165,7 @@ void split_sizes_to_input(Node& node, Crossing& b) {
 
 void slice_axes_from_front(Node& node, Crossing& b) {
   Value* axes = node.input(3);
-  if (axes != nullptr && !is_non_negative(axes))
+  if (axes != nullptr && !is_never_negative(axes))
     node.set_input(3, from_front(b, axes, b.integer(node.input(0)->rank())));
 }
 
@@ -177,7 +175,7 @@ Value* slice_indices(Builder& b, Value* size, Value* start, Value* end, Value* s
   const auto clamped = [&](Value* position, Value* floor) {
     if (constant_scalar(position) == 0 && constant_scalar(lowest) == 0) return position;
     if (constant_scalar(position) >= INT32_MAX) return highest;
-    if (is_non_negative(position)) return b.op("Min", {position, highest});
+    if (is_never_negative(position)) return b.op("Min", {position, highest});
     return b.op("Min", {b.op("Max", {from_front(b, position, size), floor}), highest});
   };
   return b.op("Range", {clamped(start, b.integer(0)), clamped(end, lowest), step});
@@ -313,15 +311,15 @@ void depth_to_space_without_mode(Node& node, Crossing& b) {
   require(mode == "CRD", "there is no mode '{}'", mode);
   Value* x = node.required_input(0);
   const int64_t block = node.attributes.integer("blocksize");
-  Value* grouped = b.reshape(iota(b, size_of(b, x, 1)), Ints{-1, block * block});
+  Value* grouped = b.reshape(positions(b, size_of(b, x, 1)), Ints{-1, block * block});
   node.set_input(0, take(b, x, b.reshape(b.transpose(grouped, {1, 0}), Ints{-1}), 1));
 }
 
 void trilu(Node& node, Crossing& b) {
   Value* x = node.required_input(0);
-  Value* rows = b.unsqueeze(iota(b, size_of(b, x, -2)), {1});
-  Value* diagonals = b.sub(iota(b, size_of(b, x, -1)), rows);
-  Value* offset = node.input(1) != nullptr ? b.reshape(node.input(1), Ints()) : b.integer(0);
+  Value* rows = b.unsqueeze(positions(b, size_of(b, x, -2)), {1});
+  Value* diagonals = b.sub(positions(b, size_of(b, x, -1)), rows);
+  Value* offset = node.input(1) != nullptr ? as_index(b, node.input(1)) : b.integer(0);
   Value* cleared = b.op(node.attributes.flag("upper", true) ? "Less" : "Greater", {diagonals, offset});
   require(is_arithmetic(known_dtype(x)), "it can't take {}", x->dtype());
   b.replace(x->dtype() == DType::Bool ? b.op("And", {b.op("Not", {cleared}), x})

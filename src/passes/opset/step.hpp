@@ -19,9 +19,10 @@ struct Pending {
 /// step: what it emits is moved to the target in turn.
 class Crossing : public Builder {
  public:
-  /// `beyond` is the opset just across the step.
-  Crossing(Node& node, int beyond, int target, std::vector<Pending>& pending);
+  /// The step came with `version`, and the node is headed for `target`, which is older if it crosses downwards.
+  Crossing(Node& node, int version, int target, std::vector<Pending>& pending);
 
+  int version() const { return version_; }
   int target() const { return target_; }
   /// For nodes that are known to keep to an older definition, and so need no guards on the way there.
   Builder speaking(int opset) const;
@@ -33,7 +34,7 @@ class Crossing : public Builder {
 
  private:
   Node& node_;
-  int beyond_;
+  int version_;
   int target_;
   std::vector<Pending>& pending_;
 };
@@ -59,7 +60,7 @@ constexpr Step introduced(int version, std::string_view ops, Carry down = nullpt
   return {version, ops, down, nullptr};
 }
 
-std::span<const Step> attention_steps();
+std::span<const Step> composite_steps();
 std::span<const Step> control_steps();
 std::span<const Step> einsum_steps();
 std::span<const Step> elementwise_steps();

@@ -12,6 +12,7 @@ namespace {
 
 /// These changed only the types that they take, or the wording of their definition.
 constexpr auto kUnchanged = std::to_array<Step>({
+    {7, "AveragePool", nullptr},
     {9, "Cast Flatten Gemm Greater Less MatMul PRelu", same},
     {11, "AveragePool Conv ConvTranspose Loop LpPool MaxPool MaxUnpool NonMaxSuppression", same},
     {12, "MaxPool ReduceMax ReduceMin", same},
@@ -56,6 +57,7 @@ constexpr auto kUnchanged = std::to_array<Step>({
 
 /// Nothing older says what these do.
 constexpr auto kIndispensable = std::to_array<Step>({
+    introduced(7, "Acos Asin Atan Cos Multinomial Sin Tan"),
     introduced(8, "Expand Scan"),
     introduced(9,
                "Acosh Asinh Atanh Compress Cosh Erf EyeLike IsNaN MaxUnpool NonZero OneHot Scatter Sinh "
@@ -79,9 +81,9 @@ using Table = std::map<std::pair<std::string_view, int>, const Step*>;
 Table make_table() {
   Table table;
   for (const std::span<const Step> family :
-       {std::span<const Step>(kUnchanged), std::span<const Step>(kIndispensable), control_steps(), einsum_steps(),
-        elementwise_steps(), indexing_steps(), layer_steps(), pooling_steps(), quantization_steps(), reduction_steps(),
-        sampling_steps(), shaping_steps()}) {
+       {std::span<const Step>(kUnchanged), std::span<const Step>(kIndispensable), composite_steps(), control_steps(),
+        einsum_steps(), elementwise_steps(), indexing_steps(), layer_steps(), pooling_steps(), quantization_steps(),
+        reduction_steps(), sampling_steps(), shaping_steps()}) {
     for (const Step& step : family) {
       for (const std::string_view op : split(step.ops, ' ')) {
         ensure(table.emplace(std::pair(op, step.version), &step).second, "an opset step is listed twice");

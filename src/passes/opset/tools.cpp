@@ -50,7 +50,7 @@ DType wider_type(const Node& node, size_t index, int opset) {
   return DType::Undefined;
 }
 
-bool is_non_negative_within(const Value* x, int steps) {
+bool is_never_negative_within(const Value* x, int steps) {
   constexpr auto kCounting =
       std::to_array<std::string_view>({"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size"});
   constexpr auto kMoving = std::to_array<std::string_view>(
@@ -62,7 +62,7 @@ bool is_non_negative_within(const Value* x, int steps) {
   if (producer == nullptr || !producer->is_standard() || producer->input(0) == nullptr || steps == 0) return false;
   if (std::ranges::contains(kCounting, producer->op) || (producer->op == "TopK" && x->index() == 1)) return true;
   const auto holds_for = [&](const Value* input) {
-    return input != nullptr && is_non_negative_within(input, steps - 1);
+    return input != nullptr && is_never_negative_within(input, steps - 1);
   };
   if (producer->op == "Max") return std::ranges::any_of(producer->inputs(), holds_for);
   if (producer->op == "Range") return holds_for(producer->input(0)) && holds_for(producer->input(2));
@@ -73,8 +73,8 @@ bool is_non_negative_within(const Value* x, int steps) {
 
 }  // namespace
 
-Crossing::Crossing(Node& node, int beyond, int target, std::vector<Pending>& pending)
-    : Builder(node.graph(), kLoweringOpset, &node), node_(node), beyond_(beyond), target_(target), pending_(pending) {
+Crossing::Crossing(Node& node, int version, int target, std::vector<Pending>& pending)
+    : Builder(node.graph(), kLoweringOpset, &node), node_(node), version_(version), target_(target), pending_(pending) {
   origin = node.origin || node.name.empty() ? node.origin : std::make_shared<Origin>(node.name, node.op);
   on_new_node = [&pending](Node& made) { pending.emplace_back(&made, kLoweringOpset); };
 }
@@ -86,7 +86,7 @@ Builder Crossing::speaking(int opset) const {
 }
 
 Values Crossing::again(Values inputs, Attributes attributes) {
-  Builder b = speaking(beyond_);
+  Builder b = speaking(target_ < version_ ? version_ - 1 : version_);
   Node& copy = *b.begin(node_.op, std::move(inputs), node_.output_count(), std::move(attributes));
   copy.name = node_.name;
   copy.extras = node_.extras;
@@ -173,13 +173,6 @@ void count_axes_from_front(Node& node, Crossing& /*b*/) {
   node.attributes.set({"axes", axes});
 }
 
-Value* size_of(Builder& b, Value* x, int64_t axis) {
-  if (x->has_rank() && x->dim(axis).is_constant()) return b.integer(x->dim(axis).value());
-  return b.gather(b.shape_of(x), b.integer(x->has_rank() ? normalize_axis(axis, x->rank()) : axis));
-}
-
-Value* iota(Builder& b, Value* count) { return b.op("Range", {b.integer(0), count, b.integer(1)}); }
-
 Value* aligned(Builder& b, Value* x, int64_t axis, int64_t rank, int64_t own_rank) {
   return b.unsqueeze(x, axis_range(own_rank, rank - axis));
 }
@@ -189,13 +182,13 @@ Value* choose(Builder& b, Value* condition, Value* yes, Value* no) {
   return b.where(condition, yes, no);
 }
 
-bool is_non_negative(const Value* x) {
+bool is_never_negative(const Value* x) {
   constexpr int kMostSteps = 8;
-  return is_non_negative_within(x, kMostSteps);
+  return is_never_negative_within(x, kMostSteps);
 }
 
 Value* from_front(Builder& b, Value* indices, Value* size) {
-  if (is_non_negative(indices)) return indices;
+  if (is_never_negative(indices)) return indices;
   Value* negative = b.op("Less", {indices, number(b, indices, 0)});
   return choose(b, negative, b.add(indices, b.cast(size, indices->dtype())), indices);
 }

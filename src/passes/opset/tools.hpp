@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "lowering/indexing.hpp"
 #include "passes/opset/step.hpp"
 
 namespace netgraft::opset {
@@ -24,15 +25,11 @@ int64_t front_axis(int64_t axis, const Value* x, int64_t added_axes = 0);
 void count_axis_from_front(Node& node, Crossing& b);
 void count_axes_from_front(Node& node, Crossing& b);
 
-/// An int64 scalar.
-Value* size_of(Builder& b, Value* x, int64_t axis);
-/// 0, 1, ..., count - 1
-Value* iota(Builder& b, Value* count);
 /// Turns `x`, which has `own_rank` axes, into one that broadcasts from `axis` on in a tensor of `rank`.
 Value* aligned(Builder& b, Value* x, int64_t axis, int64_t rank, int64_t own_rank = 1);
 /// Where, but for a constant condition no node.
 Value* choose(Builder& b, Value* condition, Value* yes, Value* no);
-bool is_non_negative(const Value* x);
+bool is_never_negative(const Value* x);
 /// Adds `size` to the negative ones. The result is `indices` itself if there can't be any.
 Value* from_front(Builder& b, Value* indices, Value* size);
 /// Gather, for indices that are never negative.
