@@ -90,6 +90,8 @@ void declare_convert(Command& program) {
   command.flag("--no-optimize", "Don't simplify", [&] { conversion.optimize = false; });
   command.list("--skip-passes", "NAME", "Simplify without these passes",
                [&](Text text) { conversion.optimization.skipped.push_back(known_pass(text)); });
+  command.flag("--freeze-weights", "Make constants of the weights that an ONNX file lists as inputs",
+               [&] { conversion.freeze_weights = true; });
   add_precision_flags(command, conversion.precision);
   command.group("Custom operators");
   command.option("--op-library", "FILE",

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "analysis/infer.hpp"
 #include "ir/edit.hpp"
+#include "passes/call_sites.hpp"
 #include "passes/duplicates.hpp"
 #include "passes/layout.hpp"
+#include "passes/listed_weights.hpp"
 #include "passes/rewrites/families.hpp"
 #include "passes/shape_arithmetic.hpp"
 #include "support/progress.hpp"
@@ -17,6 +20,7 @@ constexpr const char* kMergeNodes = "merge-equal-nodes";
 constexpr const char* kMergeConstants = "merge-equal-constants";
 constexpr const char* kShapeArithmetic = "shape-arithmetic";
 constexpr const char* kLayout = "layout";
+constexpr const char* kListedWeights = "listed-weights";
 constexpr int kMostRounds = 20;
 /// Weights are merged last, because a fusion leaves shared weights alone.
 constexpr uint64_t kLargestParameter = 256;
@@ -53,7 +57,17 @@ class Optimizer {
   explicit Optimizer(const OptimizeOptions& options)
       : options_(options), settings_(settings_for(early_rewrites())), late_settings_(settings_for(late_rewrites())) {}
 
-  void run(Graph& graph, int opset) const {
+  /// Returns whether anything changed.
+  bool run(Model& model) {
+    changed_ = false;
+    if (wants(kListedWeights) && lists_weights_by_habit(model)) freeze_listed_weights(*model.graph);
+    run(*model.graph, model.opset());
+    for_each_typed_function(model, [&](const Function& function) { run(*function.body, function.opsets.version()); });
+    return changed_;
+  }
+
+ private:
+  void run(Graph& graph, int opset) {
     erase_dead_code(graph);
     settle(graph, opset, kLargestParameter);
     const bool lays_out = wants(kLayout) && wants(kMergeTransposes);
@@ -62,11 +76,11 @@ class Optimizer {
       if (!(lays_out && choose_layouts(graph, opset)) && !apply_rewrites(graph, opset, late_settings_)) {
         if (std::exchange(largest_constant, UINT64_MAX) == UINT64_MAX || !merge(graph, largest_constant)) break;
       }
+      changed_ = true;
       settle(graph, opset, largest_constant);
     }
   }
 
- private:
   bool wants(std::string_view pass) const { return !std::ranges::contains(options_.skipped, pass); }
 
   RewriteSettings settings_for(std::vector<Rewrite> rewrites) const {
@@ -79,23 +93,25 @@ class Optimizer {
     return wants(kMergeNodes) && merge_equal_nodes(graph);
   }
 
-  void settle(Graph& graph, int opset, uint64_t largest_constant) const {
+  void settle(Graph& graph, int opset, uint64_t largest_constant) {
     for (int round = 0; round < kMostRounds; ++round) {
-      apply_rewrites(graph, opset, settings_);
+      changed_ = apply_rewrites(graph, opset, settings_) || changed_;
       const bool rebuilt = wants(kShapeArithmetic) && rebuild_shape_arithmetic(graph, opset);
       if (!merge(graph, largest_constant) && !rebuilt) break;
+      changed_ = true;
     }
   }
 
   const OptimizeOptions& options_;
   RewriteSettings settings_;
   RewriteSettings late_settings_;
+  bool changed_ = false;
 };
 
 }  // namespace
 
 Strings pass_names() {
-  Strings names{kFoldConstants, kMergeNodes, kMergeConstants, kShapeArithmetic, kLayout};
+  Strings names{kFoldConstants, kMergeNodes, kMergeConstants, kShapeArithmetic, kLayout, kListedWeights};
   for (const Rewrite& rewrite : joined({early_rewrites(), late_rewrites()})) names.emplace_back(rewrite.name);
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());
@@ -104,9 +120,8 @@ Strings pass_names() {
 
 void optimize(Model& model, const OptimizeOptions& options) {
   const Progress progress("Simplifying");
-  const Optimizer optimizer(options);
-  optimizer.run(*model.graph, model.opset());
-  for (const Function& function : model.functions) optimizer.run(*function.body, function.opsets.version());
+  Optimizer optimizer(options);
+  for (int round = 0; optimizer.run(model) && options.infer_afresh && round < kMostRounds; ++round) infer_model(model);
 }
 
 }  // namespace netgraft

@@ -9,6 +9,9 @@ struct OptimizeOptions {
   /// Names from pass_names().
   Strings skipped;
   FoldPolicy folding;
+  /// Whether types are worked out anew from the simpler graph, as a second run on the written file would. That can
+  /// allow more, but loses the types that only a translator knew.
+  bool infer_afresh = false;
 };
 
 /// Sorted.

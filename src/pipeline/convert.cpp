@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "analysis/infer.hpp"
+#include "analysis/open_branches.hpp"
+#include "passes/listed_weights.hpp"
 #include "passes/opset.hpp"
 #include "pipeline/translate.hpp"
 #include "support/log.hpp"
@@ -10,6 +12,13 @@
 
 namespace netgraft {
 namespace {
+
+void advise_on_what_is_left(const Graph& graph) {
+  warn_of_open_branches(graph);
+  if (const size_t count = listed_weight_count(graph)) {
+    log::info("{} weights are also inputs, so they were not folded or fused; --freeze-weights allows that", count);
+  }
+}
 
 /// ONNX insists on a shape for every input and output. An empty one is the only one that ONNX Runtime doesn't enforce.
 void declare_unknown_ranks(Graph& graph) {
@@ -40,7 +49,9 @@ Model convert(Source source, const ConvertOptions& options) {
   const bool from_onnx = source.frontend == nullptr;
   Model model = to_inferred_onnx(std::move(source), options);
   if (options.channels_first) make_interface_channels_first(model);
-  if (options.optimize) optimize(model, options.optimization);
+  OptimizeOptions optimization = options.optimization;
+  optimization.infer_afresh = from_onnx;
+  if (options.optimize) optimize(model, optimization);
 
   const int opset_before = model.opset();
   if (options.opset) {
@@ -48,7 +59,8 @@ Model convert(Source source, const ConvertOptions& options) {
   } else if (!from_onnx) {
     move_to_lowest_opset(model, kDefaultOpset);
   }
-  if (options.optimize && model.opset() != opset_before) optimize(model, options.optimization);
+  if (options.optimize && model.opset() != opset_before) optimize(model, optimization);
+  if (options.optimize) advise_on_what_is_left(*model.graph);
   if (options.precision) reduce_precision(model, *options.precision);
 
   publish_output_types(*model.graph);

@@ -31,6 +31,8 @@ struct ConvertOptions {
   bool keep_unsupported = false;
 
   std::optional<int> opset;
+  /// Whether weights that an ONNX file lists as inputs become constants.
+  bool freeze_weights = false;
   bool optimize = true;
   OptimizeOptions optimization;
   std::optional<PrecisionOptions> precision;

@@ -6,6 +6,7 @@
 #include "ir/edit.hpp"
 #include "lowering/lowering.hpp"
 #include "lowering/refusal.hpp"
+#include "passes/listed_weights.hpp"
 #include "pipeline/translate.hpp"
 #include "support/log.hpp"
 #include "surgery/shape_repair.hpp"
@@ -96,6 +97,7 @@ Source load_and_cut(const ConvertOptions& options) {
   if (!options.outputs.empty()) choose_outputs(graph, options.outputs);
   for (const auto& [name, literal] : options.pinned) pin_tensor(graph, name, literal);
   if (!options.inputs.empty() || !options.outputs.empty()) choose_inputs(graph, options.inputs);
+  if (options.freeze_weights) freeze_listed_weights(graph);
 
   source.stated_inputs = input_types(graph);
   set_input_shapes(graph, options.input_shapes);

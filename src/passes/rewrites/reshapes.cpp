@@ -117,19 +117,27 @@ bool cancel_unsqueeze(Node& node, Rewriter& r) {
   return axes && !axes->empty() && axes == list_operand(*first, "axes", 1) && r.replace(node, first->input(0));
 }
 
+/// Whether `reshape` gives what `reduction` would with the other setting of keepdims.
+bool toggles_keepdims(const Node& reshape, const Node& reduction, const Ints& axes, bool keep) {
+  if (reshape.is(keep ? "Unsqueeze" : "Squeeze") && list_operand(reshape, "axes", 1) == axes) return true;
+  const Value* x = reduction.input(0);
+  if (!x->has_rank()) return false;
+  Shape shape;
+  for (int64_t axis = 0; axis < x->rank(); ++axis) {
+    const bool reduced = std::ranges::contains(axes, axis);
+    if (keep || !reduced) shape.push_back(reduced ? 1 : x->dim(axis));
+  }
+  return reshape.output()->type.shape == shape;
+}
+
 bool reshape_by_keepdims(Node& node, Rewriter& r) {
   const Node* reduction = node.input(0)->producer();
   if (reduction == nullptr || !is_reduction(*reduction) || !node.input(0)->has_one_use()) return false;
-  const auto axes = reduced_axes(*reduction);
-  if (!axes || axes->empty()) return false;
+  Value* x = reduction->input(0);
+  const auto axes = x->has_rank() ? reduced_axes(*reduction) : list_operand(*reduction, "axes", 1);
   const bool keep = !reduction->attributes.flag("keepdims", true);
-  Shape shape;
-  for (int64_t axis = 0; axis < reduction->input(0)->rank(); ++axis) {
-    const bool reduced = std::ranges::contains(*axes, axis);
-    if (keep || !reduced) shape.push_back(reduced ? 1 : reduction->input(0)->dim(axis));
-  }
-  return node.output()->type.shape == shape &&
-         r.replace(node, r.reduce(reduction->op, reduction->input(0), *axes, keep));
+  return axes && !axes->empty() && toggles_keepdims(node, *reduction, *axes, keep) &&
+         r.replace(node, r.reduce(reduction->op, x, *axes, keep));
 }
 
 /// Frameworks fold the leading axes into one for a dense layer, which MatMul doesn't need.

@@ -46,11 +46,6 @@ bool read_item(Node& node, Rewriter& r) {
   return index && r.replace(node, (*items)[*index]);
 }
 
-bool count_items(Node& node, Rewriter& r) {
-  const auto items = items_of(node.input(0));
-  return items && r.replace(node, r.integer(std::ssize(*items)));
-}
-
 bool join_items(Node& node, Rewriter& r) {
   auto items = items_of(node.input(0));
   if (!items || items->empty()) return false;
@@ -73,6 +68,13 @@ std::optional<Ints> part_sizes(const Node& node) {
   sizes->assign(*total / chunk, chunk);
   if (*total % chunk != 0) sizes->push_back(*total % chunk);
   return sizes;
+}
+
+bool count_items(Node& node, Rewriter& r) {
+  if (const auto items = items_of(node.input(0))) return r.replace(node, r.integer(std::ssize(*items)));
+  const Node* split = node.input(0)->produced_by("SplitToSequence");
+  const auto sizes = split != nullptr ? part_sizes(*split) : std::nullopt;
+  return sizes && r.replace(node, r.integer(std::ssize(*sizes)));
 }
 
 bool drops_axis(const Node& split) { return split.input(1) == nullptr && !split.attributes.flag("keepdims", true); }

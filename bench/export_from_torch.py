@@ -1,0 +1,52 @@
+"""Exports a network with random weights and a free batch size, unoptimised: export_from_torch.py NAME FILE."""
+
+import sys
+from typing import Any
+
+import torch
+import torchvision
+import transformers
+
+
+def bert() -> tuple[Any, Any]:
+    return transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False), torch.randint(1, 1000, (1, 32))
+
+
+def swin_t() -> tuple[Any, Any]:
+    return torchvision.models.swin_t(), torch.randn(1, 3, 224, 224)
+
+
+class Positional(torch.nn.Module):  # type: ignore[misc]
+    """Tracing passes every argument that has a default, which the transformers models refuse."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: Any) -> Any:
+        result = self.network(x)
+        return result if isinstance(result, torch.Tensor) else result[0]
+
+
+def export(name: str, path: str) -> None:
+    torch.manual_seed(0)
+    network, example = {"bert": bert, "swin_t": swin_t}[name]()
+    # Initial biases and scales are all equal, which would let a simplifier share or drop them.
+    for parameter in network.parameters():
+        if parameter.ndim == 1:
+            parameter.add_(0.05 * torch.randn_like(parameter))
+    torch.onnx.export(
+        Positional(network).eval(),
+        (example,),
+        path,
+        dynamo=False,
+        opset_version=18,
+        input_names=["x"],
+        do_constant_folding=False,
+        dynamic_axes={"x": {0: "batch"}},
+    )
+
+
+if __name__ == "__main__":
+    with torch.no_grad():
+        export(*sys.argv[1:])

@@ -1,0 +1,49 @@
+"""Simplifying ONNX: netgraft beside onnxslim, Polygraphy and cp."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import onnx
+from timing import MODELS, NETGRAFT, ROOT, environment, measure, measure_copy, print_table
+
+NETWORKS = ("bert", "swin_t")
+TOOLS = Path(sys.executable).parent
+
+
+def exported(name: str) -> Path:
+    path = MODELS / f"{name}.onnx"
+    if not path.exists():
+        MODELS.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        python = environment("torch") / "bin/python"
+        subprocess.run([python, "-W", "ignore", ROOT / "bench/export_from_torch.py", name, partial], check=True)
+        partial.rename(path)
+    return path
+
+
+def node_count(path: Path) -> int:
+    return len(onnx.load(path).graph.node)
+
+
+def compare(name: str, scratch: Path) -> list[list[object]]:
+    source, result = exported(name), scratch / "result.onnx"
+    commands: dict[str, list[str | Path]] = {
+        "netgraft": [NETGRAFT, "convert", source, "-o", result],
+        "onnxslim": [TOOLS / "onnxslim", source, result],
+        "Polygraphy": [TOOLS / "polygraphy", "surgeon", "sanitize", source, "--fold-constants", "-o", result],
+    }
+    measured = {
+        tool: (measure(command, 9 if tool == "netgraft" else 3, result), node_count(result))
+        for tool, command in commands.items()
+    }
+    measured["cp"] = measure_copy(source, result), node_count(source)
+    ours = measured["netgraft"][0].seconds
+    return [[name, tool, timing, f"{timing.seconds / ours:.1f}", nodes] for tool, (timing, nodes) in measured.items()]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [row for name in NETWORKS for row in compare(name, Path(folder))]
+    print_table(["Model", "Tool", "Whole process", "Time over netgraft's", "Nodes"], rows)
