@@ -51,6 +51,7 @@ netgraft_library(passes USES lowering)
 netgraft_library(surgery USES passes)
 netgraft_library(frameworks/tensorflow USES lowering EXTERNAL protobuf::libprotobuf Snappy::snappy Crc32c::crc32c)
 netgraft_library(pipeline USES surgery tensorflow)
+netgraft_library(check USES pipeline EXTERNAL nlohmann_json::nlohmann_json absl::strings)
 
 # ONNX Runtime is loaded on first use, so it gives only its headers and its name.
 target_include_directories(netgraft_runtime SYSTEM PRIVATE
@@ -61,7 +62,7 @@ target_compile_definitions(netgraft_pipeline PUBLIC NETGRAFT_VERSION="${PROJECT_
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(netgraft ${cli_sources})
-target_link_libraries(netgraft PRIVATE netgraft_pipeline CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(netgraft PRIVATE netgraft_check CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # The loops that touch every weight are worth more compile time; code that runs once is worth less.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/analysis/kernels/*.cpp)

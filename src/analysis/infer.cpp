@@ -7,6 +7,7 @@
 #include "analysis/shape_rules.hpp"
 #include "analysis/traits.hpp"
 #include "ir/edit.hpp"
+#include "onnx/extras.hpp"
 #include "onnx/schema.hpp"
 #include "support/error.hpp"
 
@@ -239,6 +240,7 @@ void infer_model(Model& model) {
 }
 
 void forget_shapes(Graph& graph) {
+  forget_size_labels(graph);
   for (Graph* inner : graph.all_graphs()) {
     for (size_t i = 0; i < inner->outputs().size(); ++i) inner->output_info(i).declared.shape.reset();
     for (const Node* node : inner->nodes()) {

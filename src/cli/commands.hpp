@@ -7,5 +7,6 @@ namespace netgraft::cli {
 void declare_convert(Command& program);
 void declare_inspect(Command& program);
 void declare_ops(Command& program);
+void declare_surgeon(Command& program);
 
 }  // namespace netgraft::cli

@@ -133,11 +133,7 @@ void add_onnx_write_flags(Command& command, OnnxWriteOptions& options) {
 void add_interface_flags(Command& command, ConvertOptions& options) {
   command.group("Inputs and outputs");
   command.list("--input-shapes", "NAME:[1,3,H,W][:TYPE]", "Fix or free sizes; without a name, by position",
-               [&](Text text) {
-                 const TensorSpec& spec = options.input_shapes.emplace_back(parse_tensor_spec(text));
-                 if (spec.name == text)
-                   throw UsageError(fmt::format("'{}' is not of the form NAME:[1,3,224,224]", text));
-               });
+               [&](Text text) { options.input_shapes.push_back(parse_shape_spec(text)); });
   command.option("--batch-size", "N|NAME", "Fix or free the batch size",
                  [&](Text text) { options.batch_size = parse_positive_dim(text); });
   command.option("--input-size", "N", "The height and width of image inputs",

@@ -25,7 +25,7 @@ struct Options {
   OnnxWriteOptions write;
 };
 
-void run(const Options& options) {
+void run(Options& options) {
   if (options.target.empty() && lowercase(options.output.extension().string()) != ".onnx") {
     throw UsageError(fmt::format("'{}' doesn't end in .onnx; say what to write with --to", options.output.string()));
   }
@@ -34,6 +34,7 @@ void run(const Options& options) {
   }
   const std::jthread warm_up(load_schemas);
   const std::string model_path = options.conversion.load.request.path.string();
+  spare_source_weights(model_path, options.conversion.load.onnx, options.output, options.write);
   try {
     Source source = load_and_cut(options.conversion);
     const std::string_view format = source.format();

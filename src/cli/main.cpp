@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <new>
 
+#include "cli/banner.hpp"
 #include "cli/commands.hpp"
 #include "cli/results.hpp"
 #include "support/error.hpp"
@@ -13,6 +14,8 @@ namespace {
 
 void declare_commands(Command& program) {
   declare_convert(program);
+  declare_surgeon(program);
+  declare_inspect(program);
   declare_ops(program);
 }
 
@@ -40,7 +43,9 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   netgraft::tune_allocator();
+  netgraft::cli::remember_command_line(argc, argv);
   const int status = netgraft::cli::run(argc, argv);
+  netgraft::cli::close_banner(status == 0);
   // Taking ONNX's operator definitions apart again would add a tenth to a small conversion.
   std::_Exit(std::fflush(nullptr) == 0 || status != 0 ? status : 1);
 }

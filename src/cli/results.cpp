@@ -3,18 +3,15 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/common_flags.hpp"
-#include "lowering/lowering.hpp"
+#include "cli/json.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::cli {
-namespace {
 
-using Json = nlohmann::ordered_json;
+void print_json(const Json& value) { fmt::println("{}", value.dump(2, ' ', false, Json::error_handler_t::replace)); }
 
-void print(const Json& value) { fmt::println("{}", value.dump(2, ' ', false, Json::error_handler_t::replace)); }
-
-Json describe(const std::string& name, const Type& type) {
+Json tensor_json(const std::string& name, const Type& type) {
   Json shape = type.shape ? Json::array() : Json();
   for (const Dim size : type.shape.value_or(Shape())) {
     shape.push_back(size.is_constant() ? Json(size.value()) : size.is_named() ? Json(size.to_string()) : Json());
@@ -22,7 +19,12 @@ Json describe(const std::string& name, const Type& type) {
   return {{"name", name}, {"dtype", name_of(type.dtype)}, {"shape", shape}};
 }
 
-}  // namespace
+Json unsupported_json(const std::vector<UnsupportedOperator>& operators) {
+  Json list = Json::array();
+  for (const auto& [op, count, example, skeleton] : operators)
+    list.push_back({{"op", op}, {"count", count}, {"example", example}, {"skeleton", skeleton}});
+  return list;
+}
 
 void print_conversion(const Conversion& conversion) {
   const Graph& graph = *conversion.model.graph;
@@ -31,24 +33,24 @@ void print_conversion(const Conversion& conversion) {
   std::string lines;
   for (const Value* input : graph.inputs()) {
     if (input->default_value) continue;
-    inputs.push_back(describe(input->name, input->type));
+    inputs.push_back(tensor_json(input->name, input->type));
     lines += fmt::format("  input   {}: {}\n", input->name, input->type.to_string());
   }
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     const GraphOutput& output = graph.output_info(i);
-    outputs.push_back(describe(output.name, output.declared));
+    outputs.push_back(tensor_json(output.name, output.declared));
     lines += fmt::format("  output  {}: {}\n", output.name, output.declared.to_string());
   }
   const size_t nodes = graph.all_nodes().size();
   if (wants_json()) {
-    print({{"output", conversion.output.string()},
-           {"source_format", conversion.source_format},
-           {"opset", conversion.model.opset()},
-           {"nodes", nodes},
-           {"bytes", conversion.bytes},
-           {"inputs", inputs},
-           {"outputs", outputs},
-           {"values_compared", false}});
+    print_json({{"output", conversion.output.string()},
+                {"source_format", conversion.source_format},
+                {"opset", conversion.model.opset()},
+                {"nodes", nodes},
+                {"bytes", conversion.bytes},
+                {"inputs", inputs},
+                {"outputs", outputs},
+                {"values_compared", false}});
     return;
   }
   fmt::println(
@@ -58,7 +60,7 @@ void print_conversion(const Conversion& conversion) {
 }
 
 void print_names(const Strings& names) {
-  if (wants_json()) return print(names);
+  if (wants_json()) return print_json(names);
   for (const std::string& name : names) fmt::println("{}", name);
 }
 
@@ -67,12 +69,9 @@ void print_failure(std::string_view message, const std::exception& cause) {
   if (!wants_json()) return;
   Json failure{{"error", message}};
   if (const auto* unsupported = dynamic_cast<const UnsupportedOperators*>(&cause)) {
-    for (const UnsupportedOperator& entry : unsupported->operators) {
-      failure["unsupported"].push_back(
-          {{"op", entry.op}, {"count", entry.count}, {"example", entry.example}, {"skeleton", entry.skeleton}});
-    }
+    failure["unsupported"] = unsupported_json(unsupported->operators);
   }
-  print(failure);
+  print_json(failure);
 }
 
 }  // namespace netgraft::cli

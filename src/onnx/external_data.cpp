@@ -24,6 +24,14 @@ uint64_t count_in(const onnx::StringStringEntryProto& entry) {
   return *number;
 }
 
+std::string location_of(const onnx::TensorProto& tensor) {
+  std::string location;
+  for (const auto& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+  }
+  return location;
+}
+
 }  // namespace
 
 ExternalData::ExternalData(const Path& model, Path folder)
@@ -31,15 +39,20 @@ ExternalData::ExternalData(const Path& model, Path folder)
       real_model_folder_(resolved(model).parent_path()) {}
 
 FileRange ExternalData::find(const onnx::TensorProto& tensor, uint64_t size) {
-  std::string location;
+  const std::string location = location_of(tensor);
   uint64_t offset = 0;
   for (const auto& entry : tensor.external_data()) {
-    if (entry.key() == "location") location = entry.value();
     if (entry.key() == "offset") offset = count_in(entry);
     if (entry.key() == "length" && count_in(entry) != 0) size = count_in(entry);
   }
   return in_context([&] { return fmt::format("external data '{}'", location); },
                     [&] { return open(location).part(offset, size); });
+}
+
+const Path& ExternalData::path_of(const onnx::TensorProto& tensor) {
+  const auto [entry, is_new] = paths_.try_emplace(location_of(tensor));
+  if (is_new) entry->second = resolved(folder_ / entry->first);
+  return entry->second;
 }
 
 const FileRange& ExternalData::open(const std::string& location) {

@@ -18,6 +18,8 @@ class ExternalData {
   ExternalData(const Path& model, Path folder);
   /// `size` is what the tensor's type and shape need.
   FileRange find(const onnx::TensorProto& tensor, uint64_t size);
+  /// The real path of the tensor's file, which need not exist.
+  const Path& path_of(const onnx::TensorProto& tensor);
 
  private:
   const FileRange& open(const std::string& location);
@@ -25,6 +27,7 @@ class ExternalData {
   Path folder_;
   Path real_model_folder_;
   std::map<std::string, FileRange> files_;
+  std::map<std::string, Path> paths_;
 };
 
 }  // namespace netgraft

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -16,6 +18,8 @@ struct OnnxReadOptions {
   Path external_data_folder;
   /// External weights aren't opened. They keep their place in the file and have no content here.
   bool ignore_external_data = false;
+  /// Told the real path of each weights file that the model names.
+  std::function<void(const Path&)> on_data_file;
 };
 
 /// Weights stay in their mapped files. Values have the types that the file states: run infer_model() next.
@@ -29,7 +33,12 @@ struct OnnxWriteOptions {
   /// Smaller tensors stay in the model.
   uint64_t external_threshold = 1024;
   bool one_file_per_tensor = false;
+  /// The real paths of files that must not be replaced.
+  std::set<Path> spared_files;
 };
+
+/// Makes `write` spare the weights files that `read` finds in `source`, unless `output` replaces that model as well.
+void spare_source_weights(const Path& source, OnnxReadOptions& read, const Path& output, OnnxWriteOptions& write);
 
 /// Validates and writes, one tensor at a time. If it throws, existing files are untouched. Returns the bytes written.
 uint64_t write_onnx(const Model& model, const Path& path, const OnnxWriteOptions& options = {});

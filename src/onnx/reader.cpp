@@ -8,6 +8,7 @@
 
 #include "ir/edit.hpp"
 #include "onnx/external_data.hpp"
+#include "onnx/extras.hpp"
 #include "onnx/io.hpp"
 #include "onnx/proto.hpp"
 #include "support/error.hpp"
@@ -45,11 +46,24 @@ Type declared_type(const onnx::TypeProto& proto, bool trust_names) {
   });
 }
 
-void clear_content(TensorProto& proto) {
+/// Whether it says anything that a Type with untrusted names doesn't hold.
+bool says_more_than_type(const onnx::ValueInfoProto& info) {
+  const auto is_labelled = [](const auto& dim) { return dim.has_dim_param() || dim.has_denotation(); };
+  return info.has_doc_string() || info.metadata_props_size() > 0 || info.type().has_denotation() ||
+         !info.type().has_tensor_type() || std::ranges::any_of(info.type().tensor_type().shape().dim(), is_labelled);
+}
+
+TensorProto annotations_of(const TensorProto& proto) {
   TensorProto rest;
   if (proto.has_doc_string()) rest.set_doc_string(proto.doc_string());
   *rest.mutable_metadata_props() = proto.metadata_props();
-  proto = rest;
+  return rest;
+}
+
+bool is_external(const TensorProto& proto) { return proto.data_location() == TensorProto::EXTERNAL; }
+
+bool has_external_part(const onnx::SparseTensorProto& sparse) {
+  return is_external(sparse.values()) || is_external(sparse.indices());
 }
 
 /// Takes the messages apart as it goes: what is left of each becomes its `extras`.
@@ -106,9 +120,13 @@ class Reader {
     fail("nothing produces the tensor '{}'", name);
   }
 
+  void report_data_file(const TensorProto& proto) {
+    if (is_external(proto) && options_.on_data_file) options_.on_data_file(external_.path_of(proto));
+  }
+
   Tensor read_tensor(const TensorProto& proto) {
     std::optional<FileRange> raw;
-    if (proto.data_location() == TensorProto::EXTERNAL) {
+    if (is_external(proto)) {
       raw = external_.find(proto, byte_size(dtype_from_onnx(proto.data_type()), proto.dims()));
     } else if (proto.has_raw_data()) {
       raw = skeleton_.payload(proto.raw_data());
@@ -118,8 +136,8 @@ class Reader {
 
   /// An initializer that is written back as it stands: its weights were stripped, or are not to be opened.
   bool is_hollow(const TensorProto& proto) const {
-    if (proto.data_location() == TensorProto::EXTERNAL) return options_.ignore_external_data;
-    return proto.doc_string().contains("TRT_WEIGHTLESS") && element_count(proto.dims()) > 0 &&
+    if (is_external(proto)) return options_.ignore_external_data;
+    return proto.doc_string().contains(kWeightlessMark) && element_count(proto.dims()) > 0 &&
            (proto.has_raw_data() ? skeleton_.payload(proto.raw_data()).size() == 0
                                  : proto.int32_data_size() + proto.int64_data_size() + proto.float_data_size() == 0);
   }
@@ -127,6 +145,7 @@ class Reader {
   void read_initializer(TensorProto& proto, Graph& graph, Value* listed_input) {
     const std::string name = proto.name();
     Value* value = listed_input;
+    report_data_file(proto);
     if (is_hollow(proto)) {
       if (value == nullptr) {
         define(value = graph.add_opaque_constant(name, {dtype_from_onnx(proto.data_type()), to_shape(proto.dims())}));
@@ -140,9 +159,27 @@ class Reader {
       } else {
         define(value = graph.add_constant(std::move(tensor), name));
       }
-      clear_content(proto);
+      proto = annotations_of(proto);
     }
-    value->initializer_extras = proto.SerializeAsString();
+    if (proto.ByteSizeLong() == 0) return;
+    onnx::GraphProto holder;
+    *holder.add_initializer() = proto;
+    value->initializer_extras = holder.SerializeAsString();
+  }
+
+  void read_sparse_initializer(const onnx::SparseTensorProto& sparse, Graph& graph) {
+    const std::string& name = sparse.values().name();
+    require(!has_external_part(sparse),
+            "sparse initializer '{}' has external data, which is not supported; save it inline", name);
+    const auto listed = scopes_.back().find(name);
+    Value* value = listed != scopes_.back().end() && !has_initializer(*listed->second) ? listed->second : nullptr;
+    if (value == nullptr) {
+      define(value = graph.add_opaque_constant(
+                 name, {dtype_from_onnx(sparse.values().data_type()), to_shape(sparse.dims())}));
+    }
+    onnx::GraphProto holder;
+    *holder.add_sparse_initializer() = sparse;
+    value->initializer_extras = holder.SerializeAsString();
   }
 
   void read_inputs(onnx::GraphProto& proto, Graph& graph) {
@@ -161,31 +198,29 @@ class Reader {
       const auto listed = scopes_.back().find(tensor.name());
       read_initializer(tensor, graph, listed != scopes_.back().end() ? listed->second : nullptr);
     }
-    for (const auto& sparse : proto.sparse_initializer()) {
-      require(sparse.values().data_location() != TensorProto::EXTERNAL &&
-                  sparse.indices().data_location() != TensorProto::EXTERNAL,
-              "sparse initializer '{}' has external data, which is not supported; save it inline",
-              sparse.values().name());
-      if (scopes_.back().contains(sparse.values().name())) continue;
-      define(graph.add_opaque_constant(sparse.values().name(),
-                                       {dtype_from_onnx(sparse.values().data_type()), to_shape(sparse.dims())}));
-    }
+    for (const auto& sparse : proto.sparse_initializer()) read_sparse_initializer(sparse, graph);
   }
 
   Attribute read_attribute(AttributeProto& proto) {
     const bool reference = !proto.ref_attr_name().empty();
     std::optional<AttributeValue> value = reference ? std::nullopt : plain_attribute_from_proto(proto);
-    if (!value && !reference && proto.type() == AttributeProto::TENSOR) value = read_tensor(proto.t());
+    report_data_file(proto.t());
+    const bool unopened = is_external(proto.t()) && options_.ignore_external_data;
+    if (!value && !reference && !unopened && proto.type() == AttributeProto::TENSOR) value = read_tensor(proto.t());
     if (!value) {
-      require(!proto.has_t() && !proto.has_g() && proto.graphs_size() == 0,
+      require(!has_external_part(proto.sparse_tensor()) && std::ranges::none_of(proto.tensors(), is_external) &&
+                  std::ranges::none_of(proto.sparse_tensors(), has_external_part),
+              "attribute '{}' has external data, which is supported only for one dense tensor; save it inline",
+              proto.name());
+      require((unopened || !proto.has_t()) && !proto.has_g() && proto.graphs_size() == 0,
               "attribute '{}' has no type, or is a list of graphs, which is not supported", proto.name());
       return {proto.name(), OpaqueAttribute{.serialized = proto.SerializeAsString(), .is_reference = reference}};
     }
     Attribute attribute(proto.name(), std::move(*value));
     AttributeProto rest;
     if (proto.has_doc_string()) rest.set_doc_string(proto.doc_string());
+    if (proto.has_t()) *rest.mutable_t() = annotations_of(proto.t());
     if (!proto.t().name().empty()) rest.mutable_t()->set_name(proto.t().name());
-    if (proto.t().has_doc_string()) rest.mutable_t()->set_doc_string(proto.t().doc_string());
     attribute.extras = rest.SerializeAsString();
     return attribute;
   }
@@ -231,13 +266,10 @@ class Reader {
     }
     for (const auto& info : infos) {
       const auto found = scopes_.back().find(info.name());
-      if (found == scopes_.back().end() || found->second->producer() == nullptr) continue;
+      if (found == scopes_.back().end() || found->second->is_input()) continue;
       Value& value = *found->second;
-      value.type = declared_type(info.type(), false);
-      if (info.has_doc_string() || info.metadata_props_size() > 0 || info.type().has_denotation() ||
-          value.type.kind == Type::Kind::Other) {
-        value.extras = info.SerializeAsString();
-      }
+      if (value.producer() != nullptr) value.type = declared_type(info.type(), false);
+      if (value.producer() == nullptr || says_more_than_type(info)) value.extras = info.SerializeAsString();
     }
   }
 
@@ -257,6 +289,7 @@ class Reader {
     proto.clear_input();
     proto.clear_output();
     proto.clear_initializer();
+    proto.clear_sparse_initializer();
     proto.clear_value_info();
     graph.extras = proto.SerializeAsString();
   }

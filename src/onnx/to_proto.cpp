@@ -105,8 +105,7 @@ class Exporter {
       output_names.push_back(names.fresh(stated.empty() ? wish_of(*value) : stated));
       require(!is_interface || output_names.back() == stated,
               "the output '{}' has the name of an input or of another output; change one with --rename", stated);
-      // A sparse initializer keeps its name, which stands in the graph's extras.
-      if (local && (value->producer() != nullptr || value->constant)) name_of_.emplace(value, output_names.back());
+      if (local) name_of_.emplace(value, output_names.back());
     }
     Values rest = graph.constants();
     for (const Node* node : graph.nodes()) std::ranges::copy(node->outputs(), std::back_inserter(rest));
@@ -186,8 +185,14 @@ class Exporter {
 
   void write_initializer(const Value& value, const std::optional<Tensor>& tensor, onnx::GraphProto& graph) {
     if (!tensor && value.initializer_extras.empty()) return;
+    onnx::GraphProto holder;
+    restore(value.initializer_extras, holder);
+    if (holder.sparse_initializer_size() > 0) {
+      (*graph.add_sparse_initializer() = holder.sparse_initializer(0)).mutable_values()->set_name(name_of_.at(&value));
+      return;
+    }
     auto& proto = *graph.add_initializer();
-    restore(value.initializer_extras, proto);
+    if (holder.initializer_size() > 0) proto = holder.initializer(0);
     proto.set_name(name_of_.at(&value));
     if (tensor) write_tensor(*tensor, proto);
   }
@@ -208,7 +213,11 @@ class Exporter {
         continue;
       }
       write_initializer(*constant, constant->constant, proto);
-      if (ir_version_ < 4) write_info(name_of_.at(constant), constant->type, "", *proto.add_input());
+      if (ir_version_ < 4) {
+        write_info(name_of_.at(constant), constant->type, constant->extras, *proto.add_input());
+      } else if (!constant->extras.empty() && !constant->is_graph_output()) {
+        write_info(name_of_.at(constant), constant->type, constant->extras, *proto.add_value_info());
+      }
     }
     write_body(graph, names, output_names, *proto.mutable_node(), proto.mutable_value_info());
     for (size_t i = 0; i < output_names.size(); ++i) {

@@ -3,8 +3,10 @@
 
 #include <set>
 
+#include "onnx/extras.hpp"
 #include "onnx/proto.hpp"
 #include "support/error.hpp"
+#include "support/log.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {
@@ -44,7 +46,7 @@ class Excuser {
 
   static void excuse_hollow_tensors(onnx::GraphProto& graph) {
     for (auto& tensor : *graph.mutable_initializer()) {
-      const bool stripped = !tensor.has_raw_data() && tensor.doc_string().contains("TRT_WEIGHTLESS");
+      const bool stripped = !tensor.has_raw_data() && tensor.doc_string().contains(kWeightlessMark);
       if (stripped || tensor.data_location() == onnx::TensorProto::EXTERNAL) mark_as_absent(tensor);
     }
   }
@@ -69,6 +71,27 @@ class Excuser {
   bool found_plugin_ = false;
 };
 
+/// The checker wants a type and a rank for every input and output. Runtimes don't, and real files often lack them.
+void check_with_open_interface(onnx::ModelProto& proto) {
+  std::vector<std::pair<onnx::ValueInfoProto*, onnx::ValueInfoProto>> open;
+  Strings names;
+  for (auto* infos : {proto.mutable_graph()->mutable_input(), proto.mutable_graph()->mutable_output()}) {
+    for (auto& info : *infos) {
+      const bool untyped = !info.has_type() && infos == &proto.graph().output();
+      if (!untyped && (!info.type().has_tensor_type() || info.type().tensor_type().has_shape())) continue;
+      open.emplace_back(&info, info);
+      names.push_back(info.name());
+      auto& stand_in = *info.mutable_type()->mutable_tensor_type();
+      stand_in.mutable_shape();
+      if (untyped) stand_in.set_elem_type(onnx::TensorProto::FLOAT);
+    }
+  }
+  onnx::checker::check_model(proto);
+  for (auto& [info, original] : open) *info = std::move(original);
+  if (names.empty()) return;
+  log::warning("The rank of {} is unknown. ONNX Runtime accepts that, but ONNX's checker doesn't", quoted_list(names));
+}
+
 }  // namespace
 
 void validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights) {
@@ -86,7 +109,7 @@ void validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights)
   excuser.excuse_plugins(proto, *proto.mutable_graph()->mutable_node());
   for (auto& function : *proto.mutable_functions()) excuser.excuse_plugins(function, *function.mutable_node());
   try {
-    onnx::checker::check_model(proto);
+    check_with_open_interface(proto);
     onnx::shape_inference::InferShapes(proto, onnx::OpSchemaRegistry::Instance(), onnx::ShapeInferenceOptions(true, 1));
   } catch (const std::runtime_error& error) {
     fail("the result would not be valid ONNX, so it was not written: {}", trimmed(error.what()));

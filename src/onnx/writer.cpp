@@ -63,7 +63,7 @@ class Writer {
       : path_(std::move(path)), options_(options), weights_(model_to_proto(model, *proto_)) {}
 
   uint64_t write() {
-    OutputFile file(path_);
+    OutputFile file(unless_spared(path_));
     lay_out_inline();
     if (options_.external_data || inline_size() > INT_MAX) {
       lay_out_external();
@@ -91,6 +91,14 @@ class Writer {
   }
 
  private:
+  Path unless_spared(Path path) const {
+    std::error_code ignored;
+    require(options_.spared_files.empty() || !options_.spared_files.contains(std::filesystem::canonical(path, ignored)),
+            "{} holds the weights of the model that was read; choose another name with -o or --save-external-data",
+            path.string());
+    return path;
+  }
+
   void lay_out_inline() {
     for (size_t i = 0; i < weights_.size(); ++i) {
       if (weights_[i].proto->external_data_size() == 0) weights_[i].proto->set_raw_data(wire::payload_reference(i));
@@ -113,7 +121,7 @@ class Writer {
     if (relative.is_absolute() || *relative.begin() == ".." || relative == path_.filename()) {
       throw UsageError(fmt::format("external data must be a file of its own in the model's folder, not '{}'", name));
     }
-    log::info("Weights go to {}", (path_.parent_path() / name).string());
+    if (!options_.external_data) log::info("Weights go to {}", (path_.parent_path() / name).string());
     std::string location;
     uint64_t end = 0;
     for (const Weight& weight : weights_) {
@@ -123,7 +131,7 @@ class Writer {
       if (size == 0 || size < options_.external_threshold || steers_shapes) continue;
       if (data_files_.empty() || options_.one_file_per_tensor) {
         location = options_.one_file_per_tensor ? fmt::format("{}.{}", name, data_files_.size()) : name;
-        data_files_.emplace_back(path_.parent_path() / location);
+        data_files_.emplace_back(unless_spared(path_.parent_path() / location));
         end = 0;
       }
       const uint64_t offset = (end + kExternalAlignment - 1) / kExternalAlignment * kExternalAlignment;
@@ -187,6 +195,14 @@ void embed_typed(const Tensor& tensor, onnx::TensorProto& proto) {
 }
 
 }  // namespace
+
+void spare_source_weights(const Path& source, OnnxReadOptions& read, const Path& output, OnnxWriteOptions& write) {
+  // Writing over a link leaves the model that it points to, and weights that were ignored are still needed.
+  std::error_code ignored;
+  const bool replaces_source = std::filesystem::equivalent(source, output, ignored) && !is_symlink(output, ignored);
+  if (replaces_source && !read.ignore_external_data) return;
+  read.on_data_file = [&write](const Path& file) { write.spared_files.insert(file); };
+}
 
 uint64_t write_onnx(const Model& model, const Path& path, const OnnxWriteOptions& options) {
   return Writer(model, path, options).write();

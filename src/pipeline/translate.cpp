@@ -7,9 +7,11 @@
 #include "analysis/operands.hpp"
 #include "lowering/lowering.hpp"
 #include "lowering/refusal.hpp"
+#include "onnx/extras.hpp"
 #include "passes/opset.hpp"
 #include "support/log.hpp"
 #include "surgery/shape_repair.hpp"
+#include "surgery/shapes.hpp"
 
 namespace netgraft {
 namespace {
@@ -23,8 +25,12 @@ void set_input_types(Graph& graph, const Types& types) {
 Model prepare_onnx(Source source, const ConvertOptions& options, UserOperators& user) {
   Model model = std::move(source.model);
   const Types wanted = input_types(*model.graph);
+  if (options.optimize) forget_size_labels(*model.graph);
   if (source.stated_inputs.empty() || source.stated_inputs == wanted) {
+    const StoredTypes stored(*model.graph);
     infer_model(model);
+    // Nothing may rely on what the file merely claims, but where nothing is rewritten it is worth keeping.
+    if (!options.optimize && !options.opset && !options.precision) stored.fill_gaps(*model.graph);
     user.apply_to(model);
     return model;
   }

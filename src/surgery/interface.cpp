@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ir/edit.hpp"
+#include "onnx/extras.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
@@ -14,19 +15,6 @@ namespace {
 
 bool goes_by(std::string_view actual, std::string_view given) {
   return actual == given || (actual.ends_with(":0") && actual.substr(0, actual.size() - 2) == given);
-}
-
-Strings names_of(const Values& values) {
-  Strings names;
-  for (const Value* value : values) names.push_back(value->name);
-  return names;
-}
-
-/// Those that the caller must feed.
-Values required_inputs(const Graph& graph) {
-  Values inputs = graph.inputs();
-  std::erase_if(inputs, [](const Value* input) { return input->default_value.has_value(); });
-  return inputs;
 }
 
 Value* input_named(const Graph& graph, std::string_view name) {
@@ -100,6 +88,18 @@ Tensor parse_literal(std::string_view text, const Type& type) {
 
 }  // namespace
 
+Strings names_of(const Values& values) {
+  Strings names;
+  for (const Value* value : values) names.push_back(value->name);
+  return names;
+}
+
+Values required_inputs(const Graph& graph) {
+  Values inputs = graph.inputs();
+  std::erase_if(inputs, [](const Value* input) { return has_initializer(*input); });
+  return inputs;
+}
+
 TensorNames::TensorNames(const Graph& graph) {
   for (Value* input : graph.inputs()) values_.emplace(input->name, input);
   for (size_t i = 0; i < graph.outputs().size(); ++i) values_.emplace(graph.output_info(i).name, graph.outputs()[i]);
@@ -128,7 +128,7 @@ void choose_outputs(Graph& graph, const Strings& names) {
   std::vector<std::pair<Value*, GraphOutput>> chosen;
   for (const std::string& name : names) {
     Value* value = tensors.find(name);
-    GraphOutput info{.name = value->name};
+    GraphOutput info{.name = value->name, .extras = value->extras};
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
       if (goes_by(graph.output_info(i).name, name)) info = graph.output_info(i);
     }

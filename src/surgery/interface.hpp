@@ -22,8 +22,14 @@ struct TensorSpec {
 
 /// `name:[1,3,H,W]:float32`, in Polygraphy's syntax; each field may be left out. Throws UsageError.
 TensorSpec parse_tensor_spec(std::string_view text);
+/// The same, but a bare name is an error.
+TensorSpec parse_shape_spec(std::string_view text);
 /// A number, a name, or -1 or ? for an unknown. Throws UsageError.
 Dim parse_dim(std::string_view text);
+
+Strings names_of(const Values& values);
+/// Those that the caller must feed.
+Values required_inputs(const Graph& graph);
 
 /// The values of one graph by name, without those in its regions. Outputs count under their interface names too.
 class TensorNames {

@@ -58,4 +58,10 @@ TensorSpec parse_tensor_spec(std::string_view text) {
   return spec;
 }
 
+TensorSpec parse_shape_spec(std::string_view text) {
+  TensorSpec spec = parse_tensor_spec(text);
+  if (spec.name == text) throw UsageError(fmt::format("'{}' is not of the form NAME:[1,3,224,224]", text));
+  return spec;
+}
+
 }  // namespace netgraft

@@ -1,0 +1,201 @@
+#include "check/inputs.hpp"
+
+#include <fmt/ranges.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <random>
+
+#include "analysis/kernels/kernels.hpp"
+#include "check/data_files.hpp"
+#include "onnx/extras.hpp"
+#include "support/error.hpp"
+#include "support/log.hpp"
+#include "support/text.hpp"
+
+namespace netgraft {
+namespace {
+
+/// The draws of numpy's RandomState, whose stream is frozen.
+class NumpyRandom {
+ public:
+  explicit NumpyRandom(uint32_t seed) : bits_(seed) {}
+
+  /// random_sample(), scaled as Polygraphy does it.
+  Reals reals(int64_t count, double low, double high) {
+    const double scale = std::isinf(high) ? high : std::isinf(low) ? low : high - low;
+    const double shift = std::isinf(low) ? 0 : low;
+    Reals values(count);
+    for (double& value : values) {
+      const uint64_t upper = bits_() >> 5;
+      value = (static_cast<double>((upper << 26) | (bits_() >> 6)) * 0x1p-53 * scale) + shift;
+    }
+    return values;
+  }
+
+  /// randint(): masks each draw and rejects what is too large. Narrow types take several draws from one word.
+  Ints integers(int64_t count, uint64_t low, uint64_t span, int type_width) {
+    const int width = type_width == 64 && span <= UINT32_MAX ? 32 : type_width;
+    const uint64_t mask = span == 0 ? 0 : UINT64_MAX >> std::countl_zero(span);
+    uint64_t word = 0;
+    int left = 0;
+    const auto draw = [&] {
+      if (left == 0) {
+        word = bits_();
+        if (width == 64) word = (word << 32) | bits_();
+        left = std::max(32 / width, 1);
+      } else {
+        word >>= width;
+      }
+      --left;
+      return word & mask;
+    };
+    Ints values(count);
+    for (int64_t& value : values) {
+      uint64_t offset = span == 0 ? 0 : draw();
+      while (offset > span) offset = draw();
+      value = static_cast<int64_t>(low + offset);
+    }
+    return values;
+  }
+
+ private:
+  std::mt19937 bits_;
+};
+
+bool fits(const Ints& sizes, const Value& input) {
+  const auto allows = [](Dim size, int64_t given) { return !size.is_constant() || size == given; };
+  return !input.has_rank() || std::ranges::equal(input.shape(), sizes, allows);
+}
+
+/// The name itself, or a pattern with the shell's wildcards.
+bool matches(const std::string& name, const std::string& pattern) {
+  return name == pattern || fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+}
+
+bool describes(const TensorSpec& spec, size_t position, const Value& input, size_t input_position) {
+  return spec.name.empty() ? position == input_position : matches(input.name, spec.name);
+}
+
+ValueRange range_for(const Value& input, const InputOptions& options) {
+  if (is_integer(input.dtype()) && options.integer_range) return *options.integer_range;
+  if (is_float(input.dtype()) && options.float_range) return *options.float_range;
+  const auto found = options.ranges.find(options.ranges.contains(input.name) ? input.name : "");
+  return found != options.ranges.end() ? found->second : ValueRange();
+}
+
+Tensor random_integers(DType dtype, const Ints& shape, ValueRange range, NumpyRandom& random) {
+  const bool is_bool = dtype == DType::Bool;
+  const auto whole = [&](long double end) { return is_bool ? static_cast<long double>(end != 0) : std::trunc(end); };
+  const long double low = whole(range.low);
+  const long double high = whole(range.high);
+  const int width = is_bool ? 1 : bit_width(dtype);
+  const bool is_signed = !is_bool && !is_unsigned(dtype);
+  const long double limit = std::ldexp(1.0L, is_signed ? width - 1 : width);
+  require(low <= high && high < limit && low >= (is_signed ? -limit : 0), "the range [{},{}] doesn't suit {}",
+          range.low, range.high, dtype);
+  const uint64_t first = low < 0 ? static_cast<uint64_t>(static_cast<int64_t>(low)) : static_cast<uint64_t>(low);
+  return Tensor::of_ints(dtype, shape,
+                         random.integers(element_count(shape), first, static_cast<uint64_t>(high - low), width));
+}
+
+Tensor generate(const Value& input, const std::optional<Shape>& wanted, const InputOptions& options,
+                NumpyRandom& random) {
+  const DType dtype = input.dtype();
+  require(input.type.is_tensor() && is_arithmetic(dtype), "no data can be generated for {}; use --load-inputs",
+          input.type.to_string());
+  const auto given = wanted ? to_ints(*wanted) : std::nullopt;
+  require(!wanted || given, "data needs a shape of numbers, not {}", to_string(wanted.value_or(Shape())));
+  if (given && is_integer(dtype) && input.type.fixed_shape() == Ints{std::ssize(*given)}) {
+    log::info("Taking '{}' for a shape tensor that holds {}", input.name, *given);
+    return Tensor::of_ints(dtype, {std::ssize(*given)}, *given);
+  }
+  require(given || input.has_rank(), "its rank is unknown, so give its shape");
+  Ints shape = given.value_or(Ints());
+  if (!given) {
+    for (const Dim size : input.shape()) shape.push_back(size.constant().value_or(1));
+    if (!input.type.fixed_shape()) log::warning("Input '{}' has open sizes; its data gets shape {}", input.name, shape);
+  }
+  require(fits(shape, input), "shape {} doesn't fit {}", shape, input.type.to_string());
+  const ValueRange range = range_for(input, options);
+  if (!is_float(dtype)) return random_integers(dtype, shape, range, random);
+  return Tensor::of_reals(
+      dtype, shape,
+      random.reals(element_count(shape), static_cast<double>(range.low), static_cast<double>(range.high)));
+}
+
+void require_known_names(const Values& inputs, const InputOptions& options) {
+  const Strings names = names_of(inputs);
+  const auto require_input = [&](const std::string& name, bool is_pattern) {
+    const auto is_meant = [&](const std::string& input) { return is_pattern ? matches(input, name) : input == name; };
+    require(name.empty() || std::ranges::any_of(names, is_meant), "there is no input '{}'; the nearest names are {}",
+            name, quoted_list(nearest_names(name, names)));
+  };
+  for (const TensorSpec& spec : options.shapes) require_input(spec.name, true);
+  for (const auto& [name, range] : options.ranges) require_input(name, false);
+}
+
+Tensor fitted(Tensor tensor, const Value& input) {
+  require(fits(tensor.shape(), input), "the stored shape {} doesn't fit {}", tensor.shape(), input.type.to_string());
+  if (tensor.dtype() == input.dtype()) return tensor;
+  require(is_arithmetic(tensor.dtype()) && is_arithmetic(input.dtype()), "the stored data is {}, not {}",
+          tensor.dtype(), input.dtype());
+  log::warning("The stored data for '{}' is cast from {} to {}", input.name, tensor.dtype(), input.dtype());
+  return converted(tensor, input.dtype());
+}
+
+NamedTensors feeds_from(const NamedTensors& stored, const Graph& graph) {
+  Strings names;
+  for (const auto& [name, tensor] : stored) names.push_back(name);
+  const Strings wanted = names_of(graph.inputs());
+  NamedTensors feeds;
+  size_t position = 0;
+  for (const Value* input : graph.inputs()) {
+    size_t index = std::ranges::find(names, input->name) - names.begin();
+    if (index == names.size() && has_initializer(*input)) continue;
+    if (index == names.size()) {
+      require(position < names.size() && !std::ranges::contains(wanted, names[position]),
+              "there is no data for the input '{}', only for {}", input->name, quoted_list(names));
+      index = position;
+      log::warning("Input '{}' takes the data stored in its position, as '{}'", input->name, names[index]);
+    }
+    if (!has_initializer(*input)) ++position;
+    feeds.emplace_back(input->name, in_context([&] { return fmt::format("input '{}'", input->name); },
+                                               [&] { return fitted(stored[index].second, *input); }));
+  }
+  return feeds;
+}
+
+}  // namespace
+
+InputSets::InputSets(const Graph& graph, const InputOptions& options, size_t most)
+    : graph_(graph), options_(options), count_(std::min(options.iterations, most)) {
+  if (options.files.empty() && options.script.empty()) {
+    require_known_names(required_inputs(graph), options);
+    return;
+  }
+  for (const Path& file : options.files) std::ranges::move(read_input_file(file), std::back_inserter(stored_));
+  if (!options.script.empty()) stored_ = run_data_loader(options.script, options.script_function, most);
+  require(!stored_.empty(), "{} gives no inputs",
+          (options.script.empty() ? options.files[0] : options.script).string());
+  count_ = std::min(stored_.size(), most);
+}
+
+NamedTensors InputSets::operator[](size_t iteration) const {
+  if (!stored_.empty()) return feeds_from(stored_.at(iteration), graph_);
+  NumpyRandom random(options_.seed + static_cast<uint32_t>(iteration));
+  NamedTensors feeds;
+  for (const Value* input : required_inputs(graph_)) {
+    std::optional<Shape> shape;
+    for (size_t i = 0; i < options_.shapes.size(); ++i) {
+      if (describes(options_.shapes[i], i, *input, feeds.size())) shape = options_.shapes[i].shape;
+    }
+    feeds.emplace_back(input->name, in_context([&] { return fmt::format("input '{}'", input->name); },
+                                               [&] { return generate(*input, shape, options_, random); }));
+  }
+  return feeds;
+}
+
+}  // namespace netgraft

@@ -1,0 +1,81 @@
+#include "cli/data_flags.hpp"
+
+#include <cmath>
+
+#include "cli/common_flags.hpp"
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace netgraft::cli {
+namespace {
+
+using Text = const std::string&;
+
+long double parse_bound(std::string_view text) {
+  if (const auto number = parse_integer(trimmed(text))) return static_cast<long double>(*number);
+  if (const auto number = parse_real(trimmed(text)); number && !std::isnan(*number)) return *number;
+  throw UsageError(fmt::format("'{}' is not a number", text));
+}
+
+ValueRange parse_range(std::string_view text) {
+  if (text.starts_with('[') && text.ends_with(']')) {
+    const auto ends = split(text.substr(1, text.size() - 2), ',');
+    if (ends.size() == 2) return {parse_bound(ends[0]), parse_bound(ends[1])};
+  }
+  throw UsageError(fmt::format("'{}' is not of the form [LOW,HIGH]", text));
+}
+
+void add_old_range_flags(Command& command, const std::string& kind, std::optional<ValueRange>& range,
+                         ValueRange usual) {
+  const std::string help = "Deprecated; use --val-range";
+  command.option("--" + kind + "-min", "N", help,
+                 [&range, usual](Text text) { range = {parse_bound(text), range.value_or(usual).high}; });
+  command.option("--" + kind + "-max", "N", help,
+                 [&range, usual](Text text) { range = {range.value_or(usual).low, parse_bound(text)}; });
+}
+
+}  // namespace
+
+std::pair<std::string, std::string> split_name(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos) return {"", std::string(text)};
+  return {std::string(text.substr(0, colon)), std::string(text.substr(colon + 1))};
+}
+
+void add_data_flags(Command& command, InputOptions& options) {
+  const auto require_one_source = [&options] {
+    if (!options.files.empty() && !options.script.empty()) {
+      throw UsageError("--load-inputs and --data-loader-script exclude each other");
+    }
+  };
+  command.group("Input data");
+  command.option("--seed", "N", "For generated inputs (default: 1)",
+                 [&](Text text) { options.seed = parse_number(text, 0, UINT32_MAX); });
+  command.list("--val-range", "[NAME:][LOW,HIGH]", "The range of generated values (default: [0,1])", [&](Text text) {
+    const auto [name, range] = split_name(text);
+    options.ranges[name] = parse_range(range);
+  });
+  add_old_range_flags(command, "int", options.integer_range, {1, 25});
+  add_old_range_flags(command, "float", options.float_range, {-1, 1});
+  command.option("--iterations,--iters", "N", "How many sets of inputs to generate (default: 1)",
+                 [&](Text text) { options.iterations = parse_number(text, 1, INT32_MAX); });
+  command.list("--load-inputs,--load-input-data", "FILE", "Use the inputs in Polygraphy's JSON files",
+               [&options, require_one_source](Text text) {
+                 options.files.emplace_back(text);
+                 require_one_source();
+               });
+  command.option("--data-loader-script", "FILE[:FUNCTION]",
+                 "Use the inputs that a Python function yields (default: load_data)",
+                 [&options, require_one_source](Text text) {
+                   const auto [file, function] = split_name(text);
+                   options.script = file.empty() ? text : file;
+                   if (!file.empty()) options.script_function = function;
+                   require_one_source();
+                 });
+  command.option("--data-loader-func-name", "NAME", "Deprecated; use --data-loader-script",
+                 store_in(options.script_function));
+  command.option("--data-loader-backend-module", "numpy|torch", "Accepted; the values are always numpy's",
+                 [](Text text) { parse_choice(text, {"numpy", "torch"}); });
+}
+
+}  // namespace netgraft::cli

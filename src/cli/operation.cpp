@@ -1,0 +1,92 @@
+#include "cli/operation.hpp"
+
+#include <thread>
+
+#include "analysis/infer.hpp"
+#include "check/probe.hpp"
+#include "cli/banner.hpp"
+#include "cli/common_flags.hpp"
+#include "onnx/schema.hpp"
+#include "support/log.hpp"
+
+namespace netgraft::cli {
+
+Operation& Operation::declare(Command& command) {
+  auto& operation = command.state<Operation>();
+  command.positional("MODEL", "An ONNX file", store_in(operation.input_));
+  command.required("-o,--output", "FILE", "Where to write the result; it may be MODEL itself",
+                   store_in(operation.output_));
+  return operation;
+}
+
+void Operation::add_inference_flags(Command& command) {
+  command.flag("--shape-inference,--do-shape-inference", "Infer and store all shapes", infer_);
+}
+
+void Operation::finish(Command& command, std::function<void(Model&)> edit) {
+  add_onnx_read_flags(command, read_);
+  command.option("--model-type", "onnx", "Accepted; there is no other type",
+                 [](const std::string& text) { parse_choice(text, {"onnx"}); });
+  add_onnx_write_flags(command, write_);
+  finish_command(command, [this, edit = std::move(edit)] { run(edit); });
+}
+
+Model Operation::read(const Path& path) {
+  LoadOptions options{.request = {.path = path}, .onnx = read_};
+  // The folder on the command line is MODEL's.
+  if (path != input_) options.onnx.external_data_folder.clear();
+  spare_source_weights(path, options.onnx, output_, write_);
+  return in_context([&] { return path.string(); },
+                    [&] {
+                      Source source = load(options);
+                      require(source.frontend == nullptr,
+                              "this is a {} model, and surgeon edits only ONNX; run `netgraft convert` first",
+                              source.format());
+                      return std::move(source.model);
+                    });
+}
+
+Model Operation::read_and_show(const Path& path) {
+  Model model = read(path);
+  if (infer_) try_to_infer_shapes(model);
+  report_.add_original(model);
+  return model;
+}
+
+Probe Operation::probe() const {
+  return [this](const Model& model, const Strings& names) {
+    return probe_types(model, names, data, output_.parent_path());
+  };
+}
+
+void Operation::run(const std::function<void(Model&)>& edit) {
+  check_usage();
+  if (has_banner) open_banner();
+  const std::jthread warm_up(load_schemas);
+  Model model = read_and_show(input_);
+  in_context([&] { return input_.string(); },
+             [&] {
+               edit(model);
+               if (infer_) try_to_infer_shapes(model);
+               report_.finish(model, output_, save(model));
+             });
+}
+
+/// Real files often state shapes that an earlier edit has made wrong. That is no reason to refuse them.
+uint64_t Operation::save(Model& model) const {
+  try {
+    return write_onnx(model, output_, write_);
+  } catch (const Error& first_error) {
+    try {
+      infer_shapes_afresh(model);
+      validate_onnx(model);
+    } catch (const Error&) {
+      throw first_error;
+    }
+    const uint64_t bytes = write_onnx(model, output_, write_);
+    log::warning("The stored shapes contradicted the graph, so they were inferred again");
+    return bytes;
+  }
+}
+
+}  // namespace netgraft::cli
