@@ -4,7 +4,7 @@ python = "$$(scripts/environment $(1))/bin/python"
 export PYTHONDONTWRITEBYTECODE := 1
 
 # Each is a folder of tests/ and an environment of environments/.
-SUITES := onnx tensorflow
+SUITES := caffe onnx tensorflow
 PYTEST ?= --numprocesses auto
 
 .PHONY: build environments test test-unit test-corpus lint format bench clean

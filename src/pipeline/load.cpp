@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "frameworks/caffe/caffe.hpp"
 #include "frameworks/tensorflow/tensorflow.hpp"
 #include "support/error.hpp"
 #include "support/progress.hpp"
@@ -13,6 +14,7 @@ namespace netgraft {
 namespace {
 
 constexpr auto kFrontends = std::to_array<Frontend>({
+    {"caffe", caffe::recognizes, caffe::read, caffe::operators},
     {"tensorflow", tensorflow::recognizes, tensorflow::read, tensorflow::operators},
 });
 
@@ -30,7 +32,8 @@ std::string_view what_else(std::string_view content) {
   if (content.starts_with("version https://git-lfs"))
     return "this is a Git LFS pointer; fetch the model with `git lfs pull`";
   if (content.starts_with("\x89HDF"))
-    return "this is an HDF5 file; export a Keras model as a SavedModel with model.export(path)";
+    return "this is an HDF5 file; export a Keras model as a SavedModel with model.export(path), or save Caffe's "
+           "weights as a .caffemodel";
   if (content.starts_with("PK\x03\x04"))
     return "this is a zip archive; unpack it, or export the model in it as a SavedModel or as ONNX";
   if (content.starts_with("\x1f\x8b")) return "this is a gzip archive; unpack it first";
@@ -38,6 +41,10 @@ std::string_view what_else(std::string_view content) {
     return "this is a TensorFlow Lite model; convert the SavedModel that it was made from";
   if (content.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb"))
     return "this is a TensorFlow checkpoint, which holds weights but no graph";
+  if (content.starts_with("\xff\xfe") || content.starts_with("\xfe\xff"))
+    return "this is UTF-16 text; save it as UTF-8";
+  if (content.substr(0, 4096).contains("base_lr"))
+    return "this is a Caffe solver; name the net's prototxt, usually deploy.prototxt";
   return "the file is corrupt, or in no format that netgraft reads; if you know which it is, say so with --from";
 }
 
@@ -47,7 +54,7 @@ const Frontend* recognize(const Path& path) {
     if (frontend.recognizes(path)) return &frontend;
   }
   require(!std::filesystem::is_directory(path),
-          "the folder holds no model that netgraft reads, such as a saved_model.pb");
+          "the folder holds no saved_model.pb; for a model that is a file, such as a prototxt, name that file");
   const Bytes content = FileRange::open(path).read();
   require(looks_like_onnx(content.view), "{}", what_else(content.view));
   return nullptr;

@@ -1,0 +1,275 @@
+// The heads of SSD and Faster R-CNN.
+#include <algorithm>
+#include <array>
+#include <cfloat>
+#include <cmath>
+#include <map>
+
+#include "frameworks/caffe/ops/families.hpp"
+#include "lowering/boxes.hpp"
+#include "support/log.hpp"
+#include "support/text.hpp"
+
+namespace netgraft::caffe {
+namespace {
+
+void add_centred_box(Reals& boxes, double width, double height, double centre = 0) {
+  boxes.insert(boxes.end(), {centre - (width / 2), centre - (height / 2), centre + (width / 2), centre + (height / 2)});
+}
+
+/// The ratios other than 1, without repetitions.
+Reals aspect_ratios(Layer& l) {
+  const bool flips = l.flag("flip", true);
+  Reals ratios{1};
+  for (const double ratio : l.reals_param("aspect_ratio")) {
+    require(ratio > 0, "its aspect ratios should be positive");
+    if (std::ranges::any_of(ratios, [&](double known) { return std::abs(ratio - known) < 1e-6; })) continue;
+    ratios.push_back(ratio);
+    if (flips) ratios.push_back(1 / ratio);
+  }
+  return {ratios.begin() + 1, ratios.end()};
+}
+
+/// The priors of one cell, in pixels around its centre.
+Value* prior_shapes(Layer& l) {
+  const Reals smallest = l.reals_param("min_size");
+  const Reals largest = l.reals_param("max_size");
+  require(!smallest.empty() && (largest.empty() || largest.size() == smallest.size()),
+          "it needs a 'min_size', and either no 'max_size' or one for each");
+  const Reals ratios = aspect_ratios(l);
+  Reals boxes;
+  for (size_t i = 0; i < smallest.size(); ++i) {
+    // SSD holds both sizes in integers, and its models were trained that way.
+    const double size = std::trunc(smallest[i]);
+    require(size > 0 && (largest.empty() || largest[i] > smallest[i]), "its sizes should be 1 <= min_size < max_size");
+    add_centred_box(boxes, size, size);
+    if (!largest.empty()) {
+      const double middle = std::sqrt(size * std::trunc(largest[i]));
+      add_centred_box(boxes, middle, middle);
+    }
+    for (const double ratio : ratios) add_centred_box(boxes, size * std::sqrt(ratio), size / std::sqrt(ratio));
+  }
+  return l.reals({std::ssize(boxes) / 4, 4}, boxes);
+}
+
+/// (width, height, width, height), from one parameter or a pair. Null if there is neither.
+Value* stated_extent(Layer& l, std::string_view both, const std::string& stem) {
+  const bool has_pair = l.has(stem + "_h") || l.has(stem + "_w");
+  if (!has_pair && !l.has(both)) return nullptr;
+  const double width = l.real_param(has_pair ? stem + "_w" : both);
+  const double height = l.real_param(has_pair ? stem + "_h" : both);
+  require(width > 0 && height > 0, "'{}' should be positive", both);
+  return l.reals({4}, {width, height, width, height});
+}
+
+Value* extent_of(Layer& l, Value* image) { return l.cast(l.sizes_of(image, {3, 2, 3, 2}), DType::Float32); }
+
+/// [1, 2, 4 * P]: the boxes as fractions of the image, and below them their variances.
+Outputs prior_box(Layer& l) {
+  Value* features = l.image();
+  Value* extent = stated_extent(l, "img_size", "img");
+  if (extent == nullptr) extent = extent_of(l, l.image(1));
+  Value* step = stated_extent(l, "step", "step");
+  if (step == nullptr) step = l.div(extent, extent_of(l, features));
+  Value* boxes = l.div(boxes_on_grid(l, features, prior_shapes(l), step, l.real_param("offset", 0.5)), extent);
+  if (l.flag("clip")) boxes = l.op("Min", {l.op("Max", {boxes, l.real(0)}), l.real(1)});
+
+  Reals variances = l.reals_param("variance");
+  if (variances.size() <= 1) variances = Reals(4, variances.empty() ? 0.1 : variances[0]);
+  require(variances.size() == 4, "it has {} variances, but needs one or four", variances.size());
+  Value* spread = l.op("Expand", {l.reals({4}, variances), l.shape_of(boxes)});
+  return l.concat({l.reshape(boxes, Ints{1, 1, -1}), l.reshape(spread, Ints{1, 1, -1})}, 1);
+}
+
+/// [N, P, 4], or [N, C, P, 4] where each class has boxes of its own.
+Value* decoded_boxes(Layer& l, int64_t classes) {
+  Value* table = l.bottom(2);
+  require(table->rank() >= 3, "its priors have shape {}, but should be [1, 2, 4 * P]", to_string(table->shape()));
+  const auto row = [&](int64_t index) {
+    return l.reshape(l.slice(table, {{0, 0, 1}, {1, index, index + 1}}), Ints{-1, 4});
+  };
+  Value* priors = row(0);
+  const bool is_shared = l.flag("share_location", true);
+  const auto require_width = [&](size_t bottom, int64_t each) {
+    const Dim width = product(sizes_between(l.bottom(bottom), 1));
+    require((width - (priors->dim(0) * each)).constant().value_or(0) == 0,
+            "bottom {} has {} values for an image, but there are {} priors of {} each", bottom, width, priors->dim(0),
+            each);
+  };
+  require_width(0, is_shared ? 4 : 4 * classes);
+  require_width(1, classes);
+
+  Value* deltas = is_shared ? l.reshape(l.bottom(), Ints{0, -1, 4})
+                            : l.transpose(l.reshape(l.bottom(), Ints{0, -1, classes, 4}), {0, 2, 1, 3});
+  if (!l.flag("variance_encoded_in_target")) deltas = l.mul(deltas, row(1));
+  const std::string_view code = l.enum_param("code_type", {"CORNER", "CENTER_SIZE", "CORNER_SIZE"}, "CORNER", 1);
+  if (code == "CENTER_SIZE") return decode_boxes(l, priors, deltas);
+  if (code == "CORNER_SIZE") deltas = l.mul(deltas, l.concat(Values(2, box_sizes(l, priors)), 1));
+  return l.add(deltas, priors);
+}
+
+Value* as_column(Layer& l, Value* x) { return l.unsqueeze(l.cast(x, DType::Float32), {1}); }
+
+/// Appends rows of zeros, up to the int64 [1] `count`.
+Value* padded_to(Layer& l, Value* rows, Value* count) {
+  Value* shape = l.concat({count, l.sizes_of(rows, {1})}, 0);
+  Value* pads = l.concat({l.ints({0, 0}), l.sub(shape, l.shape_of(rows))}, 0);
+  return l.reshape(l.op("Pad", {rows, pads}), shape);
+}
+
+/// Where nothing at all was found, SSD gives a row for each image: its number and six times -1.
+Value* or_fillers(Layer& l, Value* rows, Value* batch) {
+  Value* is_empty = l.cast(l.op("Equal", {l.sizes_of(rows, {0}), l.integer(0)}), DType::Int64);
+  Value* images = l.op("Range", {l.integer(0), l.squeeze(l.mul(batch, is_empty), {0}), l.integer(1)});
+  Value* fillers = l.add(l.mul(as_column(l, images), l.reals({7}, {1, 0, 0, 0, 0, 0, 0})),
+                         l.reals({7}, {0, -1, -1, -1, -1, -1, -1}));
+  return l.concat({rows, fillers}, 0);
+}
+
+/// [1, 1, K, 7], with rows of (image, class, score, left, top, right, bottom).
+Outputs detection_output(Layer& l) {
+  // These write and show the results.
+  l.ignore_starting_with("save_");
+  l.ignore_starting_with("visualize");
+  require(l.bottoms().size() == 3 || l.bottom(3)->rank() == 4, "a fourth bottom can only be the image to draw on");
+  const int64_t classes = l.positive_param("num_classes");
+  Suppression options{.overlap = l.real_param("nms_param_nms_threshold", 0.3),
+                      .candidates_per_class = l.int_param("nms_param_top_k", -1),
+                      .results_per_image = l.int_param("keep_top_k", -1),
+                      .background = l.int_param("background_label_id", 0)};
+  if (l.has("confidence_threshold")) options.score_threshold = l.real_param("confidence_threshold");
+  require(l.real_param("nms_param_eta", 1) == 1 || options.overlap <= 0.5,
+          "an 'eta' below 1 lowers the overlap threshold as it goes, which ONNX's suppression can't");
+  require(options.candidates_per_class != 0 && options.results_per_image != 0, "with a top_k of 0 it finds nothing");
+
+  Value* boxes = decoded_boxes(l, classes);
+  if (l.flag("clip")) boxes = l.clip(boxes, l.real(0), l.real(1));
+  Value* scores = l.transpose(l.reshape(l.bottom(1), Ints{0, -1, classes}), {0, 2, 1});
+  const Detections found = suppress_per_class(l, boxes, scores, options);
+  Value* rows =
+      l.concat({as_column(l, found.images), as_column(l, found.classes), as_column(l, found.scores), found.boxes}, 1);
+  Value* batch = l.sizes_of(l.bottom(), {0});
+  const int64_t limit = options.results_per_image;
+  return l.unsqueeze(limit < 0 ? or_fillers(l, rows, batch) : padded_to(l, rows, l.mul(batch, l.integer(limit))),
+                     {0, 1});
+}
+
+/// With the settings of py-faster-rcnn's test configuration.
+struct ProposalSettings {
+  double stride = 16;
+  double base_size = 16;
+  double smallest = 16;
+  Reals ratios{0.5, 1, 2};
+  Reals scales{8, 16, 32};
+  Suppression suppression{.overlap = 0.7,
+                          .score_threshold = -FLT_MAX,
+                          .candidates_per_class = 6000,
+                          .results_per_image = 300,
+                          .counts_last_pixel = true};
+  /// numpy rounds a half to the even neighbour, and the C++ forks round it up.
+  bool rounds_to_even = false;
+};
+
+Value* anchor_shapes(Layer& l, const ProposalSettings& settings) {
+  const auto rounded = [&](double size) { return settings.rounds_to_even ? std::nearbyint(size) : std::round(size); };
+  Reals boxes;
+  for (const double ratio : settings.ratios) {
+    require(ratio > 0, "its ratios should be positive");
+    const double width = rounded(settings.base_size / std::sqrt(ratio));
+    for (const double scale : settings.scales) {
+      add_centred_box(boxes, (width * scale) - 1, (rounded(width * ratio) * scale) - 1, (settings.base_size - 1) / 2);
+    }
+  }
+  return l.reals({std::ssize(boxes) / 4, 4}, boxes);
+}
+
+/// From scores, deltas and (height, width, scale) of the image, to regions [K, 5] and their scores [K, 1].
+Values propose(Layer& l, const ProposalSettings& settings) {
+  Value* shapes = anchor_shapes(l, settings);
+  const int64_t count = shapes->dim(0).value();
+  const auto fits = [](const Value* x, int64_t channels) {
+    return x->dim(0).constant().value_or(1) == 1 && x->dim(1).constant().value_or(channels) == channels;
+  };
+  require(fits(l.image(0), 2 * count) && fits(l.image(1), 4 * count),
+          "with {} anchors it needs one image of {} scores and {} deltas, but has {} and {}", count, 2 * count,
+          4 * count, to_string(l.bottom(0)->shape()), to_string(l.bottom(1)->shape()));
+  Value* anchors = l.reshape(boxes_on_grid(l, l.bottom(), shapes, l.real(settings.stride), 0), Ints{1, -1, 4});
+  Value* deltas = l.reshape(l.channels_last(l.bottom(1)), Ints{1, -1, 4});
+  Value* boxes = decode_boxes(l, extend_boxes(l, anchors, 1), deltas);
+
+  Value* info = l.reshape(l.bottom(2), Ints{-1});
+  Value* last_pixel = l.affine(l.gather(info, l.ints({1, 0, 1, 0})), 1, -1);
+  boxes = l.op("Max", {l.op("Min", {boxes, last_pixel}), l.real(0)});
+  // A fourth number is the scale of the width, where that has one of its own.
+  Value* scale = l.gather(info, l.ints({info->dim(0).constant().value_or(3) > 3 ? 3 : 2, 2}));
+  Value* spare = l.sub(l.affine(box_sizes(l, boxes), 1, 1), l.affine(scale, settings.smallest));
+  Value* is_small = l.op("Less", {l.unsqueeze(l.reduce("ReduceMin", spare, {2}, false), {1}), l.real(0)});
+  Value* scores = l.reshape(l.channels_last(l.slice(l.bottom(), 1, count)), Ints{1, 1, -1});
+  const Detections found =
+      suppress_per_class(l, boxes, l.where(is_small, l.real(-FLT_MAX), scores), settings.suppression);
+  return {l.concat({as_column(l, found.images), found.boxes}, 1), as_column(l, found.scores)};
+}
+
+/// The layer of the C++ forks, with as many rows as it may give.
+Outputs proposal(Layer& l) {
+  ProposalSettings settings;
+  settings.stride = l.real_param("feat_stride", settings.stride);
+  settings.base_size = l.real_param("base_size", settings.base_size);
+  settings.smallest = l.real_param("min_size", settings.smallest);
+  if (l.has("ratio")) settings.ratios = l.reals_param("ratio");
+  if (l.has("scale")) settings.scales = l.reals_param("scale");
+  Suppression& options = settings.suppression;
+  options.overlap = l.real_param("nms_thresh", options.overlap);
+  options.candidates_per_class = l.positive_param("pre_nms_topn", options.candidates_per_class);
+  options.results_per_image = l.positive_param("post_nms_topn", options.results_per_image);
+  Values tops = propose(l, settings);
+  for (Value*& top : tops) top = padded_to(l, top, l.ints({options.results_per_image}));
+  return tops;
+}
+
+/// Reads YAML such as `'feat_stride': 16 \n'scales': !!python/tuple [4, 8]`, in which all values are numbers.
+std::map<std::string, Reals> numbers_by_key(std::string text) {
+  std::ranges::replace_if(
+      text, [](char letter) { return std::string_view("'\":,[]{}()\n\r\t").contains(letter); }, ' ');
+  std::map<std::string, Reals> found;
+  std::string key;
+  for (const std::string_view word : netgraft::split(text, ' ')) {
+    if (word.empty() || word == "-" || word == "!!python/tuple") continue;
+    const auto number = parse_real(word);
+    if (!number) key = word;
+    Reals& values = found[key];
+    if (number) values.push_back(*number);
+  }
+  return found;
+}
+
+Outputs python_proposal(Layer& l) {
+  l.ignore("module");  // Where the class is found. Its name is in the layer's type.
+  l.ignore("layer");
+  ProposalSettings settings{.rounds_to_even = true};
+  for (const auto& [key, values] : numbers_by_key(l.text_param("param_str"))) {
+    const bool is_list = key == "scales" || key == "ratios";
+    require(is_list ? !values.empty() : key == "feat_stride" && values.size() == 1,
+            "'{}' in its param_str is not supported", key);
+    if (is_list) (key == "scales" ? settings.scales : settings.ratios) = values;
+    if (!is_list) settings.stride = values[0];
+  }
+  log::warning(
+      "The Python layer '{}' takes its limits from a configuration that is not in the model. Using py-faster-rcnn's: "
+      "6000 boxes before suppression at 0.7, 300 after, none below 16 pixels. To change them, make it a Proposal layer",
+      l.origin->name);
+  return propose(l, settings);
+}
+
+constexpr auto kTranslators = std::to_array<Translator>({
+    {"DetectionOutput", layer<detection_output, 3, 4>},
+    {"PriorBox", layer<prior_box, 2>},
+    {"Proposal", layer<proposal, 3>},
+    {"Python_ProposalLayer", layer<python_proposal, 3>},
+});
+
+}  // namespace
+
+Family detection_layers() { return kTranslators; }
+
+}  // namespace netgraft::caffe
