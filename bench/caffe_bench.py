@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+
 from timing import MODELS, NETGRAFT, ROOT, measure, measure_copy, print_table
 
 stored_layer = runpy.run_path(str(ROOT / "tests/harness/caffemodel.py"))["stored_layer"]

@@ -13,6 +13,7 @@ import numpy.typing as npt
 import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
+
 from timing import MODELS, NETGRAFT, measure, measure_copy, print_table
 
 WIDTH = 4096

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import onnx
+
 from timing import MODELS, NETGRAFT, ROOT, environment, measure, measure_copy, print_table
 
 NETWORKS = ("bert", "swin_t")

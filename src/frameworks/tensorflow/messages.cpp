@@ -152,7 +152,8 @@ std::optional<FileKind> kind_of(std::string_view content) {
   for (int i = 0; i < kTellingFields && !content.empty(); ++i) {
     const auto field = wire::peek_field(content);
     if (!field) return std::nullopt;
-    if (field->number == 1 && field->delimited) return is_node(field->content) ? std::optional(FileKind()) : std::nullopt;
+    if (field->number == 1 && field->delimited)
+      return is_node(field->content) ? std::optional(FileKind()) : std::nullopt;
     const auto inner = field->number == 2 && field->delimited ? wire::peek_field(field->content) : std::nullopt;
     has_meta_graph = has_meta_graph || (inner && inner->delimited && inner->number <= 7);
     has_others = has_others || field->number > 2;

@@ -42,7 +42,7 @@ SHARED = layer_text("InnerProduct", DENSE, "x", "a", more=SHARING) + layer_text(
 )
 V1_SHARED = "".join(
     f'layers {{ name: "{top}" type: INNER_PRODUCT bottom: "{bottom}" top: "{top}" param: "w" '
-    f'inner_product_param {{ {DENSE} }} }}'
+    f"inner_product_param {{ {DENSE} }} }}"
     for bottom, top in ("xa", "ab")
 )
 PERMISSIVE = 'param { name: "w" share_mode: PERMISSIVE }'
