@@ -49,9 +49,10 @@ netgraft_library(analysis USES runtime)
 netgraft_library(lowering USES analysis)
 netgraft_library(passes USES lowering)
 netgraft_library(surgery USES passes)
+netgraft_library(frameworks/paddle USES lowering EXTERNAL protobuf::libprotobuf nlohmann_json::nlohmann_json)
 netgraft_library(frameworks/tensorflow USES lowering EXTERNAL protobuf::libprotobuf Snappy::snappy Crc32c::crc32c)
 netgraft_library(frameworks/caffe USES lowering EXTERNAL protobuf::libprotobuf)
-netgraft_library(pipeline USES surgery caffe tensorflow)
+netgraft_library(pipeline USES surgery caffe paddle tensorflow)
 netgraft_library(check USES pipeline EXTERNAL nlohmann_json::nlohmann_json absl::strings)
 
 # ONNX Runtime is loaded on first use, so it gives only its headers and its name.

@@ -2,21 +2,12 @@
 
 #include <onnx/onnx_pb.h>
 
+#include "support/confined.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {
 namespace {
-
-Path resolved(const Path& path) {
-  std::error_code ignored;
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(path.empty() ? "." : path, ignored), ignored);
-}
-
-bool is_inside(const Path& file, const Path& folder) {
-  const Path relative = file.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
 
 uint64_t count_in(const onnx::StringStringEntryProto& entry) {
   const auto number = parse_integer(entry.value());
@@ -35,8 +26,7 @@ std::string location_of(const onnx::TensorProto& tensor) {
 }  // namespace
 
 ExternalData::ExternalData(const Path& model, Path folder)
-    : folder_(folder.empty() ? model.parent_path() : std::move(folder)),
-      real_model_folder_(resolved(model).parent_path()) {}
+    : folder_(folder.empty() ? model.parent_path() : std::move(folder)), model_(model) {}
 
 FileRange ExternalData::find(const onnx::TensorProto& tensor, uint64_t size) {
   const std::string location = location_of(tensor);
@@ -57,16 +47,11 @@ const Path& ExternalData::path_of(const onnx::TensorProto& tensor) {
 
 const FileRange& ExternalData::open(const std::string& location) {
   if (const auto found = files_.find(location); found != files_.end()) return found->second;
-  const Path path = folder_ / location;
-  const Path target = resolved(path);
-  // In a download cache, the model and its weights are both links into one folder of blobs.
-  const bool confined = is_inside(target, resolved(folder_)) || target.parent_path() == real_model_folder_;
-  require(Path(location).is_relative() && !location.contains('\0') &&
-              is_inside(Path(location).lexically_normal(), ".") && confined,
-          "it lies outside the model's folder; move it there and correct the location");
-  require(std::filesystem::exists(target), "{} is missing; put it there, or name its folder with --external-data-dir",
-          path.string());
-  return files_[location] = FileRange::open(target);
+  const auto target = confined_path(folder_, location, model_);
+  require(target.has_value(), "it lies outside the model's folder; move it there and correct the location");
+  require(std::filesystem::exists(*target), "{} is missing; put it there, or name its folder with --external-data-dir",
+          (folder_ / location).string());
+  return files_[location] = FileRange::open(*target);
 }
 
 }  // namespace netgraft

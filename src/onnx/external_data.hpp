@@ -25,7 +25,7 @@ class ExternalData {
   const FileRange& open(const std::string& location);
 
   Path folder_;
-  Path real_model_folder_;
+  Path model_;
   std::map<std::string, FileRange> files_;
   std::map<std::string, Path> paths_;
 };

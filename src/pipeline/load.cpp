@@ -4,6 +4,7 @@
 #include <array>
 
 #include "frameworks/caffe/caffe.hpp"
+#include "frameworks/paddle/paddle.hpp"
 #include "frameworks/tensorflow/tensorflow.hpp"
 #include "support/error.hpp"
 #include "support/progress.hpp"
@@ -16,6 +17,7 @@ namespace {
 constexpr auto kFrontends = std::to_array<Frontend>({
     {"caffe", caffe::recognizes, caffe::read, caffe::operators},
     {"tensorflow", tensorflow::recognizes, tensorflow::read, tensorflow::operators},
+    {"paddle", paddle::recognizes, paddle::read, paddle::operators},
 });
 
 /// The IR version, and then one of ModelProto's other fields.
@@ -50,11 +52,13 @@ std::string_view what_else(std::string_view content) {
 
 /// Null for ONNX.
 const Frontend* recognize(const Path& path) {
+  // Paddle names a model by what its files' names start with.
+  if (!std::filesystem::exists(path) && paddle::program_at_prefix(path)) return &frontend_named("paddle");
   for (const Frontend& frontend : kFrontends) {
     if (frontend.recognizes(path)) return &frontend;
   }
   require(!std::filesystem::is_directory(path),
-          "the folder holds no saved_model.pb; for a model that is a file, such as a prototxt, name that file");
+          "the folder holds no saved_model.pb and no Paddle program; for a model that is a file, such as a prototxt, name that file");
   const Bytes content = FileRange::open(path).read();
   require(looks_like_onnx(content.view), "{}", what_else(content.view));
   return nullptr;

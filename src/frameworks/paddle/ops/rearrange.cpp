@@ -1,0 +1,142 @@
+// Padding, and the operators that move the pixels and channels of images around.
+#include "frameworks/paddle/ops/families.hpp"
+#include "frameworks/paddle/ops/layers.hpp"
+#include "lowering/indexing.hpp"
+
+namespace netgraft::paddle {
+namespace {
+
+/// `amounts` has a pair for each of `axes`.
+Value* padded(Context& c, Value* amounts, const Ints& axes, Value* value) {
+  Value* x = c.input(0);
+  const int64_t count = length_of_list(amounts, "paddings");
+  require(count == 2 * std::ssize(axes), "{} paddings don't fit {} axes", count, axes.size());
+  Ints sources(2 * x->rank(), count);
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    const int64_t axis = normalize_axis(axes[i], x->rank());
+    sources[axis] = 2 * i;
+    sources[x->rank() + axis] = (2 * i) + 1;
+  }
+  Value* pads = c.gather(c.concat({amounts, c.ints({0})}, 0), c.ints(sources));
+  const std::string mode = c.choice_attr("mode", {"constant", "reflect", "replicate", "edge", "circular"});
+  if (mode == "constant") return c.op("Pad", {x, pads, value});
+  return c.op("Pad", {x, pads}, {{"mode", mode == "circular" ? "wrap" : mode == "replicate" ? "edge" : mode}});
+}
+
+Outputs pad(Context& c) {
+  Value* amounts = c.ints(c.ints_attr("paddings"));
+  return padded(c, amounts, all_axes(c.input(0)), scalar_argument(c, 1, "pad_value", c.input(0)->dtype(), 0));
+}
+
+/// pad2d lists its axes from the first, and pad3d from the last.
+Outputs pad_image(Context& c) {
+  Ints axes = c.source_op() == "pad2d" ? Ints{2, 3} : Ints{4, 3, 2};
+  if (is_channels_last(c)) {
+    for (int64_t& axis : axes) --axis;
+  }
+  Value* amounts = required_ints(c, 1, "paddings");
+  return padded(c, amounts, axes, c.scalar_like(c.input(0), number_attr(c, either_name(c, "pad_value", "value"), 0)));
+}
+
+int64_t positive_attr(Context& c, std::string_view name) {
+  const int64_t value = c.int_attr(name, 1);
+  require(value > 0 && value <= INT32_MAX, "{} {} is out of range", name, value);
+  return value;
+}
+
+/// Makes two axes of `axis`. One of `first` and `second` is -1, for whatever is left.
+Value* split_axis(Builder& b, Value* x, int64_t axis, int64_t first, int64_t second) {
+  Value* size = b.sizes_of(x, {axis});
+  const Values sizes{b.sizes_of(x, axis_range(0, axis)), first < 0 ? b.div(size, b.integer(second)) : b.ints({first}),
+                     second < 0 ? b.div(size, b.integer(first)) : b.ints({second}),
+                     b.sizes_of(x, axis_range(axis + 1, x->rank()))};
+  return reshape_to(b, x, b.concat(sizes, 0));
+}
+
+Outputs pixel_shuffle(Context& c) {
+  const Attributes attributes{{"blocksize", positive_attr(c, "upscale_factor")}, {"mode", std::string("CRD")}};
+  return in_layout(c, c.op("DepthToSpace", {image_input(c)}, attributes));
+}
+
+/// Splits the channels into groups, and takes one from each in turn.
+Value* shuffled(Builder& b, Value* x, int64_t groups) {
+  Value* grouped = split_axis(b, x, 1, groups, -1);
+  Ints order = all_axes(grouped);
+  std::swap(order[1], order[2]);
+  return merge_axes(b, b.transpose(grouped, order), 1, 3);
+}
+
+Outputs pixel_unshuffle(Context& c) {
+  const int64_t factor = positive_attr(c, "downscale_factor");
+  return in_layout(c, shuffled(c, c.op("SpaceToDepth", {image_input(c)}, {{"blocksize", factor}}), factor * factor));
+}
+
+Outputs channel_shuffle(Context& c) {
+  const int64_t groups = positive_attr(c, either_name(c, "groups", "group"));
+  return in_layout(c, shuffled(c, image_input(c), groups));
+}
+
+/// [N, C, kernel rows, window rows, kernel columns, window columns]
+Value* patches(Context& c, const Ints& kernel) {
+  Window window = plain_window(kernel);
+  window.strides = c.ints_attr("strides", window.strides);
+  window.dilations = c.ints_attr("dilations", window.dilations);
+  window.pads = c.ints_attr("paddings", window.pads);
+  require(kernel.size() == 2 && c.input(0)->rank() == 4, "it takes images with two spatial axes");
+  Value* x = pad_for_window(c, c.input(0), window, 2);
+  for (const int64_t axis : {1, 0}) {
+    Value* stride = c.integer(window.strides[axis]);
+    Value* room = c.sub(size_of(c, x, 2 + axis), c.integer(window.extent(axis) - window.strides[axis]));
+    Value* starts = c.mul(positions(c, c.div(room, stride)), stride);
+    Value* offsets = c.op("Mul", {positions(c, c.integer(kernel[axis]), 1), c.integer(window.dilations[axis])});
+    x = c.gather(x, c.add(offsets, starts), 2 + axis);
+  }
+  return x;
+}
+
+Outputs unfold(Context& c) {
+  Value* columns = c.transpose(patches(c, c.ints_attr("kernel_sizes")), {0, 1, 2, 4, 3, 5});
+  return merge_axes(c, merge_axes(c, columns, 4, 6), 1, 4);
+}
+
+Outputs image_to_sequence(Context& c) {
+  c.ignore("out_stride");  // It goes with the operand Y, which is refused.
+  Value* rows = c.transpose(patches(c, c.ints_attr("kernels")), {0, 3, 5, 1, 2, 4});
+  return merge_axes(c, merge_axes(c, rows, 3, 6), 0, 3);
+}
+
+/// One share of the channels comes from the frame before, and another from the frame after.
+Outputs temporal_shift(Context& c) {
+  Value* x = image_input(c);
+  require(x->rank() == 4, "it takes images with two spatial axes");
+  const int64_t frames = positive_attr(c, "seg_num");
+  const double ratio = c.real_attr("shift_ratio", 0.25);
+  Value* channels = c.cast(c.sizes_of(x, {1}), DType::Float32);
+  const Values bounds{c.ints({0}), c.cast(times(c, channels, ratio), DType::Int64),
+                      c.cast(times(c, channels, 2 * ratio), DType::Int64), c.ints({INT64_MAX})};
+  Value* clips = c.pad(split_axis(c, x, 0, -1, frames), {0, 1, 0, 0, 0, 0, 1, 0, 0, 0});
+  Values parts;
+  for (const int64_t first : {0, 2, 1}) {
+    Value* moved = c.slice(clips, 1, first, first + frames);
+    parts.push_back(c.op("Slice", {moved, bounds[parts.size()], bounds[parts.size() + 1], c.ints({2})}));
+  }
+  Value* joined = c.concat(parts, 2);
+  return in_layout(c, reshape_to(c, joined, c.shape_of(x)));
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"channel_shuffle", "channel_shuffle shuffle_channel", channel_shuffle},
+    {"", "im2sequence", image_to_sequence},
+    {"pad", "pad", pad, "X pad_value"},
+    {"pad3d", "pad2d pad3d", pad_image, "X Paddings"},
+    {"pixel_shuffle", "pixel_shuffle", pixel_shuffle},
+    {"pixel_unshuffle", "pixel_unshuffle", pixel_unshuffle},
+    {"temporal_shift", "temporal_shift", temporal_shift},
+    {"unfold", "unfold", unfold, "X", "Y"},
+});
+
+}  // namespace
+
+Family rearrange_ops() { return kOperators; }
+
+}  // namespace netgraft::paddle

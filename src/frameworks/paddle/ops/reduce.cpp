@@ -1,0 +1,149 @@
+// Reductions, norms and sorting.
+#include <cmath>
+
+#include "frameworks/paddle/ops/families.hpp"
+#include "lowering/arithmetic.hpp"
+#include "lowering/indexing.hpp"
+
+namespace netgraft::paddle {
+namespace {
+
+bool keeps_axes(Context& c) { return c.flag(either_name(c, "keepdim", "keep_dim")); }
+
+/// No axes means all of them.
+Ints axes_of(Context& c) {
+  const Value* x = c.input(0);
+  const Ints axes = known_ints(c, 1, either_name(c, "axis", "dim"), is_pir(c) ? Ints() : Ints{0});
+  return c.flag("reduce_all") || axes.empty() || x->rank() == 0 ? all_axes(x) : distinct_axes(axes, x);
+}
+
+/// Reduces `x`, which stands for the first operand.
+Value* reduced(Context& c, std::string_view op, Value* x) {
+  c.ignore("in_dtype");  // The operand has its own.
+  x = c.cast(x, type_attr(c, either_name(c, "dtype", "out_dtype"), x->dtype()));
+  const Ints axes = axes_of(c);
+  return c.cast(c.reduce(op, widened(c, x), axes, keeps_axes(c)), x->dtype());
+}
+
+template <OpName op>
+Outputs reduction(Context& c) {
+  return reduced(c, op.view(), c.input(0));
+}
+
+/// Newer releases add up narrow integers in 64 bits.
+Outputs sum(Context& c) {
+  Value* x = c.input(0);
+  const bool widens = !is_float(x->dtype()) && c.source().output()->dtype() == DType::Int64;
+  return reduced(c, "ReduceSum", widens ? c.cast(x, DType::Int64) : x);
+}
+
+/// Counting is right for empty tensors too, where a maximum is not.
+Value* any_of(Context& c, Value* mask) {
+  c.ignore("in_dtype");
+  c.ignore("out_dtype");
+  const Ints axes = axes_of(c);
+  return c.cast(c.reduce("ReduceSum", c.cast(mask, DType::Int32), axes, keeps_axes(c)), DType::Bool);
+}
+
+Outputs any(Context& c) { return any_of(c, c.cast(c.input(0), DType::Bool)); }
+Outputs all(Context& c) { return c.op("Not", {any_of(c, c.op("Not", {c.cast(c.input(0), DType::Bool)}))}); }
+Outputs mean_of_all(Context& c) { return c.reduce("ReduceMean", c.input(0), all_axes(c.input(0)), false); }
+
+template <OpName op>
+Outputs position_of_extreme(Context& c) {
+  Value* x = widened(c, c.input(0));
+  const bool keeps = c.flag("keepdims");
+  const int64_t axis = known_int(c, 1, "axis", 0);
+  const DType dtype = type_attr(c, "dtype", DType::Int64);
+  if (!c.flag("flatten") && x->rank() > 0) {
+    return c.cast(c.op(op.view(), {x}, {{"axis", normalize_axis(axis, x->rank())}, {"keepdims", keeps}}), dtype);
+  }
+  Value* position = c.op(op.view(), {flattened(c, x)}, {{"axis", 0}, {"keepdims", false}});
+  return c.cast(c.unsqueeze(position, keeps ? all_axes(x) : Ints()), dtype);
+}
+
+Values extremes(Context& c, Value* count, int64_t axis, bool largest) {
+  Value* x = c.input(0);
+  Attributes attributes{{"axis", normalize_axis(axis, x->rank())}};
+  if (!largest) attributes.set({"largest", false});
+  const Values found = c.op_n("TopK", {widened(c, x), count}, 2, attributes);
+  return {c.cast(found[0], x->dtype()), found[1]};
+}
+
+Outputs top_k(Context& c) {
+  c.ignore("sorted");  // Without it any order is right, so the sorted one is too.
+  Value* count = as_index_list(c, scalar_argument(c, 1, "k", DType::Int64, 1));
+  return extremes(c, count, c.int_attr("axis", -1), c.flag("largest", true));
+}
+
+Outputs argsort(Context& c) {
+  c.ignore("stable");  // TopK always is.
+  const int64_t axis = c.int_attr("axis", -1);
+  return extremes(c, c.sizes_of(c.input(0), {axis}), axis, c.flag("descending"));
+}
+
+Outputs cumulative_sum(Context& c) {
+  Value* x = c.flag("flatten") ? flattened(c, c.input(0)) : c.input(0);
+  Value* axis = scalar_argument(c, 1, "axis", DType::Int64, -1);
+  const Attributes attributes{{"exclusive", c.flag("exclusive")}, {"reverse", c.flag("reverse")}};
+  return c.cast(c.op("CumSum", {widened(c, x), axis}, attributes), x->dtype());
+}
+
+Value* norm_of(Builder& b, Value* x, double order, const Ints& axes, bool keeps) {
+  if (order == 2 && !axes.empty()) return b.reduce("ReduceL2", x, axes, keeps);
+  if (order == 0) return b.reduce("ReduceSum", b.cast(b.cast(x, DType::Bool), x->dtype()), axes, keeps);
+  Value* size = b.op("Abs", {x});
+  if (std::isinf(order)) return b.reduce(order > 0 ? "ReduceMax" : "ReduceMin", size, axes, keeps);
+  if (order == 1) return b.reduce("ReduceSum", size, axes, keeps);
+  Value* total = b.reduce("ReduceSum", b.op("Pow", {size, b.scalar_like(x, order)}), axes, keeps);
+  return b.op("Pow", {total, b.scalar_like(x, 1 / order)});
+}
+
+Outputs p_norm(Context& c) {
+  c.ignore("epsilon");  // For the gradient.
+  Value* x = c.input(0);
+  const Ints axes{c.int_attr("axis", -1)};
+  const bool takes_all = c.flag("asvector") || x->rank() == 0;
+  return norm_of(c, x, c.real_attr("porder", 2), takes_all ? all_axes(x) : axes, keeps_axes(c));
+}
+
+Outputs distance(Context& c) {
+  Value* difference = c.sub(c.input(0), c.input(1));
+  return norm_of(c, difference, c.real_attr("p", 2), all_axes(difference), false);
+}
+
+Outputs normalize(Context& c) {
+  Value* x = c.input(0);
+  Value* squares = c.reduce("ReduceSumSquare", x, {c.int_attr("axis")}, true);
+  Value* norm = c.op("Sqrt", {c.add(squares, c.scalar_like(x, c.real_attr("epsilon", 1e-10)))});
+  return {c.div(x, norm), norm};
+}
+
+constexpr std::string_view kReduced = "X AxisTensor|AxisTensorList|dim";
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"all", "reduce_all", all, kReduced},
+    {"any", "reduce_any", any, kReduced},
+    {"argmax", "arg_max", position_of_extreme<"ArgMax">, "X axis"},
+    {"argmin", "arg_min", position_of_extreme<"ArgMin">, "X axis"},
+    {"argsort", "argsort", argsort, "X", "Out Indices"},
+    {"cumsum", "cumsum", cumulative_sum, "X axis"},
+    {"dist", "dist", distance, "X Y"},
+    {"frobenius_norm", "frobenius_norm", reduction<"ReduceL2">, kReduced},
+    {"logsumexp", "logsumexp", reduction<"ReduceLogSumExp">},
+    {"max amax", "reduce_max reduce_amax", reduction<"ReduceMax">, kReduced},
+    {"mean", "reduce_mean", reduction<"ReduceMean">, kReduced},
+    {"mean_all", "mean", mean_of_all},
+    {"min amin", "reduce_min reduce_amin", reduction<"ReduceMin">, kReduced},
+    {"norm", "norm", normalize, "X", "Out Norm"},
+    {"p_norm", "p_norm", p_norm},
+    {"prod", "reduce_prod", reduction<"ReduceProd">, kReduced},
+    {"sum", "reduce_sum", sum, kReduced},
+    {"topk", "top_k top_k_v2", top_k, "X K", "Out Indices"},
+});
+
+}  // namespace
+
+Family reduce_ops() { return kOperators; }
+
+}  // namespace netgraft::paddle

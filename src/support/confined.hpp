@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "support/file_range.hpp"
+
+namespace netgraft {
+
+/// The file that `model` names as `name` in `folder`, with links resolved, unless that would lead out of the folder.
+/// The file needn't exist.
+std::optional<Path> confined_path(const Path& folder, std::string_view name, const Path& model);
+
+}  // namespace netgraft
