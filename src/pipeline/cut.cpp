@@ -9,27 +9,55 @@
 #include "passes/listed_weights.hpp"
 #include "pipeline/translate.hpp"
 #include "support/log.hpp"
+#include "support/text.hpp"
+#include "surgery/image_layout.hpp"
 #include "surgery/shape_repair.hpp"
 
 namespace netgraft {
 namespace {
 
-/// Translates just what leads to `value`. That may well fail, since unsupported operators are a reason to cut.
-std::optional<Type> type_by_lowering(const Source& source, const Value& value, const ConvertOptions& options) {
+/// Translates just what leads to `wanted`. That may well fail, since unsupported operators are a reason to cut.
+std::optional<Model> try_lowering(const Source& source, const Values& wanted, const ConvertOptions& options) {
   Graph upstream;
   ValueMap map;
   clone_graph(*source.model.graph, upstream, map);
   upstream.clear_outputs();
-  upstream.add_output(map.at(&value));
+  for (const Value* value : wanted) upstream.add_output(map.at(value));
   erase_dead_code(upstream);
   try {
     raise_refusals(upstream);
     UserOperators user = load_user_operators(options);
     user.keep_unsupported = false;
-    return lower(upstream, source.frontend->operators(), kLoweringOpset, &user).graph->outputs()[0]->type;
+    return lower(upstream, source.frontend->operators(), kLoweringOpset, &user);
   } catch (const Error& error) {
-    log::verbose("The type of '{}' can't be inferred: {}", value.name, error.what());
+    log::verbose("What leads to {} can't be translated yet: {}", quoted_list(names_of(wanted)), error.what());
     return std::nullopt;
+  }
+}
+
+/// A framework's operators say nothing here, so a shape that leaves doubt costs a trial translation.
+std::optional<ImageLayout> image_layout(const Source& source, const Value& input, const ConvertOptions& options) {
+  if (source.frontend == nullptr) return layout_of_input(input);
+  if (const auto layout = layout_of_picture(input.shape())) return layout;
+  const auto trial = try_lowering(source, source.model.graph->outputs(), options);
+  if (!trial) return layout_of_input(input);
+  const auto twin = std::ranges::find(trial->graph->inputs(), input.name, &Value::name);
+  return layout_of_input(twin == trial->graph->inputs().end() ? input : **twin);
+}
+
+void set_input_size(const Source& source, Dim size, const ConvertOptions& options) {
+  std::vector<std::pair<Value*, ImageLayout>> images;
+  for (Value* input : required_inputs(*source.model.graph)) {
+    if (!input->has_rank() || input->rank() != 4) continue;
+    const auto layout = image_layout(source, *input, options);
+    require(layout.has_value(),
+            "it is not clear whether the input '{}' of shape {} is NHWC or NCHW; use --input-shapes", input->name,
+            to_string(input->shape()));
+    images.emplace_back(input, *layout);
+  }
+  require(!images.empty(), "no input is a batch of images, of rank 4; use --input-shapes");
+  for (const auto& [input, layout] : images) {
+    std::fill_n(input->type.shape->begin() + (layout == ImageLayout::ChannelsLast ? 1 : 2), 2, size);
   }
 }
 
@@ -42,8 +70,8 @@ void infer_cut_points(Source& source, const Strings& names, const ConvertOptions
     if (value.producer() == nullptr) continue;
     if (source.frontend == nullptr) {
       if (!std::exchange(inferred, true)) infer_model(source.model);
-    } else if (const auto type = type_by_lowering(source, value, options)) {
-      value.type.refine(*type);
+    } else if (const auto upstream = try_lowering(source, {&value}, options)) {
+      value.type.refine(upstream->graph->outputs()[0]->type);
     }
     if (!value.has_rank()) continue;
     for (Dim& size : *value.type.shape) {
@@ -102,7 +130,7 @@ Source load_and_cut(const ConvertOptions& options) {
   source.stated_inputs = input_types(graph);
   set_input_shapes(graph, options.input_shapes);
   if (options.batch_size) set_batch_size(graph, *options.batch_size);
-  if (options.input_size) set_input_size(graph, *options.input_size);
+  if (options.input_size) set_input_size(source, *options.input_size, options);
   require_input_types(graph, cut_points);
   rename_interface(graph, options.renames);
   if (source.frontend != nullptr) {

@@ -69,6 +69,12 @@ std::optional<ImageLayout> layout_of_input(const Value& input) {
   return layout_by_use(input, true).or_else([&] { return layout_by_shape(input.shape()); });
 }
 
+std::optional<ImageLayout> layout_of_picture(const Shape& shape) {
+  const auto few = [&](size_t axis) { return shape[axis].is_constant() && shape[axis].value() <= 4; };
+  if (few(2) || few(1) == few(3)) return std::nullopt;
+  return few(3) ? ChannelsLast : ChannelsFirst;
+}
+
 void make_interface_channels_first(Model& model) {
   Graph& graph = *model.graph;
   for (size_t i = 0; i < graph.outputs().size(); ++i) {

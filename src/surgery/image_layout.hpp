@@ -10,8 +10,10 @@ namespace netgraft {
 
 enum class ImageLayout : uint8_t { ChannelsFirst, ChannelsLast };
 
-/// For an input of rank 4, of a source graph or an ONNX one. Its use decides, and failing that its shape.
+/// For an input of rank 4 of an ONNX graph. Its use decides, and failing that its shape.
 std::optional<ImageLayout> layout_of_input(const Value& input);
+/// For a shape of rank 4 that has as few channels as a picture at one end, and not at the other.
+std::optional<ImageLayout> layout_of_picture(const Shape& shape);
 
 /// Makes the NHWC inputs and outputs of an inferred ONNX model NCHW.
 void make_interface_channels_first(Model& model);

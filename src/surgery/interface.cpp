@@ -8,7 +8,6 @@
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
-#include "surgery/image_layout.hpp"
 
 namespace netgraft {
 namespace {
@@ -207,20 +206,6 @@ void set_batch_size(Graph& graph, Dim size) {
                    to_string(input->shape()));
     }
   }
-}
-
-void set_input_size(Graph& graph, Dim size) {
-  bool found = false;
-  for (Value* input : required_inputs(graph)) {
-    if (!input->has_rank() || input->rank() != 4) continue;
-    const auto layout = layout_of_input(*input);
-    require(layout.has_value(),
-            "it is not clear whether the input '{}' of shape {} is NHWC or NCHW; use --input-shapes", input->name,
-            to_string(input->shape()));
-    std::fill_n(input->type.shape->begin() + (layout == ImageLayout::ChannelsLast ? 1 : 2), 2, size);
-    found = true;
-  }
-  require(found, "no input is a batch of images, of rank 4; use --input-shapes");
 }
 
 void rename_interface(Graph& graph, const std::vector<std::pair<std::string, std::string>>& renames) {

@@ -52,8 +52,6 @@ void pin_tensor(Graph& graph, std::string_view name, std::string_view literal);
 void set_input_shapes(Graph& graph, const std::vector<TensorSpec>& specs);
 /// Sets axis 0 of every input that has a batch axis.
 void set_batch_size(Graph& graph, Dim size);
-/// Sets the height and width of every image input, whether it is NHWC or NCHW.
-void set_input_size(Graph& graph, Dim size);
 
 /// Renames inputs and outputs, all at once, so that two may swap.
 void rename_interface(Graph& graph, const std::vector<std::pair<std::string, std::string>>& renames);

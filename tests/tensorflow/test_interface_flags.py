@@ -51,6 +51,31 @@ def test_channels_first_needs_no_transpose(source):
     assert_same(run(model, [image.transpose(0, 3, 1, 2)]), [np.transpose(features_of(image) * 2, (0, 3, 1, 2))])
 
 
+@pytest.mark.parametrize(
+    ("stated", "layout", "sized"),
+    [
+        ([1, None, None, None], "NCHW", [1, "image_dim1", 8, 8]),
+        ([1, None, None, None], "NHWC", [1, 8, 8, "image_dim3"]),
+        ([1, 64, 32, 32], "NHWC", [1, 8, 8, 32]),
+    ],
+)
+def test_the_layers_tell_the_layout_where_the_shape_does_not(tmp_path, stated, layout, sized):
+    with graph_mode() as session:
+        tf.nn.max_pool2d(v1.placeholder(tf.float32, stated, "image"), 2, 2, "VALID", layout)
+        (tmp_path / "graph.pb").write_bytes(session.graph_def.SerializeToString())
+    assert interface(tmp_path / "graph.pb", "--input-size", 8)["image:0"] == sized
+
+
+@pytest.mark.parametrize("target", [[1, -1], [1, 12]])
+def test_a_batch_size_that_a_reshape_holds_is_repaired(tmp_path, target):
+    with graph_mode() as session:
+        tf.nn.softmax(tf.reshape(v1.placeholder(tf.float32, [1, 3, 4], "x"), target))
+        (tmp_path / "graph.pb").write_bytes(session.graph_def.SerializeToString())
+    x = sample(5, 3, 4)
+    model = convert(tmp_path / "graph.pb", tmp_path / "m.onnx", "--batch-size", 5)
+    assert_same(run(model, [x]), [tf.nn.softmax(x.reshape(5, 12)).numpy()])
+
+
 def test_cutting_and_renaming(source):
     assert list(interface(source, "--outputs", "features")) == ["image:0", "features:0"]
     cut = interface(source, "--inputs", "features", "scale", "--rename", "features=x", "scaled:0=y")
