@@ -14,7 +14,7 @@ constexpr int64_t kFirstSpatialAxis = 2;
 
 Attributes attributes_of(const ResizeMode& mode) {
   constexpr std::array kInterpolations = {"nearest", "linear", "cubic"};
-  constexpr std::array kSamplings = {"asymmetric", "half_pixel", "align_corners"};
+  constexpr std::array kSamplings = {"asymmetric", "half_pixel", "align_corners", "pytorch_half_pixel"};
   Attributes attributes{{"mode", std::string(kInterpolations[std::to_underlying(mode.interpolation)])},
                         {"coordinate_transformation_mode", std::string(kSamplings[std::to_underlying(mode.sampling)])}};
   if (mode.interpolation == Interpolation::Nearest) {
@@ -105,10 +105,12 @@ std::optional<Reals> exact_scales(const Value* x, const Value* sizes) {
 
 Value* resize_by(Builder& b, Value* x, const Reals& scales, const ResizeMode& mode) {
   if (scales == Reals(scales.size(), 1)) return x;
-  Reals all(kFirstSpatialAxis, 1);
-  all.insert(all.end(), scales.begin(), scales.end());
-  Value* factors = b.constant(Tensor::of_reals(DType::Float32, {std::ssize(all)}, all));
-  return b.op("Resize", {x, nullptr, factors}, attributes_of(mode));
+  return resize_by(b, x, b.constant(Tensor::of_reals(DType::Float32, {std::ssize(scales)}, scales)), mode);
+}
+
+Value* resize_by(Builder& b, Value* x, Value* scales, const ResizeMode& mode) {
+  Value* unscaled = b.constant(Tensor::of_reals(DType::Float32, {kFirstSpatialAxis}, Reals(kFirstSpatialAxis, 1)));
+  return b.op("Resize", {x, nullptr, b.concat({unscaled, scales}, 0)}, attributes_of(mode));
 }
 
 Value* resize_to(Builder& b, Value* x, Value* sizes, const ResizeMode& mode) {

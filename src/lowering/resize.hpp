@@ -14,6 +14,8 @@ enum class Sampling : uint8_t {
   Asymmetric,    ///< i * in / out
   HalfPixel,     ///< (i + 0.5) * in / out - 0.5
   AlignCorners,  ///< i * (in - 1) / (out - 1)
+  /// HalfPixel, but 0 where out is 1. Not for nearest.
+  HalfPixelOrStart,
 };
 
 /// Nearest rounds an Asymmetric position down, and any other to the nearest element, with ties going up.
@@ -29,6 +31,8 @@ struct ResizeMode {
 std::optional<Reals> exact_scales(const Value* x, const Value* sizes);
 /// One Resize. The result's sizes are rounded down, and positions follow the scales, not the rounded sizes.
 Value* resize_by(Builder& b, Value* x, const Reals& scales, const ResizeMode& mode);
+/// `scales` is a float32 vector.
+Value* resize_by(Builder& b, Value* x, Value* scales, const ResizeMode& mode);
 /// One Resize, with constant scales where exact_scales() finds some.
 Value* resize_to(Builder& b, Value* x, Value* sizes, const ResizeMode& mode);
 

@@ -1,0 +1,177 @@
+// Resizing. The first generation of these operators spaces its samples by the sizes. The second, which has "_v2" in a
+// ProgramDesc and is the only one in PIR, spaces them by the scale wherever it is given one.
+#include <algorithm>
+#include <cmath>
+
+#include "frameworks/paddle/ops/families.hpp"
+#include "frameworks/paddle/ops/layers.hpp"
+#include "lowering/arithmetic.hpp"
+#include "lowering/indexing.hpp"
+#include "lowering/resize.hpp"
+
+namespace netgraft::paddle {
+namespace {
+
+enum Operand : uint8_t { kOutSize = 1, kSizeList, kScale };
+
+struct Target {
+  Value* sizes;
+  /// A real vector, or null if the sizes space the samples.
+  Value* scales = nullptr;
+};
+
+bool is_whole(double number) { return number == std::floor(number); }
+
+std::optional<Reals> known_scales(const Value* scales) {
+  return scales->constant ? std::optional(scales->constant->reals()) : std::nullopt;
+}
+
+/// One for each spatial axis. Null if the operator has none.
+Value* read_scales(Context& c, int64_t rank) {
+  Value* scales = c.optional_input(kScale);
+  if (scales == nullptr) {
+    const Reals listed = numbers_attr(c, "scale");
+    if (std::ranges::none_of(listed, [](double scale) { return scale > 0; })) return nullptr;
+    // Paddle multiplies in the precision that it stored.
+    const bool is_single = std::ranges::all_of(listed, [](double scale) { return scale == static_cast<float>(scale); });
+    scales = c.constant(Tensor::of_reals(is_single ? DType::Float32 : DType::Float64, {std::ssize(listed)}, listed));
+  }
+  scales = flattened(c, scales);
+  if (scales->shape() != Shape{rank}) scales = c.op("Expand", {scales, c.ints({rank})});
+  for (const double scale : known_scales(scales).value_or(Reals())) {
+    require(scale > 0 && scale < INT32_MAX, "its scale {} is out of range", scale);
+  }
+  return scales;
+}
+
+Value* scaled_sizes(Builder& b, Value* x, Value* scales) {
+  Value* sizes = b.sizes_of(x, spatial_axes(x));
+  // In integers, shape inference can follow.
+  const auto known = known_scales(scales);
+  if (known && std::ranges::all_of(*known, is_whole)) return b.mul(sizes, b.cast(scales, DType::Int64));
+  return b.cast(b.mul(b.cast(sizes, scales->dtype()), scales), DType::Int64);
+}
+
+Target read_target(Context& c, Value* x, bool scales_space_samples) {
+  const int64_t rank = std::ssize(spatial_axes(x));
+  require(rank <= 3, "it can't resize {} axes", rank);
+  Ints stated{c.int_attr("out_d", 0), c.int_attr("out_h", 0), c.int_attr("out_w", 0)};
+  stated.erase(stated.begin(), stated.end() - rank);
+  c.ignore("scale");  // Any operand overrides it.
+  if (Value* sizes = ints_argument(c, kSizeList, "")) return {sizes};
+  Value* scales = read_scales(c, rank);
+  if (Value* sizes = ints_argument(c, kOutSize, "")) {
+    require(scales == nullptr || !scales_space_samples, "it has both a scale and an output size");
+    return {sizes};
+  }
+  if (scales != nullptr) return {scaled_sizes(c, x, scales), scales_space_samples ? scales : nullptr};
+  require(std::ranges::min(stated) > 0, "it has neither a scale nor an output size");
+  return {c.ints(stated)};
+}
+
+/// Whether no size is rounded, so that the sizes say all that the scales do.
+bool scales_are_exact(const Value* x, const Target& target) {
+  const auto exact = exact_scales(x, target.sizes);
+  return exact && exact == known_scales(target.scales);
+}
+
+/// Each scale moved by a rounding or two, if need be, so that runtimes find Paddle's size in either precision.
+Value* portable_scales(Builder& b, const Value* x, const Target& target) {
+  constexpr int kMostSteps = 4;
+  auto scales = known_scales(target.scales);
+  const auto sizes = constant_ints(target.sizes);
+  if (!scales || !sizes) return b.cast(target.scales, DType::Float32);
+  for (size_t i = 0; i < sizes->size(); ++i) {
+    const auto in = static_cast<double>(x->shape()[2 + i].value());
+    const auto out = static_cast<double>((*sizes)[i]);
+    auto scale = static_cast<float>((*scales)[i]);
+    for (int step = 0; step < kMostSteps; ++step) {
+      if (in * scale < out) scale = std::nextafter(scale, INFINITY);
+      if (static_cast<float>(in * scale) >= out + 1) scale = std::nextafter(scale, 0.0F);
+    }
+    (*scales)[i] = scale;
+  }
+  return b.constant(Tensor::of_reals(DType::Float32, {std::ssize(*scales)}, *scales));
+}
+
+/// Runtimes divide by the scale where Paddle multiplies by its inverse, and then may pick the other neighbour.
+Value* nearest_by_scale(Builder& b, Value* x, const Target& target) {
+  const auto known = known_scales(target.scales);
+  if (known && std::ranges::all_of(*known, [](double scale) { return is_whole(std::log2(scale)); })) {
+    return resize_by(b, x, *known, {Interpolation::Nearest, Sampling::Asymmetric});
+  }
+  Value* one = b.scalar(DType::Float32, 1);
+  Value* sizes = b.cast(b.sizes_of(x, spatial_axes(x)), DType::Float32);
+  Value* change = b.reduce("ReduceL1", b.sub(b.cast(target.sizes, DType::Float32), sizes), {0}, false);
+  Value* inverses = b.cast(b.op("Reciprocal", {target.scales}), DType::Float32);
+  // If no size changes, Paddle copies.
+  Value* steps = b.where(compare(b, "Greater", change, 0), inverses, one);
+  for (const int64_t axis : spatial_axes(x)) {
+    Value* entry = b.integer(axis - 2);
+    Value* places = b.op("Mul", {float_range(b, b.gather(target.sizes, entry)), b.gather(steps, entry)});
+    x = b.gather(x, b.cast(places, DType::Int64), axis);
+  }
+  return x;
+}
+
+/// Paddle takes a lone cubic sample half an element before the start. This makes that the first element.
+Value* with_cubic_lead(Builder& b, Value* x, int64_t axis) {
+  constexpr double kWeightOfSecond = -0.09375;
+  Value* second = b.op("Min", {b.sub(b.sizes_of(x, {axis}), b.integer(1)), b.integer(1)});
+  return b.op("Add", {times(b, x, 1 - kWeightOfSecond), times(b, b.gather(x, second, axis), kWeightOfSecond)});
+}
+
+/// Half-pixel sampling, but for an axis that shrinks to one element, which Paddle samples at its start.
+Sampling centred_sampling(const Context& c, const Value* x, const Target& target) {
+  // Paddle 3 makes that exception for two spatial axes only.
+  if (is_pir(c) && x->rank() != 4) return Sampling::HalfPixel;
+  const auto scales = exact_scales(x, target.sizes);
+  const auto sizes = constant_ints(target.sizes);
+  const bool is_safe = (scales && std::ranges::min(*scales) >= 1) || (sizes && !std::ranges::contains(*sizes, 1));
+  return is_safe ? Sampling::HalfPixel : Sampling::HalfPixelOrStart;
+}
+
+Value* resize(Context& c, Value* x, Interpolation interpolation) {
+  const bool aligns_corners = c.flag("align_corners", true);
+  const bool is_centred = c.int_attr("align_mode", 1) == 0 || interpolation == Interpolation::Cubic;
+  Target target = read_target(c, x, !aligns_corners && (is_pir(c) || c.source_op().ends_with("_v2")));
+  if (elements_of(target.sizes) == Shape(x->shape().begin() + 2, x->shape().end())) return x;
+  if (target.scales != nullptr && scales_are_exact(x, target)) target.scales = nullptr;
+
+  ResizeMode mode{interpolation, aligns_corners ? Sampling::AlignCorners : Sampling::Asymmetric};
+  if (interpolation == Interpolation::Nearest) {
+    return target.scales != nullptr ? nearest_by_scale(c, x, target)
+                                    : resize_nearest(c, x, target.sizes, mode.sampling, c.target_opset());
+  }
+  if (!aligns_corners && is_centred) mode.sampling = centred_sampling(c, x, target);
+  if (interpolation == Interpolation::Cubic && mode.sampling == Sampling::HalfPixelOrStart) {
+    const Shape sizes = elements_of(target.sizes).value_or(Shape());
+    for (int64_t i = 0; i < std::ssize(sizes); ++i) {
+      if (sizes[i] == 1) x = with_cubic_lead(c, x, 2 + i);
+    }
+  }
+  return target.scales != nullptr ? resize_by(c, x, portable_scales(c, x, target), mode)
+                                  : resize_to(c, x, target.sizes, mode);
+}
+
+/// All of these operators share one kernel, which goes by the attribute and not by the name.
+Outputs interpolate(Context& c) {
+  const std::string method = c.choice_attr("interp_method", {"bilinear", "linear", "trilinear", "bicubic", "nearest"});
+  const Interpolation interpolation = method == "nearest"   ? Interpolation::Nearest
+                                      : method == "bicubic" ? Interpolation::Cubic
+                                                            : Interpolation::Linear;
+  return in_layout(c, resize(c, image_input(c), interpolation));
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp",
+     "bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp bicubic_interp_v2 "
+     "bilinear_interp_v2 linear_interp_v2 nearest_interp_v2 trilinear_interp_v2",
+     interpolate, "X OutSize SizeTensor Scale"},
+});
+
+}  // namespace
+
+Family interpolation_ops() { return kOperators; }
+
+}  // namespace netgraft::paddle
