@@ -1,6 +1,7 @@
 #include "lowering/boxes.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "support/error.hpp"
@@ -19,10 +20,6 @@ Value* at_most(Builder& b, Value* size, int64_t limit) {
   if (limit < 0) return size;
   Value* most = b.ints({limit});
   return b.where(b.op("Less", {size, most}), size, most);
-}
-
-Values best_of_last_axis(Builder& b, Value* x, int64_t limit) {
-  return b.op_n("TopK", {x, at_most(b, b.sizes_of(x, {-1}), limit)}, 2, {{"axis", x->rank() - 1}});
 }
 
 /// Zeros in the shape of `like`, with ones at `positions` of the last axis.
@@ -57,6 +54,29 @@ Value* limited(Builder& b, Value* marks, Value* scores, int64_t limit) {
 }
 
 }  // namespace
+
+void add_centred_box(Reals& boxes, double width, double height, double centre) {
+  boxes.insert(boxes.end(), {centre - (width / 2), centre - (height / 2), centre + (width / 2), centre + (height / 2)});
+}
+
+Value* box_list(Builder& b, const Reals& boxes) {
+  return b.constant(Tensor::of_reals(DType::Float32, {std::ssize(boxes) / 4, 4}, boxes));
+}
+
+Reals distinct_ratios(const Reals& stated, bool flips) {
+  Reals ratios{1};
+  for (const double ratio : stated) {
+    require(ratio > 0, "its aspect ratios should be positive");
+    if (std::ranges::any_of(ratios, [&](double known) { return std::abs(ratio - known) < 1e-6; })) continue;
+    ratios.push_back(ratio);
+    if (flips) ratios.push_back(1 / ratio);
+  }
+  return {ratios.begin() + 1, ratios.end()};
+}
+
+Values best_of_last_axis(Builder& b, Value* x, int64_t limit) {
+  return b.op_n("TopK", {x, at_most(b, b.sizes_of(x, {-1}), limit)}, 2, {{"axis", x->rank() - 1}});
+}
 
 Value* extend_boxes(Builder& b, Value* boxes, double amount) {
   if (amount == 0) return boxes;
@@ -102,12 +122,12 @@ Detections suppress_per_class(Builder& b, Value* boxes, Value* scores, const Sup
   Value* batch = b.sizes_of(scores, {0});
   Value* per_class = b.sizes_of(candidates[0], {2});
   Value* per_image = b.mul(per_class, b.ints({classes}));
-  Value* box_list = b.unsqueeze(count_up_to(b, batch), {1, 2});
+  Value* lists = b.unsqueeze(count_up_to(b, batch), {1, 2});
   if (boxes->rank() == 4) {
-    box_list = b.mul(box_list, b.integer(all_classes));
-    box_list = b.add(box_list, b.unsqueeze(b.ints(labels), {1}));
+    lists = b.mul(lists, b.integer(all_classes));
+    lists = b.add(lists, b.unsqueeze(b.ints(labels), {1}));
   }
-  Value* rows = b.add(candidates[1], b.mul(box_list, b.sizes_of(scores, {2})));
+  Value* rows = b.add(candidates[1], b.mul(lists, b.sizes_of(scores, {2})));
   Value* candidate_boxes = b.gather(b.reshape(boxes, Ints{-1, 4}), b.reshape(rows, Ints{-1}));
   Value* candidate_scores = b.reshape(candidates[0], Ints{-1});
   Value* groups = b.concat({b.mul(batch, b.ints({classes})), per_class}, 0);

@@ -8,6 +8,15 @@
 
 namespace netgraft {
 
+/// Appends the four numbers of a box around (centre, centre).
+void add_centred_box(Reals& boxes, double width, double height, double centre = 0);
+/// A constant [K, 4].
+Value* box_list(Builder& b, const Reals& boxes);
+/// The aspect ratios other than 1 without repetitions, each followed by its inverse if `flips`.
+Reals distinct_ratios(const Reals& stated, bool flips);
+/// The largest `limit` values in order, and their places. A negative limit, or too large a one, means all.
+Values best_of_last_axis(Builder& b, Value* x, int64_t limit);
+
 /// Adds `amount` to right and bottom. Where a box includes its last pixel, +1 gives its true extent and -1 undoes that.
 Value* extend_boxes(Builder& b, Value* boxes, double amount);
 

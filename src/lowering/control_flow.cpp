@@ -1,14 +1,11 @@
 #include "lowering/control_flow.hpp"
 
 #include "analysis/infer.hpp"
+#include "lowering/tensors.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
 namespace {
-
-Value* as_scalar(Builder& b, Value* condition) {
-  return condition->has_rank() && condition->rank() == 0 ? condition : b.reshape(condition, Ints());
-}
 
 size_t build_branch(Builder& b, Node& node, const char* name, const Branch& branch) {
   Graph& region = node.add_region(name);

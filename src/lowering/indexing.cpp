@@ -156,6 +156,21 @@ Value* roll(Builder& b, Value* x, Value* shift, int64_t axis) {
   return b.gather(x, floor_modulo(b, sources, period), x->has_rank() ? normalize_axis(axis, x->rank()) : axis);
 }
 
+Value* repeated_positions(Builder& b, Value* counts) {
+  Value* places = positions(b, b.reduce("ReduceSum", counts, {0}, false), 1);
+  Value* is_past = b.op("GreaterOrEqual", {places, b.op("CumSum", {counts, b.integer(0)})});
+  return b.reduce("ReduceSum", b.cast(is_past, DType::Int64), {1}, false);
+}
+
+Value* repeat_each(Builder& b, Value* x, Value* repeats, int64_t axis) {
+  axis = normalize_axis(axis, x->rank());
+  if (repeats->shape() != Shape{1}) {
+    return b.gather(x, repeated_positions(b, b.op("Expand", {repeats, b.sizes_of(x, {axis})})), axis);
+  }
+  Value* shape = b.concat({repeats, b.ints(Ints(x->rank() - axis - 1, 1))}, 0);
+  return merge_axes(b, b.op("Expand", {b.unsqueeze(x, {axis + 1}), shape}), axis, axis + 2);
+}
+
 Value* pad_symmetrically(Builder& b, Value* x, int64_t axis, Value* before, Value* after) {
   if (constant_scalar(before) == 0 && constant_scalar(after) == 0) return x;
   Value* size = size_of(b, x, axis);

@@ -33,6 +33,10 @@ Value* gather_batched(Builder& b, Value* data, Value* indices, int64_t axis, int
 Value* one_hot_mask(Builder& b, Value* indices, Value* depth, int64_t axis);
 /// Moves elements `shift` places along an axis, and those that fall off to its other end.
 Value* roll(Builder& b, Value* x, Value* shift, int64_t axis);
+/// Each position of the int64 vector `counts`, as often as it says.
+Value* repeated_positions(Builder& b, Value* counts);
+/// Repeats each element along an axis. `repeats` is an int64 vector, with one count for all or one for each.
+Value* repeat_each(Builder& b, Value* x, Value* repeats, int64_t axis);
 /// Mirrors an axis with its edges repeated, for which ONNX has no mode. The amounts are scalars.
 Value* pad_symmetrically(Builder& b, Value* x, int64_t axis, Value* before, Value* after);
 

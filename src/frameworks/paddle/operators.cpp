@@ -36,6 +36,7 @@ Index make_index(std::initializer_list<Family> families) {
 const Index& index() {
   static const Index all = make_index({
       activation_ops(),
+      anchor_ops(),
       array_ops(),
       control_ops(),
       convolution_ops(),
@@ -47,11 +48,14 @@ const Index& index() {
       matrix_ops(),
       normalization_ops(),
       pooling_ops(),
+      quantization_ops(),
       rearrange_ops(),
       recurrent_ops(),
       reduce_ops(),
+      region_ops(),
       shape_ops(),
       slice_ops(),
+      suppression_ops(),
   });
   return all;
 }

@@ -13,30 +13,13 @@
 namespace netgraft::caffe {
 namespace {
 
-void add_centred_box(Reals& boxes, double width, double height, double centre = 0) {
-  boxes.insert(boxes.end(), {centre - (width / 2), centre - (height / 2), centre + (width / 2), centre + (height / 2)});
-}
-
-/// The ratios other than 1, without repetitions.
-Reals aspect_ratios(Layer& l) {
-  const bool flips = l.flag("flip", true);
-  Reals ratios{1};
-  for (const double ratio : l.reals_param("aspect_ratio")) {
-    require(ratio > 0, "its aspect ratios should be positive");
-    if (std::ranges::any_of(ratios, [&](double known) { return std::abs(ratio - known) < 1e-6; })) continue;
-    ratios.push_back(ratio);
-    if (flips) ratios.push_back(1 / ratio);
-  }
-  return {ratios.begin() + 1, ratios.end()};
-}
-
 /// The priors of one cell, in pixels around its centre.
 Value* prior_shapes(Layer& l) {
   const Reals smallest = l.reals_param("min_size");
   const Reals largest = l.reals_param("max_size");
   require(!smallest.empty() && (largest.empty() || largest.size() == smallest.size()),
           "it needs a 'min_size', and either no 'max_size' or one for each");
-  const Reals ratios = aspect_ratios(l);
+  const Reals ratios = distinct_ratios(l.reals_param("aspect_ratio"), l.flag("flip", true));
   Reals boxes;
   for (size_t i = 0; i < smallest.size(); ++i) {
     // SSD holds both sizes in integers, and its models were trained that way.
@@ -49,7 +32,7 @@ Value* prior_shapes(Layer& l) {
     }
     for (const double ratio : ratios) add_centred_box(boxes, size * std::sqrt(ratio), size / std::sqrt(ratio));
   }
-  return l.reals({std::ssize(boxes) / 4, 4}, boxes);
+  return box_list(l, boxes);
 }
 
 /// (width, height, width, height), from one parameter or a pair. Null if there is neither.
@@ -180,7 +163,7 @@ Value* anchor_shapes(Layer& l, const ProposalSettings& settings) {
       add_centred_box(boxes, (width * scale) - 1, (rounded(width * ratio) * scale) - 1, (settings.base_size - 1) / 2);
     }
   }
-  return l.reals({std::ssize(boxes) / 4, 4}, boxes);
+  return box_list(l, boxes);
 }
 
 /// From scores, deltas and (height, width, scale) of the image, to regions [K, 5] and their scores [K, 1].

@@ -1,7 +1,7 @@
 #include "frameworks/paddle/ops/arguments.hpp"
 
 #include "frameworks/paddle/operators.hpp"
-#include "frameworks/paddle/ops/tensors.hpp"
+#include "lowering/tensors.hpp"
 #include "frameworks/paddle/program.hpp"
 #include "lowering/indexing.hpp"
 

@@ -1,4 +1,5 @@
 #include "frameworks/paddle/ops/families.hpp"
+#include "lowering/deformable.hpp"
 #include "frameworks/paddle/ops/layers.hpp"
 #include "lowering/arithmetic.hpp"
 
@@ -59,11 +60,19 @@ Outputs transposed_convolution(Context& c) {
   return in_layout(c, c.op("ConvTranspose", {x, c.input(1)}, attributes));
 }
 
+/// The first version has no mask.
+Outputs deformable(Context& c) {
+  c.ignore("im2col_step");  // How many images it takes at a time.
+  const Deformation shifts{c.input(1), c.optional_input(3), c.int_attr("deformable_groups", 1)};
+  return convolve_deformably(c, c.input(0), c.input(2), shifts, window_for(c, c.input(2)), groups_of(c));
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"conv2d conv3d depthwise_conv2d", "conv2d conv3d depthwise_conv2d", convolution, "Input Filter", "Output"},
     {"conv2d_transpose conv3d_transpose depthwise_conv2d_transpose",
      "conv2d_transpose conv3d_transpose depthwise_conv2d_transpose", transposed_convolution, "Input Filter output_size",
      "Output"},
+    {"deformable_conv", "deformable_conv deformable_conv_v1", deformable, "Input Offset Filter Mask", "Output"},
 });
 
 }  // namespace

@@ -159,10 +159,25 @@ Outputs multinomial(Context& c) {
   return c.squeeze(c.op("Multinomial", {c.op("Log", {c.unsqueeze(weights, added)})}, attributes), added);
 }
 
+Outputs empty_like(Context& c) {
+  Value* shape = c.shape_of(c.input(0));
+  return c.fill(shape, c.scalar(result_type(c, c.input(0)->dtype()), 0));
+}
+
+/// The first releases take a column of indices.
+Outputs one_hot_of_column(Context& c) { return c.squeeze(one_hot(c).values[0], {-2}); }
+
+Outputs bernoulli(Context& c) {
+  Value* x = c.input(0);
+  return c.cast(c.op("Less", {draw(c, "RandomUniform", c.shape_of(x), x->dtype()), x}), x->dtype());
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"arange", "range", arange, "Start End Step"},
     {"assign_value assign_value_", "assign_value", assign_value, "-"},
+    {"bernoulli", "bernoulli", bernoulli},
     {"empty", "empty", empty, "ShapeTensor|ShapeTensorList"},
+    {"empty_like", "", empty_like},
     {"eye", "eye", eye, "num_rows num_columns"},
     {"full full_with_tensor", "fill_constant", full, "ValueTensor ShapeTensor|ShapeTensorList"},
     {"full_batch_size_like", "fill_constant_batch_size_like", full_like_batch, "Input"},
@@ -173,6 +188,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"meshgrid", "meshgrid", meshgrid},
     {"multinomial", "multinomial", multinomial, "X num_samples"},
     {"one_hot", "one_hot_v2", one_hot, "X depth_tensor"},
+    {"", "one_hot", one_hot_of_column, "X depth_tensor"},
     {"randint", "randint", random_integers, "ShapeTensor|ShapeTensorList"},
     {"sequence_mask", "sequence_mask", sequence_mask, "X MaxLenTensor", "Y"},
     {"tril", "", triangle<false>},

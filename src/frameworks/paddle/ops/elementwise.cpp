@@ -2,6 +2,8 @@
 #include <numbers>
 
 #include "frameworks/paddle/ops/families.hpp"
+#include "support/text.hpp"
+#include "lowering/statistics.hpp"
 #include "lowering/arithmetic.hpp"
 
 namespace netgraft::paddle {
@@ -151,12 +153,65 @@ Outputs masked_fill(Context& c) {
   return select(c, mask, c.cast(c.input(2), c.input(0)->dtype()), c.input(0));
 }
 
+/// The first releases ask about the whole tensor.
+template <OpName op>
+Outputs holds_anywhere(Context& c) {
+  return c.unsqueeze(any_true(c, c.op(op.view(), {real_input(c)}), all_axes(c.input(0)), false), {0});
+}
+
+Outputs all_finite(Context& c) {
+  return c.unsqueeze(all_true(c, is_finite(c, real_input(c)), all_axes(c.input(0)), false), {0});
+}
+
+/// Without an epsilon nothing is clipped.
+Outputs logit(Context& c) {
+  Value* x = real_input(c);
+  const double margin = c.real_attr("eps", 1e-6);
+  if (margin > 0) x = c.op("Clip", {x, c.scalar_like(x, margin), c.scalar_like(x, 1 - margin)});
+  return c.op("Log", {c.div(x, c.sub(c.scalar_like(x, 1), x))});
+}
+
+template <OpName op>
+Outputs ignoring_nan(Context& c) {
+  const Values operands = aligned_operands(c);
+  return extreme_ignoring_nan(c, op.view(), operands[0], operands[1]);
+}
+
+Outputs heaviside(Context& c) {
+  const Values operands = aligned_operands(c);
+  Value* step = c.cast(compare(c, "Greater", operands[0], 0), operands[0]->dtype());
+  return select(c, compare(c, "Equal", operands[0], 0), operands[1], step);
+}
+
+/// A ProgramDesc has it as text.
+double tolerance(Context& c, size_t index, std::string_view name, std::string_view fallback) {
+  if (is_pir(c) || c.optional_input(index) != nullptr) return known_number(c, index, name, 0);
+  const auto number = parse_real(c.text_attr(name, fallback));
+  require(number.has_value(), "its {} is no number", name);
+  return *number;
+}
+
+Outputs close(Context& c) {
+  return is_close(c, c.input(0), c.input(1), tolerance(c, 2, "rtol", "1e-5"), tolerance(c, 3, "atol", "1e-8"),
+                  c.flag("equal_nan"));
+}
+
+Outputs all_close(Context& c) {
+  Value* mask = close(c).values[0];
+  return all_true(c, mask, all_axes(mask), false);
+}
+
+Outputs equal_all(Context& c) { return are_equal(c, c.input(0), c.input(1)); }
+
+Outputs lerp(Context& c) { return c.add(c.input(0), c.mul(c.input(2), c.sub(c.input(1), c.input(0)))); }
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"abs", "abs", unary<"Abs">},
     {"acos", "acos", real_function<"Acos">},
     {"acosh", "acosh", real_function<"Acosh">},
     {"add", "elementwise_add", binary<"Add">, "X Y"},
     {"add_n", "sum", add_all},
+    {"allclose", "allclose", all_close, "Input Other Rtol Atol"},
     {"asin", "asin", real_function<"Asin">},
     {"asinh", "asinh", real_function<"Asinh">},
     {"atan", "atan", real_function<"Atan">},
@@ -174,6 +229,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"divide", "elementwise_div", binary<"Div">, "X Y"},
     {"elementwise_pow", "elementwise_pow", binary<"Pow">, "X Y"},
     {"equal", "equal", comparison<"Equal">, "X Y"},
+    {"equal_all", "equal_all", equal_all, "X Y"},
     {"erf", "erf", real_function<"Erf">},
     {"exp", "exp", real_function<"Exp">},
     {"expm1", "expm1", expm1},
@@ -181,11 +237,19 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"floor_divide", "", computed_by<floor_divide>},
     // Whatever its name says, it rounds towards zero.
     {"", "elementwise_floordiv", computed_by<truncated_divide>, "X Y"},
+    {"fmax", "elementwise_fmax", ignoring_nan<"Max">, "X Y"},
+    {"fmin", "elementwise_fmin", ignoring_nan<"Min">, "X Y"},
     {"greater_equal", "greater_equal", comparison<"GreaterOrEqual">, "X Y"},
     {"greater_than", "greater_than", comparison<"Greater">, "X Y"},
+    {"heaviside", "elementwise_heaviside", heaviside, "X Y"},
+    {"isclose", "isclose", close, "Input Other Rtol Atol"},
     {"isfinite", "isfinite_v2", finite},
+    {"", "isfinite", all_finite},
     {"isinf", "isinf_v2", real_function<"IsInf">},
+    {"", "isinf", holds_anywhere<"IsInf">},
     {"isnan", "isnan_v2", real_function<"IsNaN">},
+    {"", "isnan", holds_anywhere<"IsNaN">},
+    {"lerp", "lerp", lerp, "X Y Weight"},
     {"less_equal", "less_equal", comparison<"LessOrEqual">, "X Y"},
     {"less_than", "less_than", comparison<"Less">, "X Y"},
     {"log", "log", real_function<"Log">},
@@ -196,6 +260,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"logical_not", "logical_not", logical<"Not">},
     {"logical_or", "logical_or", logical<"Or">, "X Y"},
     {"logical_xor", "logical_xor", logical<"Xor">, "X Y"},
+    {"logit", "logit", logit},
     {"masked_fill", "", masked_fill},
     {"maximum", "elementwise_max", binary<"Max">, "X Y"},
     {"minimum", "elementwise_min", binary<"Min">, "X Y"},

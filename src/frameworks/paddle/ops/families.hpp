@@ -10,13 +10,14 @@
 
 #include "frameworks/paddle/operators.hpp"
 #include "frameworks/paddle/ops/arguments.hpp"
-#include "frameworks/paddle/ops/tensors.hpp"
+#include "lowering/tensors.hpp"
 
 namespace netgraft::paddle {
 
 using Family = std::span<const Operator>;
 
 Family activation_ops();
+Family anchor_ops();
 Family array_ops();
 Family control_ops();
 Family convolution_ops();
@@ -28,11 +29,14 @@ Family interpolation_ops();
 Family matrix_ops();
 Family normalization_ops();
 Family pooling_ops();
+Family quantization_ops();
 Family rearrange_ops();
 Family recurrent_ops();
 Family reduce_ops();
+Family region_ops();
 Family shape_ops();
 Family slice_ops();
+Family suppression_ops();
 
 /// Takes over, or refuses, a node that has complex operands.
 std::optional<Outputs> translate_if_complex(Context& c);

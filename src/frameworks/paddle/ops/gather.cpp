@@ -143,6 +143,14 @@ Outputs unique(Context& c) {
   return results;
 }
 
+/// Row i comes from the tensor that ids[i] names.
+Outputs multiplex(Context& c) {
+  Values options = required_list(c, 0);
+  for (Value*& option : options) option = c.unsqueeze(option, {1});
+  Value* stacked = c.concat(options, 1);
+  return gather_batched(c, stacked, flattened(c, c.input(1)), 1, 1);
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"embedding", "lookup_table_v2", embedding, "Ids W"},
     {"", "lookup_table", embedding_of_column, "Ids W"},
@@ -153,6 +161,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"index_sample", "index_sample", index_sample, "X Index"},
     {"index_select", "index_select", index_select, "X Index"},
     {"masked_select", "masked_select", masked_select, "X Mask", "Y"},
+    {"multiplex", "multiplex", multiplex, "X Ids"},
     {"nonzero", "where_index", nonzero, "Condition"},
     {"put_along_axis", "put_along_axis", put_along_axis, "Input Index Value", "Result"},
     {"scatter", "scatter", scatter, "X Ids Updates"},

@@ -8,11 +8,6 @@ Value* image_input(Context& c) { return is_channels_last(c) ? c.channels_first(c
 
 Value* in_layout(Context& c, Value* image) { return is_channels_last(c) ? c.channels_last(image) : image; }
 
-Ints spatial_axes(const Value* image) {
-  require(image->rank() > 2, "its operand should have spatial axes, but has shape {}", to_string(image->shape()));
-  return axis_range(2, image->rank());
-}
-
 Window read_window(Context& c, const Ints& kernel) {
   Window window = plain_window(kernel);
   const size_t rank = kernel.size();

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "lowering/context.hpp"
+#include "lowering/tensors.hpp"
 #include "lowering/windows.hpp"
 
 namespace netgraft::paddle {
@@ -11,7 +12,6 @@ namespace netgraft::paddle {
 /// The first operand as [N, C, ...], and such a result in the operator's own layout again.
 Value* image_input(Context& c);
 Value* in_layout(Context& c, Value* image);
-Ints spatial_axes(const Value* image);
 
 /// From the attributes strides, dilations, paddings and padding_algorithm.
 Window read_window(Context& c, const Ints& kernel);

@@ -1,4 +1,5 @@
 #include "frameworks/paddle/ops/families.hpp"
+#include "lowering/matrices.hpp"
 #include "lowering/einsum.hpp"
 #include "lowering/indexing.hpp"
 
@@ -67,17 +68,57 @@ Outputs dot(Context& c) {
 
 Outputs summation(Context& c) { return einsum(c, c.text_attr("equation"), required_list(c, 0)); }
 
+Outputs bilinear(Context& c) {
+  Value* y = bilinear_form(c, c.input(0), c.input(1), c.input(2));
+  return c.optional_input(3) != nullptr ? c.add(y, c.input(3)) : y;
+}
+
+Outputs kron(Context& c) { return kronecker_product(c, c.input(0), c.input(1)); }
+
+/// Axis 9 stands for the first of size 3.
+Outputs cross(Context& c) {
+  Value* x = c.input(0);
+  int64_t axis = c.int_attr(either_name(c, "axis", "dim"), 9);
+  if (axis == 9) axis = first_axis_of_three(x);
+  return cross_product(c, x, c.input(1), axis);
+}
+
+Outputs take_diagonal(Context& c) {
+  return diagonal(c, c.input(0), c.int_attr("offset", 0), c.int_attr("axis1", 0), c.int_attr("axis2", 1));
+}
+
+Outputs trace(Context& c) { return c.reduce("ReduceSum", take_diagonal(c).values[0], {-1}, false); }
+
+/// From a vector to a matrix, or the other way.
+Outputs diag(Context& c) {
+  Value* x = c.input(0);
+  const int64_t offset = c.int_attr("offset", 0);
+  const double filler = c.real_attr("padding_value", 0);
+  return x->rank() == 2 ? diagonal(c, x, offset, 0, 1) : embed_diagonal(c, flattened(c, x), offset, 0, 1, filler);
+}
+
+Outputs diag_embed(Context& c) {
+  return embed_diagonal(c, c.input(0), c.int_attr("offset", 0), c.int_attr("dim1", -2), c.int_attr("dim2", -1));
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
-    {"addmm", "addmm", add_product, "Input X Y"},
+    {"addmm baddbmm", "addmm", add_product, "Input X Y"},
+    {"bilinear", "bilinear_tensor_product", bilinear, "X Y Weight Bias"},
     {"bmm", "bmm", direct<"MatMul">, "X Y"},
+    {"cross", "cross", cross, "X Y"},
+    {"diag", "diag_v2", diag},
+    {"diag_embed", "diag_embed", diag_embed, "Input"},
+    {"diagonal", "diagonal", take_diagonal, "Input"},
     {"dot", "dot", dot, "X Y"},
     {"einsum", "einsum", summation, "Operands"},
     {"", "fc", fully_connected, "Input W Bias"},
+    {"kron", "kron", kron, "X Y"},
     {"linear_v2", "", linear},
     {"matmul", "matmul_v2", matmul, "X Y"},
     {"", "matmul", scaled_matmul, "X Y"},
     {"", "mul", flattened_product, "X Y"},
     {"mv", "mv", direct<"MatMul">, "X Vec"},
+    {"trace", "trace", trace, "Input"},
 });
 
 }  // namespace

@@ -134,6 +134,23 @@ Outputs cross_entropy(Context& c) {
   return {probabilities, c.reduce("ReduceSum", terms, {axis}, true)};
 }
 
+/// Divides the weight by an estimate of its largest singular value, which power iteration refines from U and V.
+Outputs spectral_norm(Context& c) {
+  Value* weight = c.input(0);
+  const double epsilon = c.real_attr("eps", 1e-12);
+  const auto unit = [&](Value* x) { return c.div(x, c.add(c.reduce("ReduceL2", x, {0}, true), c.scalar_like(x, epsilon))); };
+  Value* columns = merge_axes(c, with_axes_last(c, weight, {c.int_attr("dim", 0)}), 0, weight->rank() - 1);
+  Value* u = flattened(c, c.input(1));
+  Value* v = flattened(c, c.input(2));
+  const int64_t steps = c.int_attr("power_iters", 1);
+  require(steps <= 1000, "{} power iterations are too many", steps);
+  for (int64_t step = 0; step < steps; ++step) {
+    v = unit(c.op("MatMul", {columns, u}));
+    u = unit(c.op("MatMul", {v, columns}));
+  }
+  return c.div(weight, c.reduce("ReduceSum", c.mul(c.op("MatMul", {v, columns}), u), {0}, false));
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"affine_channel", "affine_channel", affine_channel, "X Scale Bias"},
     {"batch_norm batch_norm_ sync_batch_norm_", "batch_norm sync_batch_norm", batch_norm,
@@ -145,6 +162,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"instance_norm", "instance_norm", instance_norm, "X Scale Bias", "Y"},
     {"layer_norm", "layer_norm", layer_norm, "X Scale Bias", "Y"},
     {"", "lrn", local_response_norm},
+    {"spectral_norm", "spectral_norm", spectral_norm, "Weight U V"},
 });
 
 }  // namespace

@@ -2,8 +2,7 @@
 
 #include "frameworks/paddle/ops/families.hpp"
 #include "frameworks/paddle/ops/layers.hpp"
-#include "lowering/arithmetic.hpp"
-#include "lowering/indexing.hpp"
+#include "lowering/pooling.hpp"
 #include "support/log.hpp"
 
 namespace netgraft::paddle {
@@ -52,94 +51,6 @@ Value* average_with_padding(Builder& b, Value* x, Window window) {
   return average_pool(b, pad_for_window(b, x, counted, 2), window);
 }
 
-/// The windows of adaptive pooling along one axis. Window i reaches from floor(i * size / count) to before
-/// ceil((i + 1) * size / count), so they may overlap and differ in length.
-struct Bins {
-  Bins(Builder& b, Value* size, int64_t count) {
-    Value* parts = b.integer(count);
-    const auto divided_up = [&](Value* x) { return b.div(b.add(x, b.integer(count - 1)), parts); };
-    Value* scaled = b.mul(positions(b, parts, 1), size);
-    Value* starts = b.div(scaled, parts);
-    Value* ends = divided_up(b.add(scaled, size));
-    Value* reached = b.add(starts, positions(b, b.add(divided_up(size), b.integer(1))));
-    is_inside = b.op("Less", {reached, ends});
-    members = b.where(is_inside, reached, starts);
-    lengths = b.squeeze(b.sub(ends, starts), {1});
-  }
-
-  /// [count, longest]. A short window repeats its first member.
-  Value* members;
-  Value* is_inside;
-  Value* lengths;
-};
-
-Value* adaptive_average(Builder& b, Value* x, const Ints& counts) {
-  for (const int64_t axis : spatial_axes(x)) {
-    const int64_t count = counts[axis - 2];
-    if (x->dim(axis) == count) continue;
-    const Bins bins(b, size_of(b, x, axis), count);
-    const int64_t later = x->rank() - axis - 1;
-    Value* is_inside = b.unsqueeze(bins.is_inside, axis_range(2, 2 + later));
-    Value* members = b.gather(x, bins.members, axis);
-    Value* sums = b.reduce("ReduceSum", b.where(is_inside, members, b.scalar_like(x, 0)), {axis + 1}, false);
-    x = b.div(sums, b.unsqueeze(b.cast(bins.lengths, x->dtype()), axis_range(1, 1 + later)));
-  }
-  return x;
-}
-
-Value* plane_size(Builder& b, Value* x) { return b.reduce("ReduceProd", b.sizes_of(x, spatial_axes(x)), {0}, false); }
-
-/// The maxima, and if `locates`, their places in the flattened plane. Going from the last axis finds the first of ties.
-Values adaptive_maximum(Builder& b, Value* x, const Ints& counts, bool locates) {
-  Value* places = nullptr;
-  if (locates) {
-    Value* plane = positions(b, plane_size(b, x));
-    plane = b.reshape(plane, b.sizes_of(x, spatial_axes(x)));
-    places = b.op("Expand", {plane, b.shape_of(x)});
-  }
-  for (int64_t axis = x->rank() - 1; axis >= 2; --axis) {
-    const Bins bins(b, size_of(b, x, axis), counts[axis - 2]);
-    Value* members = b.gather(x, bins.members, axis);
-    x = b.reduce("ReduceMax", members, {axis + 1}, false);
-    if (!locates) continue;
-    Value* best = b.op("ArgMax", {members}, {{"axis", axis + 1}});
-    places = b.op("GatherElements", {b.gather(places, bins.members, axis), best}, {{"axis", axis + 1}});
-    places = b.squeeze(places, {axis + 1});
-  }
-  return {x, places};
-}
-
-/// The plain window that gives the same bins, if the sizes of `x` divide evenly.
-std::optional<Window> even_bins(const Value* x, const Ints& counts) {
-  Ints kernel;
-  for (const int64_t axis : spatial_axes(x)) {
-    const auto size = x->dim(axis).constant();
-    if (!size || *size == 0 || *size % counts[axis - 2] != 0) return std::nullopt;
-    kernel.push_back(*size / counts[axis - 2]);
-  }
-  Window window = plain_window(kernel);
-  window.strides = kernel;
-  return window;
-}
-
-Values maximum(Builder& b, Value* x, const Window& window, bool locates) {
-  if (!locates) return {max_pool(b, x, window), nullptr};
-  // ONNX counts places from the start of the whole tensor.
-  const Values found = b.op_n("MaxPool", {x}, 2, attributes_of(window));
-  return {found[0], floor_modulo(b, found[1], plane_size(b, x))};
-}
-
-Values adaptive(Builder& b, Value* x, const Ints& counts, bool averages, bool locates) {
-  require(counts.size() == spatial_axes(x).size() && std::ranges::min(counts) > 0,
-          "its output size doesn't fit shape {}", to_string(x->shape()));
-  if (counts == Ints(counts.size(), 1) && !locates) {
-    return {b.op(averages ? "GlobalAveragePool" : "GlobalMaxPool", {x}), nullptr};
-  }
-  const auto window = even_bins(x, counts);
-  if (averages) return {window ? average_pool(b, x, *window) : adaptive_average(b, x, counts), nullptr};
-  return window ? maximum(b, x, *window, locates) : adaptive_maximum(b, x, counts, locates);
-}
-
 Values pool(Context& c, Value* x, bool averages, bool locates) {
   const Ints kernel = known_ints(c, 1, either_name(c, "kernel_size", "ksize"));
   const bool is_global = c.flag("global_pooling");
@@ -147,7 +58,7 @@ Values pool(Context& c, Value* x, bool averages, bool locates) {
   const bool counts_padding = !c.flag("exclusive", true) && averages;
   if (c.flag("adaptive") || is_global) {
     for (const char* name : {"strides", "paddings", "padding_algorithm"}) c.ignore(name);  // The sizes decide these.
-    return adaptive(c, x, is_global ? Ints(spatial_axes(x).size(), 1) : kernel, averages, locates);
+    return adaptive_pool(c, x, is_global ? Ints(spatial_axes(x).size(), 1) : kernel, averages, locates);
   }
   Window window = read_window(c, kernel);
   if (const auto known = with_known_padding(x, window)) {
@@ -156,7 +67,7 @@ Values pool(Context& c, Value* x, bool averages, bool locates) {
     require(!counts_padding && (!rounds_up || portable_window(x, window)),
             "this kind of SAME padding needs the size of the image; fix it with --input-shapes");
   }
-  if (!averages) return maximum(c, x, window, locates);
+  if (!averages) return max_pool_with_places(c, x, window, locates);
   return {counts_padding ? average_with_padding(c, x, window) : average_pool(c, x, window), nullptr};
 }
 
@@ -171,10 +82,35 @@ Outputs max_pool_with_index(Context& c) {
   return {found[0], found[1] != nullptr ? c.cast(found[1], DType::Int32) : nullptr};
 }
 
+Outputs power_pool(Context& c) {
+  c.ignore("pooling_type");
+  c.ignore("exclusive");  // It adds up, so nothing is counted.
+  const double order = number_attr(c, "norm_type");
+  require(!c.flag("adaptive") && !c.flag("global_pooling"), "only a plain window is supported");
+  Value* x = image_input(c);
+  const auto known = with_known_padding(x, read_window(c, known_ints(c, 1, "kernel_size")));
+  require(known.has_value(), "its SAME padding needs the size of the image; fix it with --input-shapes");
+  Window window = with_paddle_count(c, x, *known, c.flag("ceil_mode"));
+  Value* powers = pad_for_window(c, c.op("Pow", {x, c.scalar_like(x, order)}), window, 2);
+  window.pads.assign(window.pads.size(), 0);
+  Value* sums = times(c, average_pool(c, powers, window), static_cast<double>(element_count(window.kernel)));
+  return in_layout(c, c.op("Pow", {sums, c.scalar_like(x, 1 / order)}));
+}
+
+Outputs unpool(Context& c) {
+  c.choice_attr("unpooling_type", {"max"});
+  require(!is_channels_last(c), "only NCHW is supported");
+  // The output's size says all that these do.
+  for (const char* name : {"ksize", "strides", "padding", "paddings"}) c.ignore(name);
+  return max_unpool(c, c.input(0), c.input(1), required_ints(c, 2, "output_size"));
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
+    {"lp_pool2d", "", power_pool},
     {"max_pool2d_with_index max_pool3d_with_index", "max_pool2d_with_index max_pool3d_with_index", max_pool_with_index,
      "X", "Out Mask"},
     {"pool2d pool3d", "pool2d pool3d", plain_pool, "X ksize"},
+    {"unpool", "unpool", unpool, "X Indices output_size"},
 });
 
 }  // namespace

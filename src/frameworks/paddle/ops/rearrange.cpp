@@ -1,7 +1,9 @@
 // Padding, and the operators that move the pixels and channels of images around.
 #include "frameworks/paddle/ops/families.hpp"
 #include "frameworks/paddle/ops/layers.hpp"
+#include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/pooling.hpp"
 
 namespace netgraft::paddle {
 namespace {
@@ -38,19 +40,34 @@ Outputs pad_image(Context& c) {
   return padded(c, amounts, axes, c.scalar_like(c.input(0), number_attr(c, either_name(c, "pad_value", "value"), 0)));
 }
 
+/// Y, padded at the ends to the shape of X.
+Outputs pad_like(Context& c) {
+  Value* y = c.input(1);
+  const Values amounts{c.ints(Ints(y->rank(), 0)), c.op("Sub", {c.shape_of(c.input(0)), c.shape_of(y)})};
+  return c.op("Pad", {y, c.concat(amounts, 0), c.scalar_like(y, c.real_attr("pad_value", 0))});
+}
+
+/// A size of -1 reaches to the end.
+Value* cropped(Context& c, Value* sizes) {
+  Value* x = c.input(0);
+  Value* starts = ints_argument(c, 2, "offsets");
+  if (starts == nullptr || starts->shape() == Shape{0}) starts = c.ints(Ints(x->rank(), 0));
+  Value* ends = c.op("Where", {compare(c, "Less", sizes, 0), c.shape_of(x), c.add(starts, sizes)});
+  return c.op("Slice", {x, starts, ends});
+}
+
+Outputs crop(Context& c) { return cropped(c, required_ints(c, 1, "shape")); }
+
+Outputs crop_like(Context& c) {
+  if (c.optional_input(1) == nullptr) return crop(c);
+  c.ignore("shape");  // The tensor overrides it.
+  return cropped(c, c.shape_of(c.input(1)));
+}
+
 int64_t positive_attr(Context& c, std::string_view name) {
   const int64_t value = c.int_attr(name, 1);
   require(value > 0 && value <= INT32_MAX, "{} {} is out of range", name, value);
   return value;
-}
-
-/// Makes two axes of `axis`. One of `first` and `second` is -1, for whatever is left.
-Value* split_axis(Builder& b, Value* x, int64_t axis, int64_t first, int64_t second) {
-  Value* size = b.sizes_of(x, {axis});
-  const Values sizes{b.sizes_of(x, axis_range(0, axis)), first < 0 ? b.div(size, b.integer(second)) : b.ints({first}),
-                     second < 0 ? b.div(size, b.integer(first)) : b.ints({second}),
-                     b.sizes_of(x, axis_range(axis + 1, x->rank()))};
-  return reshape_to(b, x, b.concat(sizes, 0));
 }
 
 Outputs pixel_shuffle(Context& c) {
@@ -58,50 +75,34 @@ Outputs pixel_shuffle(Context& c) {
   return in_layout(c, c.op("DepthToSpace", {image_input(c)}, attributes));
 }
 
-/// Splits the channels into groups, and takes one from each in turn.
-Value* shuffled(Builder& b, Value* x, int64_t groups) {
-  Value* grouped = split_axis(b, x, 1, groups, -1);
-  Ints order = all_axes(grouped);
-  std::swap(order[1], order[2]);
-  return merge_axes(b, b.transpose(grouped, order), 1, 3);
-}
-
 Outputs pixel_unshuffle(Context& c) {
   const int64_t factor = positive_attr(c, "downscale_factor");
-  return in_layout(c, shuffled(c, c.op("SpaceToDepth", {image_input(c)}, {{"blocksize", factor}}), factor * factor));
+  return in_layout(c, shuffle_channels(c, c.op("SpaceToDepth", {image_input(c)}, {{"blocksize", factor}}), factor * factor));
 }
 
 Outputs channel_shuffle(Context& c) {
   const int64_t groups = positive_attr(c, either_name(c, "groups", "group"));
-  return in_layout(c, shuffled(c, image_input(c), groups));
+  return in_layout(c, shuffle_channels(c, image_input(c), groups));
 }
 
-/// [N, C, kernel rows, window rows, kernel columns, window columns]
-Value* patches(Context& c, const Ints& kernel) {
+Window patch_window(Context& c, const Ints& kernel) {
   Window window = plain_window(kernel);
   window.strides = c.ints_attr("strides", window.strides);
   window.dilations = c.ints_attr("dilations", window.dilations);
   window.pads = c.ints_attr("paddings", window.pads);
-  require(kernel.size() == 2 && c.input(0)->rank() == 4, "it takes images with two spatial axes");
-  Value* x = pad_for_window(c, c.input(0), window, 2);
-  for (const int64_t axis : {1, 0}) {
-    Value* stride = c.integer(window.strides[axis]);
-    Value* room = c.sub(size_of(c, x, 2 + axis), c.integer(window.extent(axis) - window.strides[axis]));
-    Value* starts = c.mul(positions(c, c.div(room, stride)), stride);
-    Value* offsets = c.op("Mul", {positions(c, c.integer(kernel[axis]), 1), c.integer(window.dilations[axis])});
-    x = c.gather(x, c.add(offsets, starts), 2 + axis);
-  }
-  return x;
+  return window;
 }
 
-Outputs unfold(Context& c) {
-  Value* columns = c.transpose(patches(c, c.ints_attr("kernel_sizes")), {0, 1, 2, 4, 3, 5});
-  return merge_axes(c, merge_axes(c, columns, 4, 6), 1, 4);
+Outputs unfold(Context& c) { return image_to_columns(c, c.input(0), patch_window(c, c.ints_attr("kernel_sizes"))); }
+
+Outputs fold(Context& c) {
+  Value* sizes = c.ints(c.ints_attr("output_sizes"));
+  return columns_to_image(c, c.input(0), sizes, patch_window(c, c.ints_attr("kernel_sizes")));
 }
 
 Outputs image_to_sequence(Context& c) {
   c.ignore("out_stride");  // It goes with the operand Y, which is refused.
-  Value* rows = c.transpose(patches(c, c.ints_attr("kernels")), {0, 3, 5, 1, 2, 4});
+  Value* rows = c.transpose(patches_of(c, c.input(0), patch_window(c, c.ints_attr("kernels"))), {0, 3, 5, 1, 2, 4});
   return merge_axes(c, merge_axes(c, rows, 3, 6), 0, 3);
 }
 
@@ -126,9 +127,13 @@ Outputs temporal_shift(Context& c) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"channel_shuffle", "channel_shuffle shuffle_channel", channel_shuffle},
+    {"crop", "crop_tensor", crop, "X Shape|ShapeTensor Offsets|OffsetsTensor"},
+    {"", "crop", crop_like, "X Y Offsets"},
+    {"fold", "fold", fold, "X", "Y"},
     {"", "im2sequence", image_to_sequence},
     {"pad", "pad", pad, "X pad_value"},
     {"pad3d", "pad2d pad3d", pad_image, "X Paddings"},
+    {"", "pad_constant_like", pad_like, "X Y"},
     {"pixel_shuffle", "pixel_shuffle", pixel_shuffle},
     {"pixel_unshuffle", "pixel_unshuffle", pixel_unshuffle},
     {"temporal_shift", "temporal_shift", temporal_shift},

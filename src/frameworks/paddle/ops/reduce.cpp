@@ -1,7 +1,6 @@
 // Reductions, norms and sorting.
-#include <cmath>
-
 #include "frameworks/paddle/ops/families.hpp"
+#include "lowering/statistics.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
 
@@ -37,12 +36,11 @@ Outputs sum(Context& c) {
   return reduced(c, "ReduceSum", widens ? c.cast(x, DType::Int64) : x);
 }
 
-/// Counting is right for empty tensors too, where a maximum is not.
 Value* any_of(Context& c, Value* mask) {
   c.ignore("in_dtype");
   c.ignore("out_dtype");
   const Ints axes = axes_of(c);
-  return c.cast(c.reduce("ReduceSum", c.cast(mask, DType::Int32), axes, keeps_axes(c)), DType::Bool);
+  return any_true(c, mask, axes, keeps_axes(c));
 }
 
 Outputs any(Context& c) { return any_of(c, c.cast(c.input(0), DType::Bool)); }
@@ -62,24 +60,16 @@ Outputs position_of_extreme(Context& c) {
   return c.cast(c.unsqueeze(position, keeps ? all_axes(x) : Ints()), dtype);
 }
 
-Values extremes(Context& c, Value* count, int64_t axis, bool largest) {
-  Value* x = c.input(0);
-  Attributes attributes{{"axis", normalize_axis(axis, x->rank())}};
-  if (!largest) attributes.set({"largest", false});
-  const Values found = c.op_n("TopK", {widened(c, x), count}, 2, attributes);
-  return {c.cast(found[0], x->dtype()), found[1]};
-}
-
 Outputs top_k(Context& c) {
   c.ignore("sorted");  // Without it any order is right, so the sorted one is too.
   Value* count = as_index_list(c, scalar_argument(c, 1, "k", DType::Int64, 1));
-  return extremes(c, count, c.int_attr("axis", -1), c.flag("largest", true));
+  return extremes(c, c.input(0), count, c.int_attr("axis", -1), c.flag("largest", true));
 }
 
 Outputs argsort(Context& c) {
   c.ignore("stable");  // TopK always is.
   const int64_t axis = c.int_attr("axis", -1);
-  return extremes(c, c.sizes_of(c.input(0), {axis}), axis, c.flag("descending"));
+  return extremes(c, c.input(0), c.sizes_of(c.input(0), {axis}), axis, c.flag("descending"));
 }
 
 Outputs cumulative_sum(Context& c) {
@@ -89,27 +79,17 @@ Outputs cumulative_sum(Context& c) {
   return c.cast(c.op("CumSum", {widened(c, x), axis}, attributes), x->dtype());
 }
 
-Value* norm_of(Builder& b, Value* x, double order, const Ints& axes, bool keeps) {
-  if (order == 2 && !axes.empty()) return b.reduce("ReduceL2", x, axes, keeps);
-  if (order == 0) return b.reduce("ReduceSum", b.cast(b.cast(x, DType::Bool), x->dtype()), axes, keeps);
-  Value* size = b.op("Abs", {x});
-  if (std::isinf(order)) return b.reduce(order > 0 ? "ReduceMax" : "ReduceMin", size, axes, keeps);
-  if (order == 1) return b.reduce("ReduceSum", size, axes, keeps);
-  Value* total = b.reduce("ReduceSum", b.op("Pow", {size, b.scalar_like(x, order)}), axes, keeps);
-  return b.op("Pow", {total, b.scalar_like(x, 1 / order)});
-}
-
 Outputs p_norm(Context& c) {
   c.ignore("epsilon");  // For the gradient.
   Value* x = c.input(0);
   const Ints axes{c.int_attr("axis", -1)};
   const bool takes_all = c.flag("asvector") || x->rank() == 0;
-  return norm_of(c, x, c.real_attr("porder", 2), takes_all ? all_axes(x) : axes, keeps_axes(c));
+  return vector_norm(c, x, c.real_attr("porder", 2), takes_all ? all_axes(x) : axes, keeps_axes(c));
 }
 
 Outputs distance(Context& c) {
   Value* difference = c.sub(c.input(0), c.input(1));
-  return norm_of(c, difference, c.real_attr("p", 2), all_axes(difference), false);
+  return vector_norm(c, difference, c.real_attr("p", 2), all_axes(difference), false);
 }
 
 Outputs normalize(Context& c) {
@@ -121,15 +101,39 @@ Outputs normalize(Context& c) {
 
 constexpr std::string_view kReduced = "X AxisTensor|AxisTensorList|dim";
 
+Outputs kth_value(Context& c) {
+  return kth_smallest(c, c.input(0), c.integer(c.int_attr("k", 1)), c.int_attr("axis", -1), c.flag("keepdim"));
+}
+
+Outputs cumulative_product(Context& c) {
+  require(!c.flag("exclusive") && !c.flag("reverse"), "only an inclusive product from the front is supported");
+  return running(c, "Mul", c.input(0), c.int_attr("dim"));
+}
+
+Outputs cosine(Context& c) {
+  Value* x = merge_axes(c, c.input(0), 1, c.input(0)->rank());
+  Value* y = merge_axes(c, c.input(1), 1, c.input(1)->rank());
+  Value* lengths = c.op("Mul", {vector_norm(c, x, 2, {1}, true), vector_norm(c, y, 2, {1}, true)});
+  return c.div(c.reduce("ReduceSum", c.mul(x, y), {1}, true), lengths);
+}
+
+Outputs find_places(Context& c) {
+  Value* places = search_sorted(c, c.input(0), c.input(1), c.flag("right"));
+  return c.cast(places, c.flag("out_int32") ? DType::Int32 : DType::Int64);
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"all", "reduce_all", all, kReduced},
     {"any", "reduce_any", any, kReduced},
     {"argmax", "arg_max", position_of_extreme<"ArgMax">, "X axis"},
     {"argmin", "arg_min", position_of_extreme<"ArgMin">, "X axis"},
     {"argsort", "argsort", argsort, "X", "Out Indices"},
+    {"", "cos_sim", cosine, "X Y"},
+    {"cumprod", "cumprod", cumulative_product},
     {"cumsum", "cumsum", cumulative_sum, "X axis"},
     {"dist", "dist", distance, "X Y"},
     {"frobenius_norm", "frobenius_norm", reduction<"ReduceL2">, kReduced},
+    {"kthvalue", "kthvalue", kth_value, "X", "Out Indices"},
     {"logsumexp", "logsumexp", reduction<"ReduceLogSumExp">},
     {"max amax", "reduce_max reduce_amax", reduction<"ReduceMax">, kReduced},
     {"mean", "reduce_mean", reduction<"ReduceMean">, kReduced},
@@ -138,6 +142,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"norm", "norm", normalize, "X", "Out Norm"},
     {"p_norm", "p_norm", p_norm},
     {"prod", "reduce_prod", reduction<"ReduceProd">, kReduced},
+    {"searchsorted", "searchsorted", find_places, "SortedSequence Values"},
     {"sum", "reduce_sum", sum, kReduced},
     {"topk", "top_k top_k_v2", top_k, "X K", "Out Indices"},
 });

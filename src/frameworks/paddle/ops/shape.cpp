@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frameworks/paddle/ops/families.hpp"
+#include "frameworks/paddle/ops/batches.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
 
@@ -153,14 +154,7 @@ Outputs repeat_interleave(Context& c) {
   Value* x = c.input(0);
   const int64_t axis = normalize_axis(c.int_attr(either_name(c, "axis", "dim"), 0), x->rank());
   Value* repeats = required_ints(c, 1, either_name(c, "repeats", "Repeats"));
-  if (repeats->shape() == Shape{1}) {
-    Value* shape = c.concat({repeats, c.ints(Ints(x->rank() - axis - 1, 1))}, 0);
-    return merge_axes(c, c.op("Expand", {c.unsqueeze(x, {axis + 1}), shape}), axis, axis + 2);
-  }
-  repeats = c.op("Expand", {repeats, c.sizes_of(x, {axis})});
-  Value* places = positions(c, c.reduce("ReduceSum", repeats, {0}, false), 1);
-  Value* is_past = c.op("GreaterOrEqual", {places, c.op("CumSum", {repeats, c.integer(0)})});
-  return c.gather(x, c.reduce("ReduceSum", c.cast(is_past, DType::Int64), {1}, false), axis);
+  return repeat_each(c, x, repeats, axis);
 }
 
 /// The same columns of every matrix.
@@ -182,17 +176,29 @@ Outputs partial_sum(Context& c) { return sum_of(c, partial_columns(c)); }
 Outputs sequence_expand(Context& c) {
   Value* x = c.input(0);
   require(c.int_attr("ref_level", -1) == -1, "only the innermost level of sequences is supported");
-  require(x->dim(0) == 1, "ONNX has no boundaries between sequences, so the batch must be 1; pass --batch-size 1");
+  require_one_image(x);
   return c.op("Expand", {x, c.concat({c.sizes_of(c.input(1), {0}), c.ints(Ints(x->rank() - 1, 1))}, 0)});
 }
 
+Outputs is_empty(Context& c) { return compare(c, "Equal", c.op("Size", {c.input(0)}), 0); }
+
+/// The first releases repeat whole axes.
+Outputs tile_as(Context& c) {
+  return c.op("Tile", {c.input(0), c.op("Div", {c.shape_of(c.input(1)), c.shape_of(c.input(0))})});
+}
+
+Outputs broadcast_tensors(Context& c) { return broadcast_together(c, required_list(c, 0)); }
+
 constexpr auto kOperators = std::to_array<Operator>({
+    {"broadcast_tensors", "broadcast_tensors", broadcast_tensors},
     {"concat", "concat", concat, "X AxisTensor"},
     {"expand", "expand_v2", expand, "X Shape|expand_shapes_tensor"},
     {"expand_as", "expand_as_v2", expand_as, "X Y|target_tensor"},
+    {"", "expand_as", tile_as, "X target_tensor"},
     {"flatten", "flatten_contiguous_range", flatten},
     {"", "flatten flatten2", flatten_to_matrix},
     {"flip", "flip reverse", flip, "X axis"},
+    {"is_empty", "is_empty", is_empty},
     {"numel", "size", direct<"Size">, "Input"},
     {"partial_concat", "partial_concat", partial_concat},
     {"partial_sum", "partial_sum", partial_sum},

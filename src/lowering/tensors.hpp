@@ -1,11 +1,13 @@
-// Small steps that several families take.
+// Small steps that translators of every framework take.
 #pragma once
 
 #include "lowering/builder.hpp"
 
-namespace netgraft::paddle {
+namespace netgraft {
 
 Ints all_axes(const Value* x);
+/// Those of [N, C, ...] after the channels. Throws if there are none.
+Ints spatial_axes(const Value* image);
 /// Counted from the front and sorted, each once.
 Ints distinct_axes(const Ints& axes, const Value* x);
 /// The length of a vector. Throws, naming `what` it holds, unless that is known.
@@ -14,13 +16,23 @@ int64_t length_of_list(const Value* list, std::string_view what);
 /// A value of one element with rank 0.
 Value* as_scalar(Builder& b, Value* x);
 Value* flattened(Builder& b, Value* x);
+/// Prepends axes of size 1.
+Value* with_rank(Builder& b, Value* x, int64_t rank);
+/// Moves the `axes` to the end, in that order.
+Value* with_axes_last(Builder& b, Value* x, const Ints& axes);
+/// Makes two axes of `axis`. One of `first` and `second` may be -1, for whatever is left.
+Value* split_axis(Builder& b, Value* x, int64_t axis, int64_t first, int64_t second);
+/// Splits axis 1 into groups, and takes one from each in turn.
+Value* shuffle_channels(Builder& b, Value* x, int64_t groups);
 /// In a type that runtimes have kernels for.
 Value* widened(Builder& b, Value* x);
 Value* times(Builder& b, Value* x, double factor);
 /// There must be at least one term.
 Value* sum_of(Builder& b, const Values& terms);
 Value* stacked_last(Builder& b, Values parts);
+/// Each expanded to the shape that they have together.
+Values broadcast_together(Builder& b, Values tensors);
 /// Each vector along an axis of its own, repeated along those of the others.
 Values grid_of(Builder& b, const Values& vectors);
 
-}  // namespace netgraft::paddle
+}  // namespace netgraft

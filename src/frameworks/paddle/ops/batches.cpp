@@ -1,0 +1,28 @@
+#include "frameworks/paddle/ops/batches.hpp"
+
+#include "lowering/indexing.hpp"
+#include "lowering/statistics.hpp"
+#include "support/error.hpp"
+
+namespace netgraft::paddle {
+
+void require_one_image(const Value* batch) {
+  require(batch->dim(0) == 1,
+          "it tells the rows of a batch apart by their LoD, which ONNX lacks, so the batch must be 1; pass "
+          "--batch-size 1");
+}
+
+Value* rows_per_image(Builder& b, Value* images, Value* batch) {
+  Value* belongs = b.op("Equal", {positions(b, batch, 1), images});
+  return b.reduce("ReduceSum", b.cast(belongs, DType::Int32), {1}, false);
+}
+
+Value* places_where(Builder& b, Value* mask) { return b.squeeze(b.op("NonZero", {mask}), {0}); }
+
+Value* sorting_order(Builder& b, Value* keys) { return extremes(b, keys, b.shape_of(keys), 0, false)[1]; }
+
+Value* floats(Builder& b, const Reals& values) {
+  return b.constant(Tensor::of_reals(DType::Float32, {std::ssize(values)}, values));
+}
+
+}  // namespace netgraft::paddle

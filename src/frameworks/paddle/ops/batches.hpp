@@ -1,0 +1,21 @@
+// Rows that belong to the images of a batch, such as regions or detections.
+//
+// Newer programs pass the number of rows of each image as a tensor. Older ones keep it beside the rows, as their LoD,
+// which ONNX has no place for: those convert for one image.
+#pragma once
+
+#include "lowering/builder.hpp"
+
+namespace netgraft::paddle {
+
+void require_one_image(const Value* batch);
+/// The int32 number of rows for each of `batch` images, from the int64 image of each row. `batch` has one element.
+Value* rows_per_image(Builder& b, Value* images, Value* batch);
+/// The int64 places of a vector's true elements.
+Value* places_where(Builder& b, Value* mask);
+/// The order that sorts an int64 vector, with equal elements as they were.
+Value* sorting_order(Builder& b, Value* keys);
+/// A float32 vector.
+Value* floats(Builder& b, const Reals& values);
+
+}  // namespace netgraft::paddle

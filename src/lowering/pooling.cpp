@@ -1,0 +1,135 @@
+#include "lowering/pooling.hpp"
+
+#include <algorithm>
+
+#include "lowering/arithmetic.hpp"
+#include "lowering/indexing.hpp"
+#include "lowering/tensors.hpp"
+#include "support/error.hpp"
+
+namespace netgraft {
+namespace {
+
+/// The windows of adaptive pooling along one axis. Window i reaches from floor(i * size / count) to before
+/// ceil((i + 1) * size / count), so they may overlap and differ in length.
+struct Bins {
+  Bins(Builder& b, Value* size, int64_t count) {
+    Value* parts = b.integer(count);
+    const auto divided_up = [&](Value* x) { return b.div(b.add(x, b.integer(count - 1)), parts); };
+    Value* scaled = b.mul(positions(b, parts, 1), size);
+    Value* starts = b.div(scaled, parts);
+    Value* ends = divided_up(b.add(scaled, size));
+    Value* reached = b.add(starts, positions(b, b.add(divided_up(size), b.integer(1))));
+    is_inside = b.op("Less", {reached, ends});
+    members = b.where(is_inside, reached, starts);
+    lengths = b.squeeze(b.sub(ends, starts), {1});
+  }
+
+  /// [count, longest]. A short window repeats its first member.
+  Value* members;
+  Value* is_inside;
+  Value* lengths;
+};
+
+Value* adaptive_average(Builder& b, Value* x, const Ints& counts) {
+  for (const int64_t axis : spatial_axes(x)) {
+    const int64_t count = counts[axis - 2];
+    if (x->dim(axis) == count) continue;
+    const Bins bins(b, size_of(b, x, axis), count);
+    const int64_t later = x->rank() - axis - 1;
+    Value* is_inside = b.unsqueeze(bins.is_inside, axis_range(2, 2 + later));
+    Value* members = b.gather(x, bins.members, axis);
+    Value* sums = b.reduce("ReduceSum", b.where(is_inside, members, b.scalar_like(x, 0)), {axis + 1}, false);
+    x = b.div(sums, b.unsqueeze(b.cast(bins.lengths, x->dtype()), axis_range(1, 1 + later)));
+  }
+  return x;
+}
+
+Value* plane_size(Builder& b, Value* x) { return b.reduce("ReduceProd", b.sizes_of(x, spatial_axes(x)), {0}, false); }
+
+/// The maxima, and if `locates`, their places in the flattened plane. Going from the last axis finds the first of ties.
+Values adaptive_maximum(Builder& b, Value* x, const Ints& counts, bool locates) {
+  Value* places = nullptr;
+  if (locates) {
+    Value* plane = positions(b, plane_size(b, x));
+    plane = b.reshape(plane, b.sizes_of(x, spatial_axes(x)));
+    places = b.op("Expand", {plane, b.shape_of(x)});
+  }
+  for (int64_t axis = x->rank() - 1; axis >= 2; --axis) {
+    const Bins bins(b, size_of(b, x, axis), counts[axis - 2]);
+    Value* members = b.gather(x, bins.members, axis);
+    x = b.reduce("ReduceMax", members, {axis + 1}, false);
+    if (!locates) continue;
+    Value* best = b.op("ArgMax", {members}, {{"axis", axis + 1}});
+    places = b.op("GatherElements", {b.gather(places, bins.members, axis), best}, {{"axis", axis + 1}});
+    places = b.squeeze(places, {axis + 1});
+  }
+  return {x, places};
+}
+
+/// The plain window that gives the same bins, if the sizes of `x` divide evenly.
+std::optional<Window> even_bins(const Value* x, const Ints& counts) {
+  Ints kernel;
+  for (const int64_t axis : spatial_axes(x)) {
+    const auto size = x->dim(axis).constant();
+    if (!size || *size == 0 || *size % counts[axis - 2] != 0) return std::nullopt;
+    kernel.push_back(*size / counts[axis - 2]);
+  }
+  Window window = plain_window(kernel);
+  window.strides = kernel;
+  return window;
+}
+
+}  // namespace
+
+Values max_pool_with_places(Builder& b, Value* x, const Window& window, bool locates) {
+  if (!locates) return {max_pool(b, x, window), nullptr};
+  // ONNX counts places from the start of the whole tensor.
+  const Values found = b.op_n("MaxPool", {x}, 2, attributes_of(window));
+  return {found[0], floor_modulo(b, found[1], plane_size(b, x))};
+}
+
+Values adaptive_pool(Builder& b, Value* x, const Ints& counts, bool averages, bool locates) {
+  require(counts.size() == spatial_axes(x).size() && std::ranges::min(counts) > 0,
+          "its output size doesn't fit shape {}", to_string(x->shape()));
+  if (counts == Ints(counts.size(), 1) && !locates) {
+    return {b.op(averages ? "GlobalAveragePool" : "GlobalMaxPool", {x}), nullptr};
+  }
+  const auto window = even_bins(x, counts);
+  if (averages) return {window ? average_pool(b, x, *window) : adaptive_average(b, x, counts), nullptr};
+  return window ? max_pool_with_places(b, x, *window, locates) : adaptive_maximum(b, x, counts, locates);
+}
+
+Value* max_unpool(Builder& b, Value* x, Value* places, Value* sizes) {
+  Value* planes = b.sizes_of(x, {0, 1});
+  Value* area = b.reduce("ReduceProd", sizes, {0}, true);
+  Value* zeros = b.fill(b.concat({planes, area}, 0), b.scalar_like(x, 0));
+  const Values operands{zeros, merge_axes(b, b.cast(places, DType::Int64), 2, x->rank()), merge_axes(b, x, 2, x->rank())};
+  Value* filled = b.op("ScatterElements", operands, {{"axis", 2}});
+  return reshape_to(b, filled, b.concat({planes, sizes}, 0));
+}
+
+Value* patches_of(Builder& b, Value* x, const Window& window) {
+  require(window.rank() == 2 && x->rank() == 4, "it takes images with two spatial axes");
+  x = pad_for_window(b, x, window, 2);
+  for (const int64_t axis : {1, 0}) {
+    Value* stride = b.integer(window.strides[axis]);
+    Value* room = b.sub(size_of(b, x, 2 + axis), b.integer(window.extent(axis) - window.strides[axis]));
+    Value* starts = b.mul(positions(b, b.div(room, stride)), stride);
+    Value* offsets = b.op("Mul", {positions(b, b.integer(window.kernel[axis]), 1), b.integer(window.dilations[axis])});
+    x = b.gather(x, b.add(offsets, starts), 2 + axis);
+  }
+  return x;
+}
+
+Value* image_to_columns(Builder& b, Value* x, const Window& window) {
+  Value* columns = b.transpose(patches_of(b, x, window), {0, 1, 2, 4, 3, 5});
+  return merge_axes(b, merge_axes(b, columns, 4, 6), 1, 4);
+}
+
+Value* columns_to_image(Builder& b, Value* columns, Value* sizes, const Window& window) {
+  return b.op("Col2Im", {columns, sizes, b.ints(window.kernel)},
+              {{"dilations", window.dilations}, {"pads", window.pads}, {"strides", window.strides}});
+}
+
+}  // namespace netgraft

@@ -1,0 +1,21 @@
+// Pooling and patches beyond what one ONNX operator does. Tensors are [N, C, ...].
+#pragma once
+
+#include "lowering/windows.hpp"
+
+namespace netgraft {
+
+/// The maxima, and if `locates`, their int64 places in the flattened plane; otherwise null.
+Values max_pool_with_places(Builder& b, Value* x, const Window& window, bool locates);
+/// Pools each spatial axis into `counts` bins. The results are those of max_pool_with_places().
+Values adaptive_pool(Builder& b, Value* x, const Ints& counts, bool averages, bool locates);
+/// Puts each element at its place in a plane of zeros, whose spatial sizes are the int64 vector `sizes`.
+Value* max_unpool(Builder& b, Value* x, Value* places, Value* sizes);
+
+/// [N, C, kernel rows, window rows, kernel columns, window columns]
+Value* patches_of(Builder& b, Value* x, const Window& window);
+/// [N, C * kernel rows * kernel columns, windows], and its gradient, which adds up what overlaps.
+Value* image_to_columns(Builder& b, Value* x, const Window& window);
+Value* columns_to_image(Builder& b, Value* columns, Value* sizes, const Window& window);
+
+}  // namespace netgraft
