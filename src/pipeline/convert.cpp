@@ -7,6 +7,7 @@
 #include "passes/listed_weights.hpp"
 #include "passes/opset.hpp"
 #include "pipeline/translate.hpp"
+#include "support/error.hpp"
 #include "support/log.hpp"
 #include "surgery/image_layout.hpp"
 

@@ -9,6 +9,8 @@
 namespace netgraft::paddle {
 
 void require_one_image(const Value* batch);
+/// The model's first input that is a batch of images, for an operator whose own operands don't show the batch.
+const Value* model_images(const Builder& b);
 /// The int32 number of rows for each of `batch` images, from the int64 image of each row. `batch` has one element.
 Value* rows_per_image(Builder& b, Value* images, Value* batch);
 /// The int64 places of a vector's true elements.

@@ -84,7 +84,7 @@ Outputs collect(Context& c) {
   Value* best = best_of_last_axis(c, scores, c.int_attr(either_name(c, "post_nms_topn", "post_nms_topN")))[1];
   Value* all = c.concat(regions, 0);
   if (counts.empty()) {
-    require_one_image(c.graph().root().inputs().at(0));
+    require_one_image(model_images(c));
     return {c.gather(all, best), c.cast(c.shape_of(best), DType::Int32)};
   }
   require(counts.size() == regions.size(), "it has {} counts for {} levels", counts.size(), regions.size());

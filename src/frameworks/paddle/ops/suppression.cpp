@@ -67,7 +67,7 @@ Values suppress_regions(Context& c, const Suppression& options) {
     by_image = c.where(is_own, by_image, real(c, -FLT_MAX));
     boxes = c.op("Expand", {boxes, c.concat({as_index_list(c, batch), c.ints({1, 1, 1})}, 0)});
   } else if (counts == nullptr) {
-    require_one_image(c.graph().root().inputs().at(0));
+    require_one_image(model_images(c));
   }
   Detections found = suppress_per_class(c, boxes, by_image, options);
   Value* group = c.add(c.mul(found.images, classes), found.classes);
