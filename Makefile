@@ -3,8 +3,9 @@ SHELL := bash
 python = "$$(scripts/environment $(1))/bin/python"
 export PYTHONDONTWRITEBYTECODE := 1
 
-# Each is a folder of tests/ and an environment of environments/.
-SUITES := caffe onnx tensorflow
+# Each is a folder of tests/ and an environment of environments/. Paddle's tests run in Paddle 2 as well.
+FORMATS := caffe onnx paddle tensorflow
+SUITES := $(FORMATS) paddle2
 PYTEST ?= --numprocesses auto
 
 .PHONY: build environments test test-unit test-corpus lint format bench clean
@@ -25,10 +26,10 @@ test-unit:
 # The two that are left out use TensorFlow's dataflow control flow, which is refused.
 test-corpus: build
 	$(call python,onnx) $(CHECK_CASES) --converter build/bin/netgraft \
-	  $(filter-out %/kws_basic_lstm_s %/kws_gru_s,$(wildcard $(SUITES:%=$(CORPUS)/%/*)))
+	  $(filter-out %/kws_basic_lstm_s %/kws_gru_s,$(wildcard $(FORMATS:%=$(CORPUS)/%/*)))
 
 test-%: build
-	$(call python,$*) -m pytest tests/$* $(PYTEST)
+	$(call python,$*) -m pytest tests/$(*:paddle2=paddle) $(PYTEST)
 
 lint: build
 	@$(call python,lint) scripts/lint.py $(FILES)
@@ -36,10 +37,13 @@ lint: build
 format:
 	@$(call python,lint) scripts/lint.py --fix $(FILES)
 
-bench: $(SUITES:%=bench-%)
+bench: $(FORMATS:%=bench-%) bench-large
 
 bench-%: build
-	$(call python,$*) bench/$*_bench.py
+	$(call python,$(or $(BENCH_ENVIRONMENT),$*)) bench/$*_bench.py
+
+bench-large: BENCH_ENVIRONMENT := onnx
+bench-paddle: BENCH_ENVIRONMENT := paddle2
 
 clean:
 	rm -rf build
