@@ -64,7 +64,7 @@ const Index& index() {
 bool is_inert(std::string_view attribute) {
   constexpr auto kInert = std::to_array<std::string_view>(
       {"exhaustive_search", "force_cpu", "force_fp32_output", "is_test", "mkldnn_data_type", "name", "onednn_data_type",
-       "place", "place_type", "skip_eager_deletion_vars", "use_addto", "use_cudnn", "use_mkldnn", "use_onednn",
+       "place_type", "skip_eager_deletion_vars", "use_addto", "use_cudnn", "use_mkldnn", "use_onednn",
        "use_quantizer", "workspace_size_MB", "x_data_format", "y_data_format"});
   // What calibration noted for runtimes that compute in 8 bits. The program itself is still in floating point.
   constexpr auto kCalibration =
@@ -114,7 +114,7 @@ const Operator* find_operator(std::string_view op) {
 
 bool is_bookkeeping(std::string_view attribute) {
   constexpr auto kBookkeeping = std::to_array<std::string_view>(
-      {"chunk_id", "op_callstack", "op_device", "op_namescope", "op_role", "op_role_var", "origin_id", "persistable",
+      {"chunk_id", "op_callstack", "op_device", "op_namescope", "op_role", "op_role_var", "origin_id", "persistable", "place",
        "stop_gradient", "struct_name", "with_quant_attr"});
   return std::ranges::contains(kBookkeeping, attribute);
 }
