@@ -108,29 +108,31 @@ Value* boxes_on_grid(Builder& b, Value* features, Value* shapes, Value* step, do
 }
 
 Detections suppress_per_class(Builder& b, Value* boxes, Value* scores, const Suppression& options) {
-  require(scores->rank() == 3 && scores->dim(1).is_constant(), "its number of classes must be known when converting");
+  require(scores->rank() == 3, "its scores should have rank 3, not {}", scores->rank());
   require(options.overlap >= 0, "its overlap threshold {} is negative", options.overlap);
-  const int64_t all_classes = scores->dim(1).value();
-  Ints labels = axis_range(0, all_classes);
-  std::erase(labels, options.background);
-  require(!labels.empty(), "it has no class but the background");
-  const int64_t classes = std::ssize(labels);
-  if (classes < all_classes) scores = b.gather(scores, b.ints(labels), 1);
+  Value* all_classes = b.sizes_of(scores, {1});
+  Value* labels = count_up_to(b, all_classes);
+  if (options.background >= 0) {
+    labels = b.concat({b.slice(labels, 0, 0, options.background), b.slice(labels, 0, options.background + 1)}, 0);
+    require(labels->dim(0) != 0, "it has no class but the background");
+    scores = b.gather(scores, labels, 1);
+  }
+  Value* classes = b.sizes_of(scores, {1});
 
   // The candidates are [N, classes, K], and each class of each image is suppressed as a batch item of its own.
   const Values candidates = best_of_last_axis(b, scores, options.candidates_per_class);
   Value* batch = b.sizes_of(scores, {0});
   Value* per_class = b.sizes_of(candidates[0], {2});
-  Value* per_image = b.mul(per_class, b.ints({classes}));
+  Value* per_image = b.mul(per_class, classes);
   Value* lists = b.unsqueeze(count_up_to(b, batch), {1, 2});
   if (boxes->rank() == 4) {
-    lists = b.mul(lists, b.integer(all_classes));
-    lists = b.add(lists, b.unsqueeze(b.ints(labels), {1}));
+    lists = b.mul(lists, all_classes);
+    lists = b.add(lists, b.unsqueeze(labels, {1}));
   }
   Value* rows = b.add(candidates[1], b.mul(lists, b.sizes_of(scores, {2})));
   Value* candidate_boxes = b.gather(b.reshape(boxes, Ints{-1, 4}), b.reshape(rows, Ints{-1}));
   Value* candidate_scores = b.reshape(candidates[0], Ints{-1});
-  Value* groups = b.concat({b.mul(batch, b.ints({classes})), per_class}, 0);
+  Value* groups = b.concat({b.mul(batch, classes), per_class}, 0);
   Value* grouped_boxes = b.reshape(candidate_boxes, b.concat({groups, b.ints({4})}, 0));
   Value* kept = survivors(b, grouped_boxes, b.reshape(candidate_scores, groups), options);
 
@@ -140,8 +142,8 @@ Detections suppress_per_class(Builder& b, Value* boxes, Value* scores, const Sup
   marks = limited(b, marks, b.reshape(candidate_scores, images), options.results_per_image);
   Value* found = b.squeeze(b.op("NonZero", {b.reshape(marks, Ints{-1})}), {0});
   Value* group = b.div(found, b.squeeze(per_class, {0}));
-  return {.images = b.div(group, b.integer(classes)),
-          .classes = b.gather(b.ints(labels), b.op("Mod", {group, b.integer(classes)})),
+  return {.images = b.div(group, classes),
+          .classes = b.gather(labels, b.op("Mod", {group, classes})),
           .indices = b.gather(b.reshape(candidates[1], Ints{-1}), found),
           .scores = b.gather(candidate_scores, found),
           .boxes = b.gather(candidate_boxes, found)};

@@ -83,8 +83,7 @@ Value* is_close(Builder& b, Value* x, Value* y, double relative, double absolute
   }
   Value* distance = b.op("Abs", {b.sub(x, y)});
   Value* allowed = b.add(times(b, b.op("Abs", {y}), relative), b.scalar_like(x, absolute));
-  Value* is_near = b.op("And", {b.op("LessOrEqual", {distance, allowed}), is_finite(b, distance)});
-  Value* close = b.op("Or", {is_near, b.op("Equal", {x, y})});
+  Value* close = b.op("Or", {b.op("LessOrEqual", {distance, allowed}), b.op("Equal", {x, y})});
   return nan_equals_nan ? b.op("Or", {close, b.op("And", {b.op("IsNaN", {x}), b.op("IsNaN", {y})})}) : close;
 }
 

@@ -26,7 +26,7 @@ Value* running(Builder& b, std::string_view op, Value* x, int64_t axis);
 
 /// Element by element. `op` is Max or Min, and NaN loses against a number.
 Value* extreme_ignoring_nan(Builder& b, std::string_view op, Value* x, Value* y);
-/// numpy's isclose.
+/// Whether |x - y| <= absolute + relative * |y|, or they are equal.
 Value* is_close(Builder& b, Value* x, Value* y, double relative, double absolute, bool nan_equals_nan);
 /// A scalar: whether shapes and elements are the same.
 Value* are_equal(Builder& b, Value* x, Value* y);

@@ -12,5 +12,8 @@ inline constexpr int kDefaultOpset = 18;
 void move_to_opset(Model& model, int opset);
 /// Moves it to the lowest opset from `lowest` on that can express it.
 void move_to_lowest_opset(Model& model, int lowest);
+/// Before opset 14, Identity takes no sequence, so a subgraph that passes an outer one on must copy it another way.
+/// The simplifier would undo that, so this comes after it.
+void copy_passed_sequences(Model& model);
 
 }  // namespace netgraft

@@ -63,6 +63,7 @@ Model convert(Source source, const ConvertOptions& options) {
   if (options.optimize && model.opset() != opset_before) optimize(model, optimization);
   if (options.optimize) advise_on_what_is_left(*model.graph);
   if (options.precision) reduce_precision(model, *options.precision);
+  copy_passed_sequences(model);
 
   publish_output_types(*model.graph);
   if (!from_onnx) declare_unknown_ranks(*model.graph);

@@ -113,9 +113,10 @@ class Case:
         source, expected = self.save(folder, dynamic, not message and not self.definition)
         if self.edit:
             self.edit(source)
-        assert set(self.ops) <= operators_in(source)
+        assert set(self.ops) <= operators_in(source), operators_in(source)
         if message:
-            assert message in refusal(source, folder / "converted.onnx")
+            said = refusal(source, folder / "converted.onnx")
+            assert message in said, said
             return
         if self.definition:
             expected = paddle.utils.flatten(self.definition(*values))
@@ -188,6 +189,8 @@ def old(op, outputs="Out", /, **arguments):
         counts = {slot: int(count or 1) for slot, _, count in (word.partition("*") for word in outputs.split())}
         every = {output.name: 1 for output in known.outputs if not output.dispensable} | counts
         results = {slot: [program.declare(f"{slot}.{i}") for i in range(count)] for slot, count in every.items()}
+        # An operator that updates a parameter in training must name it again, as MeanOut does Mean.
+        results |= {f"{slot}Out": names for slot, names in slots.items() if f"{slot}Out" in results.keys() - counts}
         program.add(op, slots, results, attributes, kinds)
         fetched = [name for slot in counts for name in results[slot]]
         for name in fetched:

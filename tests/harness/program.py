@@ -61,7 +61,7 @@ def assert_same(actual, expected):
     """Compares lists of arrays: types, shapes and integers exactly, floats to a few roundings of their type."""
     assert len(actual) == len(expected)
     for got, wanted in zip(map(np.asarray, actual), map(np.asarray, expected), strict=True):
-        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), f"{got!r} instead of {wanted!r}"
         if wanted.dtype.kind != "f":
             np.testing.assert_array_equal(got, wanted)
             continue

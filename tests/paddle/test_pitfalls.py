@@ -74,7 +74,7 @@ def test_a_window_beyond_the_input_is_kept_and_flagged(tmp_path):
     case = api("", F.max_pool2d, floats(1, 2, 15, 15), 3, 5, ceil_mode=True)
     _, (y,) = converted(case, tmp_path)
     assert y.shape == (1, 2, 4, 4)
-    assert "covers no input" in netgraft("convert", tmp_path / "model", "-o", tmp_path / "out.onnx").stderr
+    assert "cover no input" in netgraft("convert", tmp_path / "model", "-o", tmp_path / "out.onnx").stderr
 
 
 def test_dropout_scales_down_in_inference(tmp_path):

@@ -62,7 +62,7 @@ def collected(x, count):
 def collect_and_join(x, count):
     array = collected(x, count)
     joined = [tensor_array_to_tensor(array, axis, use_stack) for axis, use_stack in [(1, False), (0, True)]]
-    return joined[0], joined[1][0], array_length(array), array_read(array, count - 2)
+    return joined[0][0], joined[1][0], array_length(array), array_read(array, count - 2)
 
 
 def overwrite(x, y, place):
@@ -77,7 +77,7 @@ def pop(array):
 
 
 def joined_slice(array):
-    return tensor_array_to_tensor(paddle.slice(array, [0], [1], [3]), 0)[0]
+    return tensor_array_to_tensor(_C_ops.slice_array(array, [1], [3]), 0)[0]
 
 
 def assign_to(x):
@@ -116,6 +116,7 @@ CASES = [
         X,
         FOUR,
     ),
+    api("array_to_tensor/", lambda x, count: tensor_array_to_tensor(collected(x, count)), X, FOUR),
     api("array_read/read_from_array", lambda x, y: array_read(filled(x, y), number(1)) + x, X, Y),
     api("array_write_/write_to_array", overwrite, X, Y, fed([1], np.int64)),
     api("array_write_/write_to_array", overwrite, X, Y, fed([3], np.int64)),
@@ -127,12 +128,14 @@ CASES = [
     api("assign_array/", lambda x, y: array_read(paddle.assign(filled(x, y)), number(1)) + x, X, Y),
     api("assign_array_/", lambda x, y: array_read(paddle.assign(filled(x, y)), number(1)) + x, X, Y).edited(renamed("assign_array", "assign_array_")),
     api("assign", paddle.assign, X),
-    api("assign_out_/assign", assign_to, X),
+    api("/assign", assign_to, X),
+    api("assign_out_/", lambda x: _C_ops.assign_out_(x + 1, x * 2), X),
     api("assign_out/", lambda x: _C_ops.assign_out_(x + 1, x * 2), X).edited(renamed("assign_out_", "assign_out")),
     api("builtin.combine/ builtin.split/", lambda x, y: paddle.split(paddle.concat([x, y], 1), 3, 1), X, Y),
     api("builtin.slice/", lambda x: paddle.split(x, 3, 1)[1], X).edited(as_slices),
     api("increment/", lambda x: _C_ops.increment(x, 2.0), fed([3], np.int64)),
-    api("increment_/increment", lambda x: paddle.increment(x * 2, 1.5), fed([3.0])),
+    api("increment_/", lambda x: _C_ops.increment_(x * 2, 1.5), fed([3.0])),
+    api("/increment", lambda x: paddle.increment(x * 2, 1.5), fed([3.0])),
     api("print", lambda x: paddle.static.Print(x, summarize=1) + 1, X),
     api("share_data_/", lambda x: _C_ops.share_data_(x + 1), X),
     api("share_data/", lambda x: _C_ops.share_data_(x + 1), X).edited(renamed("share_data_", "share_data")),

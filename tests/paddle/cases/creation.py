@@ -2,7 +2,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from harness.cases import bools, fed, floats, ints
+from harness.cases import Fixed, bools, fed, floats, ints
 from harness.paddle_cases import api, old
 
 
@@ -57,13 +57,15 @@ CASES = [
     old("fill_zeros_like", X=ints(2, 3)),
     old("fill_constant_batch_size_like", **BATCH, value=2.0, dtype=2),
     api("full_batch_size_like/", lambda x: paddle._C_ops.full_batch_size_like(x, [4, -1], paddle.base.core.DataType.INT32, 2.0, 1, 1, paddle.CPUPlace()), floats(2, 3)),
-    api("empty empty_like/", lambda x: [paddle.empty(paddle.shape(x), "int32"), paddle.empty_like(x)], floats(2, 3)).compared_by(same_types),
+    api("empty", lambda x: paddle.empty(paddle.shape(x), "int32"), floats(2, 3)).compared_by(same_types),
+    api("empty_like/", lambda x: paddle._C_ops.empty_like(x, x.dtype, paddle.CPUPlace()), floats(2, 3)).compared_by(same_types),
     api("assign_value_/assign_value", constants, floats(2)),
     api("assign_value/", lambda x: [x + 1, paddle._C_ops.assign_value([2], paddle.base.core.DataType.FLOAT32, [1.5, 2.5], paddle.CPUPlace())], floats(2)),
     api("arange/range", lambda x: [paddle.arange(paddle.shape(x)[0]), paddle.arange(5, -3, -2, "int32"), paddle.arange(0, 1, 0.3, "float32")], floats(4)),
     api("arange/range", paddle.arange, fed([0.5]), fed([4.0]), fed([0.75]), "float32"),
     api("linspace", lambda a, b, n: [paddle.linspace(a, b, n), paddle.linspace(-3, 9, n, "int32"), paddle.linspace(a, b, 1)], fed([0.5]), fed([-4.0]), i32(6)),
-    api("eye", lambda x: [paddle.eye(3), paddle.eye(2, 4, "int64"), paddle.eye(paddle.shape(x)[0])], floats(4)),
+    api("eye", lambda x: [x * paddle.eye(4), paddle.eye(2, 4, "int64")], floats(Fixed(4))),
+    api("eye/", lambda x: paddle.eye(paddle.shape(x)[0]), floats(4)),
     api("one_hot/one_hot_v2", F.one_hot, ints(2, 3, low=0, high=3, dtype=np.int64), 4),
     old("one_hot_v2", X=i32(1, 5, 0), depth=9, depth_tensor=i32(3), allow_out_of_range=True).defined_as(lambda x, _: np.float32(x[:, None] == np.arange(3))),
     old("one_hot", X=fed([[1], [0]], np.int64), depth=3).defined_as(lambda x: np.float32(x == np.arange(3))),

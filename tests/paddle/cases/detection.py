@@ -30,7 +30,7 @@ def second_image_empty(x):
 
 
 def clipped(rows, info):
-    height, width = np.round(info[0, :2] / info[0, 2])
+    height, width = np.floor(info[0, :2] / info[0, 2] + 0.5)
     return np.clip(rows, 0, np.float32([width, height, width, height]) - 1)
 
 

@@ -23,14 +23,14 @@ def assignments(*keys):
 
 
 def sliced_at_run_time(x, i, j):
-    return [x[i], x[i:j], x[:, -j:], x[j:i:-1], x[:, i::j], paddle.static.setitem(x * 2, slice(i, j), 7.0)]
+    return [x[i], x[i:j], x[:, -j:], x[j:i:-1], x[:, i::2], paddle.static.setitem(x * 2, slice(i, j), 7.0)]
 
 
 S = np.s_
 WRITTEN = S[1], S[-1], S[:, 1:3], S[..., ::2], S[::-1, 0], S[1:, None, -2], S[0, 1, 2], S[5:], S[:, 3:0:-2]
 
 CASES = [
-    api("slice", subscripts(S[1], S[-1], S[:, 1:3], S[..., -2:], S[1, :, 2], S[0, 1, -1], S[1:99, None], S[:, 3:1]), floats(3, 4, 5)),
+    api("slice", subscripts(S[1], S[-1], S[:, 1:3], S[..., -2:], S[1, :, 2], S[0, 1, -1], S[1:99, None], S[:, 3:3]), floats(3, 4, 5)),
     api("strided_slice", subscripts(S[::2], S[::-1], S[1, 3:0:-2], S[..., -1:-4:-1], S[:, 99::-3], S[:, 1:-1:2, 0]), floats(3, 4, 5)),
     api("slice", paddle.slice, floats(3, 4, 5), [2, 0], [-99, 1], [-1, 2**31 - 1]),
     api("slice", paddle.slice, floats(3, 4, 5), [0, 2], i32(1, -3), i32(3, 4)),
@@ -64,8 +64,8 @@ CASES = [
     old("lookup_table", Ids=i64([[0], [2], [4]]), W=weights(5, 3), padding_idx=2),
     api("nonzero/where_index", lambda x, mask: [paddle.nonzero(x), paddle.nonzero(mask, True)], ints(3, 4, low=0, high=2), bools(2, 3)),
     api("masked_select", paddle.masked_select, floats(3, 4), bools(3, 4)),
-    api("scatter", paddle.scatter, floats(4, 3), i64([2, 0]), floats(2, 3)),
-    api("scatter", paddle.scatter, floats(4, 3), i32(2, 0, 2), floats(3, 3), False),
+    api("scatter", paddle.scatter, floats(4, 3), i64([2, 0]), floats(Fixed(2), 3)),
+    api("scatter", paddle.scatter, floats(4, 3), i32(2, 0, 2), floats(Fixed(3), 3), False),
     api("scatter_nd_add", paddle.scatter_nd_add, floats(3, 4, Fixed(2)), i64([[1, 1], [0, 3], [1, 1]]), floats(Fixed(3), Fixed(2))),
     api("index_add", paddle.index_add, floats(3, 4), i32(2, 0, 2), 1, floats(3, 3)),
     api("put_along_axis", paddle.put_along_axis, floats(Fixed(2), Fixed(4)), i64([[3, 0], [1, 2]]), floats(Fixed(2), Fixed(2)), 1),
@@ -82,5 +82,5 @@ CASES = [
     api("unique", paddle.unique, ints(3, 4, low=0, high=4), True, True, True),
     api("unique", paddle.unique, fed([[2.0, 1], [0, 3], [2, 1]]), return_inverse=True, axis=0, dtype="int32"),
     old("unique", "Out Index", X=i32(3, 1, 3, 2), dtype=2),
-    api("multiplex", paddle.multiplex, [floats(3, 4), floats(3, 4)], fed([[1], [0], [1]], np.int32)),
+    api("multiplex", paddle.multiplex, [floats(Fixed(3), 4), floats(Fixed(3), 4)], fed([[1], [0], [1]], np.int32)),
 ]

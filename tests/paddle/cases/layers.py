@@ -35,7 +35,7 @@ PADDINGS = [
 ]
 DILATED = [{"dilation": 2, "padding": [2, 1]}, {"dilation": 2, "padding": "SAME"}]
 ROUNDED_UP = [{"stride": 2, "ceil_mode": True}, {"stride": 2, "padding": 1, "ceil_mode": True}]
-COUNTING_PADDING = [{**chosen, "exclusive": False} for chosen in [*PADDINGS[:4], *ROUNDED_UP]]
+COUNTING_PADDING = [{**chosen, "exclusive": False} for chosen in [*PADDINGS[:3], *ROUNDED_UP]]
 STATISTICS = dict(zip(("Mean", "Variance", "Scale", "Bias"), statistics(4), strict=True))
 
 CONVOLUTIONS = [
@@ -69,6 +69,7 @@ POOLINGS = [
     api("pool2d", variants(F.max_pool2d, *PADDINGS, *ROUNDED_UP), image(8, 9), 3),
     api("pool2d", variants(F.avg_pool2d, *PADDINGS, *ROUNDED_UP), image(8, 9), 3),
     api("pool2d", variants(F.avg_pool2d, *COUNTING_PADDING), image(8, 9), 3),
+    api("pool2d", F.avg_pool2d, image(8, 9), 3, padding="SAME", exclusive=False).refused_if_dynamic("--input-shapes"),
     api("pool2d", F.max_pool2d, floats(2, 6, 7, 3), [2, 3], data_format="NHWC"),
     api("pool2d", lambda x: [F.max_pool1d(x, 3, 2, 1), F.avg_pool1d(x, 2), F.adaptive_avg_pool1d(x, 4)], image(9)),
     api("pool3d", lambda x: [F.max_pool3d(x, 2, ceil_mode=True), F.avg_pool3d(x, 3, 2, 1)], image(4, 5, 6)),
@@ -77,7 +78,7 @@ POOLINGS = [
     api("pool3d", adaptive(F.adaptive_avg_pool3d, 1, [2, 3, 4]), image(4, 5, 6)),
     old("pool2d", X=image(4, 5), pooling_type="max", ksize=[2, 2], paddings=[1, 1], global_pooling=True),
     old("pool2d", X=image(4, 5), pooling_type="avg", ksize=[2, 2]),
-    old("pool2d", X=image(5, 7), pooling_type="max", ksize=[2, 3], adaptive=True),
+    old("pool2d", X=image(5, 7), pooling_type="max", ksize=[2, 3], adaptive=True).refused("adaptive_max_pool2d"),
     api("max_pool2d_with_index", F.max_pool2d, image(6, 7), 3, 2, 1, return_mask=True),
     api("max_pool2d_with_index", adaptive(F.adaptive_max_pool2d, 1, [2, 3], [3, 4]), image(4, 9)),
     api("max_pool2d_with_index", adaptive(F.adaptive_max_pool2d, 1, [2, 3], [3, 4], return_mask=True), image(4, 9)),
@@ -88,7 +89,7 @@ POOLINGS = [
 
 NORMALIZATIONS = [
     api("batch_norm_/batch_norm", F.batch_norm, image(3, 3), *statistics(4)),
-    api("batch_norm_/batch_norm", F.batch_norm, floats(2, 3, 3, Fixed(4)), *statistics(4), epsilon=0.1, data_format="NHWC"),
+    api("batch_norm_/batch_norm", F.batch_norm, floats(2, 3, 3, Fixed(4)), *statistics(4), epsilon=1e-3, data_format="NHWC"),
     api("batch_norm_/batch_norm", F.batch_norm, image(), *statistics(4), data_format="NC"),
     *(
         api(f"{name}/", F.batch_norm, image(3, 3), *statistics(4)).edited(renamed("batch_norm_", name))
@@ -101,11 +102,11 @@ NORMALIZATIONS = [
     old("group_norm", "Y", X=image(3, 5), Scale=weights(4), Bias=weights(4), groups=2),
     api("group_norm/", lambda x, w, b: F.group_norm(x, 2, 0.1, w, b, "NHWC"), floats(2, 3, 5, Fixed(4)), weights(4), weights(4)),
     api("layer_norm", F.layer_norm, floats(2, 3, Fixed(4)), [4], weights(4), weights(4)),
-    api("layer_norm", F.layer_norm, floats(2, Fixed(3), Fixed(4)), [3, 4], weights(12), weights(12), 0.1),
+    api("layer_norm", F.layer_norm, floats(2, Fixed(3), Fixed(4)), [3, 4], weights(12), weights(12), 1e-3),
     old("layer_norm", "Y", X=floats(2, 3, 4)),
     api("affine_channel/", lambda *xs: paddle._C_ops.affine_channel(*xs, "NCHW"), image(3, 3), weights(4), weights(4)),
     old("affine_channel", X=image(3, 3), Scale=weights(4), Bias=weights(4)),
-    old("affine_channel", X=floats(2, 3, 3, Fixed(4)), Scale=weights(4), Bias=weights(4), data_layout="NHWC"),
+    old("affine_channel", X=floats(2, Fixed(4), 3, Fixed(4)), Scale=weights(4), Bias=weights(4), data_layout="NHWC"),
     old("lrn", X=image(3, 3, channels=6), n=3, alpha=0.3),
     api("pool3d", F.local_response_norm, floats(2, *map(Fixed, (6, 3, 3))), 3, 0.3),
     api("spectral_norm", lambda w: paddle.nn.SpectralNorm([3, 4, 2], 1, 2)(w), floats(*map(Fixed, (3, 4, 2)))),

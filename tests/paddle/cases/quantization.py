@@ -12,11 +12,16 @@ LEVELS = ints(2, Fixed(3), 4, low=-127, high=127, dtype=np.float32)
 
 
 def linear(name, x, scale, axis=-1, bits=8, rounding=0, observes=False):
-    def call(x, scale, zero):
+    def call(x, scale, zero, state):
         highest = 2 ** (bits - 1) - 1
-        return getattr(_C_ops, name)(x, scale, zero, None, None, axis, bits, -highest - 1, highest, rounding, True, observes)[0]
+        return getattr(_C_ops, name)(x, scale, zero, state, state, axis, bits, -highest - 1, highest, rounding, True, observes)[0]
 
-    return api(f"{name}/", call, x, scale, np.zeros_like(scale))
+    return api(f"{name}/", call, x, scale, np.zeros_like(scale), ONE)
+
+
+def dequantized(x, scale, axis=-1):
+    """Paddle 3's executor runs this operator with the kernel that quantises."""
+    return linear("dequantize_linear", x, scale, axis).defined_as(lambda x: x * scale[:, None] / np.float32(127))
 
 
 def old_linear(name, x, scale, **attributes):
@@ -36,9 +41,9 @@ CASES = [
     linear("quantize_linear", X, ONE, observes=True),
     linear("quantize_linear", X, ONE, bits=16).refused("16 bits are not supported"),
     in_place("quantize_linear", linear("quantize_linear", X, ONE)),
-    linear("dequantize_linear", LEVELS, ONE),
-    linear("dequantize_linear", LEVELS, EACH, axis=1),
-    in_place("dequantize_linear", linear("dequantize_linear", LEVELS, ONE)),
+    dequantized(LEVELS, ONE),
+    dequantized(LEVELS, EACH, axis=1),
+    in_place("dequantize_linear", dequantized(LEVELS, ONE)),
     old_linear("quantize_linear", X, ONE, quant_axis=-1),
     old_linear("quantize_linear", X, EACH, quant_axis=1, bit_length=4),
     old_linear("dequantize_linear", LEVELS, ONE, quant_axis=-1),

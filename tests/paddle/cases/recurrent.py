@@ -3,7 +3,7 @@ import paddle
 from paddle import nn
 
 from harness.cases import Fixed, Input, floats
-from harness.paddle_cases import api
+from harness.paddle_cases import api, renamed
 
 STEPS, BATCH, FEATURES, HIDDEN = 5, 3, 4, 6
 
@@ -34,4 +34,5 @@ CASES = [
     recurrent(nn.GRU, None, lengths(1, 4, 3), direction="bidirect"),
     recurrent(nn.SimpleRNN, state(1), lengths(3, 5, 1)),
     recurrent(nn.SimpleRNN, activation="relu", num_layers=2, direction="bidirect"),
+    api("rnn_/", lambda x: nn.GRU(FEATURES, HIDDEN)(x), floats(BATCH, STEPS, Fixed(FEATURES))).edited(renamed("rnn", "rnn_")),
 ]

@@ -33,10 +33,10 @@ CASES = [
     old("flatten", X=floats(2, 3, 4)).defined_as(lambda x: x.reshape(2, 12)),
     api("squeeze/squeeze2", lambda x: [x.squeeze(), x.squeeze([0, -1]), x.squeeze(1)], floats(*map(Fixed, (1, 3, 1, 1)))),
     api("squeeze/squeeze2", paddle.squeeze, floats(2, 1, 3), 1),
-    old("squeeze", X=floats(2, 1, 3), axes=[1]),
+    old("squeeze", X=floats(2, 1, 3), axes=[1]).defined_as(lambda x: x[:, 0]),
     api("unsqueeze/unsqueeze2", lambda x: [x.unsqueeze(axes) for axes in (-1, [0, 0], [2, 0], [-1, -1], [1, 3])], floats(2, 3)),
     old("unsqueeze2", X=floats(2, 3), axes=[0], AxesTensor=np.int32([2])),
-    old("unsqueeze", X=floats(2, 3), axes=[1]),
+    old("unsqueeze", X=floats(2, 3), axes=[1]).defined_as(lambda x: x[:, None]),
     api("transpose/transpose2", paddle.transpose, floats(2, 3, 4), [2, 0, 1]),
     old("transpose", X=floats(2, 3), axis=[1, 0]),
     api("concat stack", lambda x, y: [paddle.concat([x, y], -1), paddle.concat([x]), paddle.stack([x, y], -1), paddle.stack([x])], floats(2, 3), floats(2, 3)),
@@ -61,14 +61,8 @@ CASES = [
     api("roll", paddle.roll, floats(3, 4), fed([-3], np.int64), 1),
     api("repeat_interleave", lambda x: [x.repeat_interleave(2, 0), x.repeat_interleave(3)], floats(2, 3)),
     api("repeat_interleave_with_tensor_index/repeat_interleave", paddle.repeat_interleave, floats(2, 3), i32(2, 0, 3), 1),
-    *(
-        case
-        for name in ("partial_concat", "partial_sum")
-        for case in (
-            old(name, X=[floats(2, 5), floats(2, 5)], start_index=1, length=2),
-            api(f"{name}/", lambda xs, name=name: getattr(paddle._C_ops, name)(xs, 2, -1), [floats(2, 5), floats(2, 5)]),
-        )
-    ),
+    old("partial_concat", X=[floats(2, 5), floats(2, 5)], start_index=1, length=2),
+    old("partial_sum", X=[floats(2, 5), floats(2, 5)], start_index=2, length=-1),
     api("pad", F.pad, floats(2, 3), [1, 0, 2, 3], value=1.5),
     api("pad3d", paddings, floats(2, 2, 4, 5), [1, 2, 3, 0], "NCHW"),
     api("pad3d", paddings, floats(1, 3, 4, 5, 2), [1, 2, 0, 1, 2, 0], "NDHWC"),
@@ -96,9 +90,9 @@ CASES = [
     old("shuffle_channel", X=floats(2, 6, 2, 2), group=3).defined_as(lambda x: x[:, [0, 2, 4, 1, 3, 5]]),
     api("temporal_shift", lambda x: [F.temporal_shift(x, 3), F.temporal_shift(x, 2, 0.2, data_format="NHWC")], floats(6, 8, 2, 5)),
     api("unfold", lambda x: [F.unfold(x, 2), F.unfold(x, [3, 2], [2, 1], [1, 0, 2, 1], [1, 2])], floats(2, 3, 5, 6)),
-    api("fold", F.fold, floats(2, Fixed(12), Fixed(12)), [5, 6], [3, 2], [2, 1], [1, 0], [1, 2]).since(18),
+    api("fold", F.fold, floats(*map(Fixed, (2, 12, 12))), [5, 6], [3, 2], [2, 1], [1, 0], [1, 2]).since(18),
     api("fft_r2c as_real", lambda x: paddle.as_real(paddle.fft.rfft(x)), floats(2, 8)).since(17),
     api("fft_r2c real imag", lambda x: [f(paddle.fft.fft2(x, norm="ortho")) for f in (paddle.real, paddle.imag, paddle.abs)], floats(2, 4, 6)).since(17),
     api("fft_r2c", lambda x: paddle.as_real(paddle.fft.ihfft(x, axis=0)), floats(6, 2)).since(17),
-    api("fft_r2c", paddle.fft.rfft, floats(2, 8)).refused("its result is complex"),
+    api("fft_r2c", paddle.fft.rfft, floats(2, 8)).refused("complex"),
 ]

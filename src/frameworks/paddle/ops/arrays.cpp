@@ -57,10 +57,7 @@ Outputs write(Context& c) {
   }
   if (is_length_of(index, array)) return c.op("SequenceInsert", {array, item});
   const auto erase = [&](Builder& b) { return Values{b.op("SequenceErase", {array, index})}; };
-  const auto keep = [&](Builder& b) {
-    // An If can pass a sequence on unchanged only from opset 14 on, where Identity takes one.
-    return Values{b.op("SequenceErase", {b.op("SequenceInsert", {array, item})})};
-  };
+  const auto keep = [&](Builder&) { return Values{array}; };
   Value* without = conditional(c, c.op("Less", {index, length_of(c, array)}), erase, keep)[0];
   return c.op("SequenceInsert", {without, item, index});
 }

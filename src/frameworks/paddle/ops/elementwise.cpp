@@ -234,9 +234,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"exp", "exp", real_function<"Exp">},
     {"expm1", "expm1", expm1},
     {"floor", "floor", rounding<"Floor">},
-    {"floor_divide", "", computed_by<floor_divide>},
-    // Whatever its name says, it rounds towards zero.
-    {"", "elementwise_floordiv", computed_by<truncated_divide>, "X Y"},
+    {"floor_divide", "elementwise_floordiv", computed_by<floor_divide>, "X Y"},
     {"fmax", "elementwise_fmax", ignoring_nan<"Max">, "X Y"},
     {"fmin", "elementwise_fmin", ignoring_nan<"Min">, "X Y"},
     {"greater_equal", "greater_equal", comparison<"GreaterOrEqual">, "X Y"},

@@ -94,18 +94,22 @@ Value* portable_scales(Builder& b, const Value* x, const Target& target) {
   return b.constant(Tensor::of_reals(DType::Float32, {std::ssize(*scales)}, *scales));
 }
 
+/// If no size changes, Paddle copies, whatever the scale. `factors` are float32.
+Value* ones_if_unchanged(Builder& b, Value* x, const Target& target, Value* factors) {
+  const auto known = known_scales(target.scales);
+  if (known && (std::ranges::min(*known) < 1 || std::ranges::max(*known) >= 2)) return factors;
+  Value* sizes = b.cast(b.sizes_of(x, spatial_axes(x)), DType::Float32);
+  Value* change = b.reduce("ReduceL1", b.sub(b.cast(target.sizes, DType::Float32), sizes), {0}, false);
+  return b.where(compare(b, "Greater", change, 0), factors, b.scalar(DType::Float32, 1));
+}
+
 /// Runtimes divide by the scale where Paddle multiplies by its inverse, and then may pick the other neighbour.
 Value* nearest_by_scale(Builder& b, Value* x, const Target& target) {
   const auto known = known_scales(target.scales);
   if (known && std::ranges::all_of(*known, [](double scale) { return is_whole(std::log2(scale)); })) {
     return resize_by(b, x, *known, {Interpolation::Nearest, Sampling::Asymmetric});
   }
-  Value* one = b.scalar(DType::Float32, 1);
-  Value* sizes = b.cast(b.sizes_of(x, spatial_axes(x)), DType::Float32);
-  Value* change = b.reduce("ReduceL1", b.sub(b.cast(target.sizes, DType::Float32), sizes), {0}, false);
-  Value* inverses = b.cast(b.op("Reciprocal", {target.scales}), DType::Float32);
-  // If no size changes, Paddle copies.
-  Value* steps = b.where(compare(b, "Greater", change, 0), inverses, one);
+  Value* steps = ones_if_unchanged(b, x, target, b.cast(b.op("Reciprocal", {target.scales}), DType::Float32));
   for (const int64_t axis : spatial_axes(x)) {
     Value* entry = b.integer(axis - 2);
     Value* places = b.op("Mul", {float_range(b, b.gather(target.sizes, entry)), b.gather(steps, entry)});
@@ -150,8 +154,8 @@ Value* resize(Context& c, Value* x, Interpolation interpolation) {
       if (sizes[i] == 1) x = with_cubic_lead(c, x, 2 + i);
     }
   }
-  return target.scales != nullptr ? resize_by(c, x, portable_scales(c, x, target), mode)
-                                  : resize_to(c, x, target.sizes, mode);
+  if (target.scales == nullptr) return resize_to(c, x, target.sizes, mode);
+  return resize_by(c, x, ones_if_unchanged(c, x, target, portable_scales(c, x, target)), mode);
 }
 
 /// All of these operators share one kernel, which goes by the attribute and not by the name.

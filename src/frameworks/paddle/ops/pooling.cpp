@@ -73,6 +73,8 @@ Values pool(Context& c, Value* x, bool averages, bool locates) {
 
 Outputs plain_pool(Context& c) {
   const bool averages = c.choice_attr("pooling_type", {"max", "avg"}) == "avg";
+  require(averages || !c.flag("adaptive") || c.flag("global_pooling"),
+          "Paddle's kernel ignores 'adaptive' for maxima, so its meaning is in doubt; use adaptive_max_pool2d");
   return in_layout(c, pool(c, image_input(c), averages, false)[0]);
 }
 
