@@ -27,6 +27,7 @@ test-unit:
 test-corpus: build
 	$(call python,onnx) $(CHECK_CASES) --converter build/bin/netgraft \
 	  $(filter-out %/kws_basic_lstm_s %/kws_gru_s,$(wildcard $(FORMATS:%=$(CORPUS)/%/*)))
+	PYTHONPATH=tests $(call python,paddle) tests/paddle/compare_corpus.py $(CORPUS)/paddle
 
 test-%: build
 	$(call python,$*) -m pytest tests/$(*:paddle2=paddle) $(PYTEST)

@@ -47,6 +47,11 @@ def record(array):
     return struct.pack("<IQIi", 0, 0, 0, len(desc)) + desc + array.tobytes()
 
 
+def tensor_of(variable):
+    """Paddle 3 renamed the field."""
+    return getattr(variable.type, pb.VarType.DESCRIPTOR.fields_by_number[3].name).tensor
+
+
 def kind_of(value):
     is_list = isinstance(value, list)
     return KINDS[type(value[0] if is_list and value else 0 if is_list else value)][is_list]
@@ -67,7 +72,7 @@ class ProgramDesc:
         variable = next((v for v in self.block.vars if v.name == name), None) or self.block.vars.add(name=name)
         variable.persistable = persistable
         variable.type.type = DENSE_TENSOR
-        tensor = getattr(variable.type, pb.VarType.DESCRIPTOR.fields_by_number[3].name).tensor
+        tensor = tensor_of(variable)
         tensor.data_type = DTYPES[np.dtype(dtype).name]
         tensor.dims[:] = [-1 if size is None else size for size in shape]
         return name

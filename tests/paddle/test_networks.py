@@ -17,7 +17,7 @@ FAMILIES = {
     "alexnet": 224,
     "densenet121": 64,
     "googlenet": 224,
-    "inception_v3": 96,
+    "inception_v3": 192,
     "mobilenet_v1": 64,
     "mobilenet_v2": 64,
     "mobilenet_v3_small": 64,

@@ -93,7 +93,7 @@ def test_a_detectors_loop_over_images(tmp_path):
     def best_of_each_image(scores):
         def step(i, found):
             row = paddle.gather(scores, i).flatten()
-            strong = cond(row.max() > 1.5, lambda: paddle.masked_select(row, row > 0), lambda: paddle.zeros([1]))
+            strong = cond(row.max() > 1.5, lambda: row.topk(2)[0], lambda: paddle.zeros([2]))
             return i + 1, array_write(strong, i, found)
 
         count = paddle.shape(scores)[0].astype("int64")

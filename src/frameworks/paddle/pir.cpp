@@ -172,6 +172,8 @@ class Reader {
       if (!is_bookkeeping(name)) statement.attributes.set({name, value_of(attribute.at("AT"))});
     }
     if (read_interface(op, statement, block)) return;
+    // The fifth is the state of dropout, which is for training and may not have been saved.
+    if (statement.op == "pd_op.rnn" && statement.operands.size() == 5) statement.operands.pop_back();
 
     const bool is_control_flow = statement.op == "pd_op.if" || statement.op == "pd_op.while";
     const size_t block_count = !is_control_flow ? 0 : statement.op == "pd_op.if" ? 2 : 1;

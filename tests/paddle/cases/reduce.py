@@ -55,7 +55,7 @@ CASES = [
     api("p_norm", lambda x, y: [F.normalize(x), F.cosine_similarity(x, y)], floats(2, 3), floats(2, 3)),
     api("frobenius_norm", paddle.norm, floats(2, 3, 4), "fro", [1, 2]),
     api("dist", lambda x, y: [paddle.dist(x, y, p) for p in (0, 1, 2, 3, np.inf)], floats(2, 3), floats(3)),
-    api("norm/", lambda x: paddle._C_ops.norm(x, 1, 0.1, False), floats(2, 3, 4)),
+    api("norm/", lambda x: paddle._C_ops.norm(x, 1, 0.1, False)[0], floats(2, 3, 4)),
     old("norm", "Out Norm", X=floats(2, 3, 4), axis=-1),
     old("cos_sim", X=floats(3, 4), Y=floats(Fixed(1), 4)).defined_as(
         lambda x, y: (x @ y.T) / np.linalg.norm(x, axis=1, keepdims=True) / np.linalg.norm(y)

@@ -69,9 +69,12 @@ Outputs layer_norm(Context& c) {
 }
 
 Outputs affine_channel(Context& c) {
-  Value* x = image_input(c);
-  Value* scaled = c.mul(x, along_channels(c, per_channel(c, 1, x, 1), x));
-  return in_layout(c, c.add(scaled, along_channels(c, per_channel(c, 2, x, 0), x)));
+  Value* x = c.input(0);
+  // Unlike in other operators, the default layout has its channels last.
+  const bool is_first = c.choice_attr("data_layout", {"AnyLayout", "NCHW", "NHWC"}) == "NCHW";
+  const auto aligned = [&](size_t index) { return is_first ? along_channels(c, c.input(index), x) : c.input(index); };
+  Value* scaled = c.mul(x, aligned(1));
+  return c.add(scaled, aligned(2));
 }
 
 Outputs data_norm(Context& c) {

@@ -28,7 +28,25 @@ Outputs flatten(Context& c) {
 
 Outputs flatten_to_matrix(Context& c) { return c.op("Flatten", {c.input(0)}, {{"axis", c.int_attr("axis", 1)}}); }
 
-/// An axis whose size isn't 1 stays.
+/// Whether nothing that follows depends on the rank of a value of the source.
+bool only_leaves_the_model(const Value* value) {
+  return std::ranges::all_of(value->uses(), [](const Use& use) {
+    const Node& user = *use.user;
+    if (user.is_return()) return user.graph().parent() == nullptr;
+    return (user.op == "scale" || user.op == "pd_op.scale") && use.index == 0 && only_leaves_the_model(user.output());
+  });
+}
+
+/// Drops those of `axes` that have size 1 when the model runs, so the result has no fixed rank.
+Value* squeeze_at_run_time(Builder& b, Value* x, const Ints& axes) {
+  Ints dropped_size(x->rank(), -1);
+  for (const int64_t axis : axes) dropped_size[axis] = 1;
+  Value* shape = b.shape_of(x);
+  return b.reshape(x, b.op("Compress", {shape, b.op("Not", {b.op("Equal", {shape, b.ints(dropped_size)})})}));
+}
+
+/// An axis whose size isn't 1 stays. Where later operators need the rank, a free size is taken to be 1, as Paddle did
+/// when it built them, and the runtime stops with an error if it isn't.
 Outputs squeeze(Context& c) {
   Value* x = c.input(0);
   Ints axes = known_ints(c, 1, "axes");
@@ -41,7 +59,8 @@ Outputs squeeze(Context& c) {
   if (x->rank() == 0) return x;
   axes = distinct_axes(axes, x);
   std::erase_if(axes, [&](int64_t axis) { return x->dim(axis).differs_from(1); });
-  return c.squeeze(x, axes);
+  const bool is_open = std::ranges::any_of(axes, [&](int64_t axis) { return x->dim(axis) != 1; });
+  return is_open && only_leaves_the_model(c.source().output(0)) ? squeeze_at_run_time(c, x, axes) : c.squeeze(x, axes);
 }
 
 /// Each axis counts in the shape that the ones before it have left.
