@@ -32,7 +32,8 @@ def compare(scratch: Path) -> list[list[object]]:
         "paddle2onnx": [*peer, "--opset_version", "13", "--save_file", result],
     }
     measured = {
-        tool: (measure(command, 9, result), str(len(onnx.load(result).graph.node))) for tool, command in commands.items()
+        tool: (measure(command, 9, result), str(len(onnx.load(result).graph.node)))
+        for tool, command in commands.items()
     }
     measured["cp"] = measure_copy(source, result), ""
     ours = measured["netgraft"][0].seconds

@@ -32,7 +32,8 @@ Value* convolve_deformably(Builder& b, Value* x, Value* weights, const Deformati
   Value* shifts = split_axis(b, by_group(deformation.offsets), 1, taps, 2);
   Values coordinates;
   for (const int64_t axis : {1, 0}) {
-    Value* place = b.op("Add", {b.gather(shifts, b.integer(axis), 2), regular_places(b, deformation.offsets, window, axis)});
+    Value* place =
+        b.op("Add", {b.gather(shifts, b.integer(axis), 2), regular_places(b, deformation.offsets, window, axis)});
     Value* size = b.cast(size_of(b, x, 2 + axis), x->dtype());
     Value* one = b.scalar_like(x, 1);
     coordinates.push_back(merge_axes(b, b.sub(b.div(b.add(times(b, place, 2), one), size), one), 2, 4));

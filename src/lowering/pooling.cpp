@@ -104,7 +104,8 @@ Value* max_unpool(Builder& b, Value* x, Value* places, Value* sizes) {
   Value* planes = b.sizes_of(x, {0, 1});
   Value* area = b.reduce("ReduceProd", sizes, {0}, true);
   Value* zeros = b.fill(b.concat({planes, area}, 0), b.scalar_like(x, 0));
-  const Values operands{zeros, merge_axes(b, b.cast(places, DType::Int64), 2, x->rank()), merge_axes(b, x, 2, x->rank())};
+  const Values operands{zeros, merge_axes(b, b.cast(places, DType::Int64), 2, x->rank()),
+                        merge_axes(b, x, 2, x->rank())};
   Value* filled = b.op("ScatterElements", operands, {{"axis", 2}});
   return reshape_to(b, filled, b.concat({planes, sizes}, 0));
 }

@@ -46,8 +46,8 @@ Values kth_smallest(Builder& b, Value* x, Value* k, int64_t axis, bool keep_dims
 Value* search_sorted(Builder& b, Value* edges, Value* values, bool after_equals) {
   if (edges->rank() > 1) edges = b.unsqueeze(edges, {-2});
   // Negated, so that NaN goes to the end.
-  Value* lies_after = b.op(after_equals ? "Greater" : "GreaterOrEqual",
-                           {widened(b, edges), widened(b, b.unsqueeze(values, {-1}))});
+  Value* lies_after =
+      b.op(after_equals ? "Greater" : "GreaterOrEqual", {widened(b, edges), widened(b, b.unsqueeze(values, {-1}))});
   return b.reduce("ReduceSum", b.cast(b.op("Not", {lies_after}), DType::Int64), {-1}, false);
 }
 

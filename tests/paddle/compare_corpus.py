@@ -32,7 +32,7 @@ def made_up(name, shape, rng):
     """Scaled so that a signal neither dies nor explodes on its way through."""
     if len(shape) > 1:
         return rng.normal(0, (np.prod(shape[1:]) if len(shape) == 4 else shape[0]) ** -0.5, shape)
-    is_shift = name.split("_deepcopy")[0].endswith((".b_0", "_offset", "_mean")) or "norm" in name and ".w_1" in name
+    is_shift = name.split("_deepcopy")[0].endswith((".b_0", "_offset", "_mean")) or ("norm" in name and ".w_1" in name)
     return rng.normal(0, 0.1, shape) if is_shift else rng.uniform(0.8, 1.2, shape)
 
 
@@ -62,8 +62,10 @@ def compare(folder, case, scratch):
     shapes = [stated["shape"], *([[batch + 1, channels, height, width + 64]] if "ocr" in folder.name else [])]
     flags = ["--input-shapes", f"{name}:[N,{channels},{height},W]"] if len(shapes) > 1 else []
     model = convert(program, scratch / "model.onnx", *flags)
+    # A trained detector finds nothing in noise, which would leave only zeros to compare.
+    image = np.load(folder / stated["file"]) if "file" in stated else rng.uniform(-1, 1, shapes[0]).astype(np.float32)
     for shape in shapes:
-        x = rng.uniform(-1, 1, shape).astype(np.float32)
+        x = np.pad(image, [(0, extra) for extra in np.subtract(shape, image.shape)], "wrap")
         for got, wanted in zip(run(model, [x]), predict(program, parameters, x), strict=True):
             assert got.shape == wanted.shape, (folder, got.shape, wanted.shape)
             error = np.abs(got - wanted).max() / np.abs(wanted).max()

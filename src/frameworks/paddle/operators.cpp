@@ -35,26 +35,10 @@ Index make_index(std::initializer_list<Family> families) {
 
 const Index& index() {
   static const Index all = make_index({
-      activation_ops(),
-      anchor_ops(),
-      array_ops(),
-      control_ops(),
-      convolution_ops(),
-      creation_ops(),
-      elementwise_ops(),
-      fourier_ops(),
-      gather_ops(),
-      interpolation_ops(),
-      matrix_ops(),
-      normalization_ops(),
-      pooling_ops(),
-      quantization_ops(),
-      rearrange_ops(),
-      recurrent_ops(),
-      reduce_ops(),
-      region_ops(),
-      shape_ops(),
-      slice_ops(),
+      activation_ops(),  anchor_ops(),        array_ops(),   control_ops(),      convolution_ops(),
+      creation_ops(),    elementwise_ops(),   fourier_ops(), gather_ops(),       interpolation_ops(),
+      matrix_ops(),      normalization_ops(), pooling_ops(), quantization_ops(), rearrange_ops(),
+      recurrent_ops(),   reduce_ops(),        region_ops(),  shape_ops(),        slice_ops(),
       suppression_ops(),
   });
   return all;
@@ -64,8 +48,8 @@ const Index& index() {
 bool is_inert(std::string_view attribute) {
   constexpr auto kInert = std::to_array<std::string_view>(
       {"exhaustive_search", "force_cpu", "force_fp32_output", "is_test", "mkldnn_data_type", "name", "onednn_data_type",
-       "place_type", "skip_eager_deletion_vars", "use_addto", "use_cudnn", "use_mkldnn", "use_onednn",
-       "use_quantizer", "workspace_size_MB", "x_data_format", "y_data_format"});
+       "place_type", "skip_eager_deletion_vars", "use_addto", "use_cudnn", "use_mkldnn", "use_onednn", "use_quantizer",
+       "workspace_size_MB", "x_data_format", "y_data_format"});
   // What calibration noted for runtimes that compute in 8 bits. The program itself is still in floating point.
   constexpr auto kCalibration =
       std::to_array<std::string_view>({"activation_bits", "bit_length", "enable_int8", "quantization_type", "scale_out",
@@ -114,8 +98,8 @@ const Operator* find_operator(std::string_view op) {
 
 bool is_bookkeeping(std::string_view attribute) {
   constexpr auto kBookkeeping = std::to_array<std::string_view>(
-      {"chunk_id", "op_callstack", "op_device", "op_namescope", "op_role", "op_role_var", "origin_id", "persistable", "place",
-       "stop_gradient", "struct_name", "with_quant_attr"});
+      {"chunk_id", "op_callstack", "op_device", "op_namescope", "op_role", "op_role_var", "origin_id", "persistable",
+       "place", "stop_gradient", "struct_name", "with_quant_attr"});
   return std::ranges::contains(kBookkeeping, attribute);
 }
 

@@ -49,7 +49,12 @@ CASES = [
     api("softshrink", F.softshrink, wide(), 2.5),
     api("softsign", F.softsign, wide()),
     api("stanh", paddle.stanh, wide(), 0.5, 2.0),
-    api("swiglu/", lambda x, y: [paddle._C_ops.swiglu(x, y), paddle._C_ops.swiglu(x, None)], floats(3, Fixed(4)), floats(3, Fixed(4))),
+    api(
+        "swiglu/",
+        lambda x, y: [paddle._C_ops.swiglu(x, y), paddle._C_ops.swiglu(x, None)],
+        floats(3, Fixed(4)),
+        floats(3, Fixed(4)),
+    ),
     api("swish", F.swish, wide()),
     old("swish", X=wide(), beta=1.5).defined_as(lambda x: x / (1 + np.exp(-1.5 * x))),
     api("tanh", F.tanh, wide()),

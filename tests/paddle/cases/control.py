@@ -126,7 +126,9 @@ CASES = [
     api("slice_array/", lambda x, count: joined_slice(collected(x, count)), X, FOUR),
     api("slice_array_dense/", lambda x, count: collected(x, count)[2], X, FOUR),
     api("assign_array/", lambda x, y: array_read(paddle.assign(filled(x, y)), number(1)) + x, X, Y),
-    api("assign_array_/", lambda x, y: array_read(paddle.assign(filled(x, y)), number(1)) + x, X, Y).edited(renamed("assign_array", "assign_array_")),
+    api("assign_array_/", lambda x, y: array_read(paddle.assign(filled(x, y)), number(1)) + x, X, Y).edited(
+        renamed("assign_array", "assign_array_")
+    ),
     api("assign", paddle.assign, X),
     api("/assign", assign_to, X),
     api("assign_out_/", lambda x: _C_ops.assign_out_(x + 1, x * 2), X),
@@ -144,7 +146,9 @@ CASES = [
     old("memcpy", X=X, dst_place_type=0),
     old("lod_reset", X=X, target_lod=[0, 1, 2]),
     old("data_norm", "Y Means Scales", X=floats(3, Fixed(4)), **SUMS),
-    old("im2sequence", X=floats(2, Fixed(3), 5, 6), kernels=[2, 3], strides=[2, 1], paddings=[1, 0, 0, 1]).defined_as(patches),
+    old("im2sequence", X=floats(2, Fixed(3), 5, 6), kernels=[2, 3], strides=[2, 1], paddings=[1, 0, 0, 1]).defined_as(
+        patches
+    ),
     # Paddle's kernel needs a LoD.
     old("sequence_expand", X=floats(Fixed(1), 3), Y=floats(4, 2)).defined_as(lambda x, y: np.repeat(x, len(y), 0)),
 ]

@@ -1,7 +1,6 @@
 """Anchors, decoding, suppression, and sampling at regions."""
 
 import numpy as np
-import paddle
 import paddle.nn.functional as F
 from paddle import _C_ops
 from paddle.vision import ops
@@ -49,7 +48,17 @@ LAYOUTS = [
     api("prior_box", ops.prior_box, FEATURES, IMAGE, [8.0], [16.0], [1.0, 2.0], min_max_aspect_ratios_order=True),
     api("prior_box", ops.prior_box, FEATURES, IMAGE, [8.0], steps=[7.0, 9.0], offset=0.3),
     old("density_prior_box", "Boxes Variances", Input=FEATURES, Image=IMAGE, **DENSITIES),
-    old("density_prior_box", "Boxes Variances", Input=FEATURES, Image=IMAGE, **DENSITIES, clip=False, flatten_to_2d=True, step_w=8.0, step_h=6.0),
+    old(
+        "density_prior_box",
+        "Boxes Variances",
+        Input=FEATURES,
+        Image=IMAGE,
+        **DENSITIES,
+        clip=False,
+        flatten_to_2d=True,
+        step_w=8.0,
+        step_h=6.0,
+    ),
     api("box_coder", ops.box_coder, boxes(5), VARIANCES, boxes(3)),
     api("box_coder", ops.box_coder, boxes(5), floats(5, Fixed(4), low=0.1, high=1), boxes(3), box_normalized=False),
     api("box_coder", ops.box_coder, boxes(5), VARIANCES, floats(2, 5, Fixed(4)), DECODE),
@@ -128,15 +137,44 @@ REGIONS = [
     api("roi_align", ops.roi_align, MAP, boxes(5), counts(0, 5), 3, 0.25, 2, aligned=False),
     old("roi_align", X=MAP, ROIs=boxes(5), pooled_height=2).refused("--batch-size 1"),
     api("roi_pool", ops.roi_pool, MAP, boxes(5), counts(2, 3), (2, 3), 0.25),
-    api("distribute_fpn_proposals", lambda x, n: ops.distribute_fpn_proposals(x, 2, 5, 4, 32, False, n), boxes(12, extent=120), counts(7, 5)),
-    api("distribute_fpn_proposals", lambda x, n: ops.distribute_fpn_proposals(x, 2, 4, 4, 16, True, n), boxes(6), counts(6)),
+    api(
+        "distribute_fpn_proposals",
+        lambda x, n: ops.distribute_fpn_proposals(x, 2, 5, 4, 32, False, n),
+        boxes(12, extent=120),
+        counts(7, 5),
+    ),
+    api(
+        "distribute_fpn_proposals",
+        lambda x, n: ops.distribute_fpn_proposals(x, 2, 4, 4, 16, True, n),
+        boxes(6),
+        counts(6),
+    ),
     api("collect_fpn_proposals/", lambda *x: _C_ops.collect_fpn_proposals(*x, 5), *LEVELS.values(), LEVEL_COUNTS),
     old("collect_fpn_proposals", "FpnRois RoisNum", **LEVELS, MultiLevelRoIsNum=LEVEL_COUNTS, post_nms_topN=5),
     api("grid_sample/grid_sampler", lambda *x: [F.grid_sample(*x, **way) for way in SAMPLINGS], MAP, GRID).since(16),
     api("affine_grid", F.affine_grid, floats(Fixed(2), Fixed(2), Fixed(3)), [2, 3, 4, 5]).since(20),
     api("affine_grid", F.affine_grid, floats(2, Fixed(2), Fixed(3)), fed([2, 3, 4, 5], np.int32), False).since(20),
-    api("deformable_conv", lambda x, shift, mask, w: ops.deform_conv2d(x, shift, w, padding=1, mask=mask), DEFORMED, floats(2, Fixed(18), 6, 7), scores(2, Fixed(9), 6, 7), weights(3, 4, 3, 3)).since(19),
-    api("deformable_conv/deformable_conv_v1", ops.deform_conv2d, DEFORMED, floats(2, Fixed(16), 2, 3), weights(6, 2, 2, 2), None, 2, 0, 2, 2, 2).since(19),
+    api(
+        "deformable_conv",
+        lambda x, shift, mask, w: ops.deform_conv2d(x, shift, w, padding=1, mask=mask),
+        DEFORMED,
+        floats(2, Fixed(18), 6, 7),
+        scores(2, Fixed(9), 6, 7),
+        weights(3, 4, 3, 3),
+    ).since(19),
+    api(
+        "deformable_conv/deformable_conv_v1",
+        ops.deform_conv2d,
+        DEFORMED,
+        floats(2, Fixed(16), 2, 3),
+        weights(6, 2, 2, 2),
+        None,
+        2,
+        0,
+        2,
+        2,
+        2,
+    ).since(19),
 ]
 
 CASES = LAYOUTS + SUPPRESSION + REGIONS

@@ -44,7 +44,12 @@ CASES = [
     each(COMPARISONS, fed(SPECIAL[1:]), fed([np.inf, 1, 0, -2])),
     each(COMPARISONS, fed([np.nan, 1.0]), fed([1.0, np.nan])),
     each("equal not_equal", bools(3, 4), bools(3, 4)),
-    api("isclose allclose", lambda x, y: [f(x, y, 0.1, 0.5) for f in (paddle.isclose, paddle.allclose)], floats(9), floats(9)),
+    api(
+        "isclose allclose",
+        lambda x, y: [f(x, y, 0.1, 0.5) for f in (paddle.isclose, paddle.allclose)],
+        floats(9),
+        floats(9),
+    ),
     api("isclose", lambda x: [paddle.isclose(x, x), paddle.isclose(x, -x, equal_nan=True)], fed(SPECIAL)),
     api("equal_all", lambda x: [paddle.equal_all(x, y) for y in (x, x + 1, x[:1], x[0])], ints(2, 3)),
     each("logical_and logical_or logical_xor", bools(3, 4), bools(4)),
@@ -71,7 +76,9 @@ CASES = [
     api("add_n/sum", paddle.add_n, [floats(2, 3), floats(2, 3), floats(2, 3)]),
     api("where", paddle.where, bools(2, 3), floats(2, 3), floats(2, 3)),
     api("where", paddle.where, bools(2, Fixed(1)), ints(3, dtype=np.int64), ints(2, 3, dtype=np.int64)),
-    api("masked_fill/", lambda x, mask: paddle._C_ops.masked_fill(x, mask, paddle.full([], 7.0)), floats(2, 3), bools(3)),
+    api(
+        "masked_fill/", lambda x, mask: paddle._C_ops.masked_fill(x, mask, paddle.full([], 7.0)), floats(2, 3), bools(3)
+    ),
     api("lerp", paddle.lerp, floats(2, 3), floats(2, 3), floats(3)),
     *(
         old(name, X=fed(values)).defined_as(lambda x, test=test: np.array([test(x)]))

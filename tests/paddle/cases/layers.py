@@ -59,10 +59,26 @@ CONVOLUTIONS = [
         weights(4, 3, 3, 3),
         weights(3),
     ),
-    api("conv2d_transpose", F.conv2d_transpose, floats(2, 3, 4, Fixed(4)), weights(4, 3, 2, 2), stride=2, groups=2, data_format="NHWC"),
+    api(
+        "conv2d_transpose",
+        F.conv2d_transpose,
+        floats(2, 3, 4, Fixed(4)),
+        weights(4, 3, 2, 2),
+        stride=2,
+        groups=2,
+        data_format="NHWC",
+    ),
     api("conv2d_transpose", F.conv1d_transpose, image(5), weights(4, 2, 3), stride=2),
     api("conv3d_transpose", F.conv3d_transpose, image(2, 3, 4), weights(4, 2, 2, 3, 2), stride=2, padding=[0, 1, 0]),
-    api("depthwise_conv2d_transpose", F.conv2d_transpose, image(3, 4), weights(4, 1, 4, 4), stride=2, padding=1, groups=4),
+    api(
+        "depthwise_conv2d_transpose",
+        F.conv2d_transpose,
+        image(3, 4),
+        weights(4, 1, 4, 4),
+        stride=2,
+        padding=1,
+        groups=4,
+    ),
 ]
 
 POOLINGS = [
@@ -89,18 +105,39 @@ POOLINGS = [
 
 NORMALIZATIONS = [
     api("batch_norm_/batch_norm", F.batch_norm, image(3, 3), *statistics(4)),
-    api("batch_norm_/batch_norm", F.batch_norm, floats(2, 3, 3, Fixed(4)), *statistics(4), epsilon=1e-3, data_format="NHWC"),
+    api(
+        "batch_norm_/batch_norm",
+        F.batch_norm,
+        floats(2, 3, 3, Fixed(4)),
+        *statistics(4),
+        epsilon=1e-3,
+        data_format="NHWC",
+    ),
     api("batch_norm_/batch_norm", F.batch_norm, image(), *statistics(4), data_format="NC"),
     *(
         api(f"{name}/", F.batch_norm, image(3, 3), *statistics(4)).edited(renamed("batch_norm_", name))
         for name in ("batch_norm", "sync_batch_norm_")
     ),
-    api("/sync_batch_norm", F.batch_norm, image(3), *statistics(4), data_format="NCL").edited(renamed("batch_norm", "sync_batch_norm")),
+    api("/sync_batch_norm", F.batch_norm, image(3), *statistics(4), data_format="NCL").edited(
+        renamed("batch_norm", "sync_batch_norm")
+    ),
     old("batch_norm", "Y", X=image(3, 3), **STATISTICS, is_test=True),
-    api("instance_norm", lambda x, w, b: [F.instance_norm(x, weight=w, bias=b), F.instance_norm(x, eps=0.1)], image(3, 5), weights(4), weights(4)),
+    api(
+        "instance_norm",
+        lambda x, w, b: [F.instance_norm(x, weight=w, bias=b), F.instance_norm(x, eps=0.1)],
+        image(3, 5),
+        weights(4),
+        weights(4),
+    ),
     api("group_norm", lambda x: paddle.nn.GroupNorm(2, 4, weight_attr=False, bias_attr=False)(x), image(3, 5)),
     old("group_norm", "Y", X=image(3, 5), Scale=weights(4), Bias=weights(4), groups=2),
-    api("group_norm/", lambda x, w, b: F.group_norm(x, 2, 0.1, w, b, "NHWC"), floats(2, 3, 5, Fixed(4)), weights(4), weights(4)),
+    api(
+        "group_norm/",
+        lambda x, w, b: F.group_norm(x, 2, 0.1, w, b, "NHWC"),
+        floats(2, 3, 5, Fixed(4)),
+        weights(4),
+        weights(4),
+    ),
     api("layer_norm", F.layer_norm, floats(2, 3, Fixed(4)), [4], weights(4), weights(4)),
     api("layer_norm", F.layer_norm, floats(2, Fixed(3), Fixed(4)), [3, 4], weights(12), weights(12), 1e-3),
     old("layer_norm", "Y", X=floats(2, 3, 4)),
@@ -122,7 +159,14 @@ NORMALIZATIONS = [
         ignore_index=1,
         return_softmax=True,
     ),
-    api("cross_entropy_with_softmax/softmax_with_cross_entropy", F.softmax_with_cross_entropy, floats(2, 3, 4), floats(2, 3, 4, low=0), True, axis=1),
+    api(
+        "cross_entropy_with_softmax/softmax_with_cross_entropy",
+        F.softmax_with_cross_entropy,
+        floats(2, 3, 4),
+        floats(2, 3, 4, low=0),
+        True,
+        axis=1,
+    ),
 ]
 
 PRODUCTS = [
@@ -134,7 +178,13 @@ PRODUCTS = [
         floats(4),
     ),
     api("matmul/matmul_v2", F.linear, floats(2, 3, Fixed(4)), weights(4, 5), weights(5)),
-    api("linear_v2/", lambda x, w, b: paddle._C_ops.linear_v2(x, w, b, True), floats(2, Fixed(4)), weights(5, 4), weights(5)),
+    api(
+        "linear_v2/",
+        lambda x, w, b: paddle._C_ops.linear_v2(x, w, b, True),
+        floats(2, Fixed(4)),
+        weights(5, 4),
+        weights(5),
+    ),
     # With no head_number, as in old files.
     old("matmul", X=floats(2, 3, 4), Y=floats(2, 5, 4), transpose_Y=True, alpha=0.5),
     old("matmul", X=floats(4, 3), Y=floats(4), transpose_X=True),
@@ -148,19 +198,41 @@ PRODUCTS = [
     api("baddbmm/", lambda *xs: paddle.baddbmm(*xs, 0.5, 2.0), floats(2, 3, 5), floats(2, 3, 4), floats(2, 4, 5)),
     api(
         "einsum",
-        lambda x, y: [paddle.einsum("bij,bkj->bik", x, y), paddle.einsum("...j,...j", x, x), paddle.einsum("bij->jb", x)],
+        lambda x, y: [
+            paddle.einsum("bij,bkj->bik", x, y),
+            paddle.einsum("...j,...j", x, x),
+            paddle.einsum("bij->jb", x),
+        ],
         floats(2, 3, 4),
         floats(2, 5, 4),
     ),
-    api("bilinear/bilinear_tensor_product", F.bilinear, floats(2, Fixed(3)), floats(2, Fixed(4)), weights(5, 3, 4), weights(1, 5)),
+    api(
+        "bilinear/bilinear_tensor_product",
+        F.bilinear,
+        floats(2, Fixed(3)),
+        floats(2, Fixed(4)),
+        weights(5, 3, 4),
+        weights(1, 5),
+    ),
     api("kron", paddle.kron, floats(2, 3), floats(2, 2, 2)),
-    api("cross", lambda x, y: [paddle.cross(x, y), paddle.cross(x, y, -1)], *(floats(Fixed(2), Fixed(3), Fixed(3)) for _ in "xy")),
+    api(
+        "cross",
+        lambda x, y: [paddle.cross(x, y), paddle.cross(x, y, -1)],
+        *(floats(Fixed(2), Fixed(3), Fixed(3)) for _ in "xy"),
+    ),
     api(
         "diagonal trace",
-        lambda x: [paddle.diagonal(x), paddle.diagonal(x, 1, 2, 0), paddle.diagonal(x, -1, 1, 2), paddle.trace(x, 1, 1, 2)],
+        lambda x: [
+            paddle.diagonal(x),
+            paddle.diagonal(x, 1, 2, 0),
+            paddle.diagonal(x, -1, 1, 2),
+            paddle.trace(x, 1, 1, 2),
+        ],
         floats(3, 4, 5),
     ),
-    api("diag/diag_v2", lambda v, x: [paddle.diag(v), paddle.diag(v, -1, 7), paddle.diag(x, 1)], floats(3), floats(3, 4)),
+    api(
+        "diag/diag_v2", lambda v, x: [paddle.diag(v), paddle.diag(v, -1, 7), paddle.diag(x, 1)], floats(3), floats(3, 4)
+    ),
     api("diag_embed", lambda x: [F.diag_embed(x), F.diag_embed(x, 1, 2, 0)], floats(2, 3)),
 ]
 

@@ -14,7 +14,9 @@ LEVELS = ints(2, Fixed(3), 4, low=-127, high=127, dtype=np.float32)
 def linear(name, x, scale, axis=-1, bits=8, rounding=0, observes=False):
     def call(x, scale, zero, state):
         highest = 2 ** (bits - 1) - 1
-        return getattr(_C_ops, name)(x, scale, zero, state, state, axis, bits, -highest - 1, highest, rounding, True, observes)[0]
+        return getattr(_C_ops, name)(
+            x, scale, zero, state, state, axis, bits, -highest - 1, highest, rounding, True, observes
+        )[0]
 
     return api(f"{name}/", call, x, scale, np.zeros_like(scale), ONE)
 
@@ -50,7 +52,11 @@ CASES = [
     old_linear("dequantize_linear", LEVELS, EACH, quant_axis=1),
     api("fake_quantize_dequantize_abs_max/", lambda x: _C_ops.fake_quantize_dequantize_abs_max(x, 8, 1), X),
     old("fake_quantize_dequantize_abs_max", "Out OutScale", X=X, bit_length=6),
-    api("fake_channel_wise_quantize_dequantize_abs_max/", lambda x: _C_ops.fake_channel_wise_quantize_dequantize_abs_max(x, 8, 1, 1), X),
+    api(
+        "fake_channel_wise_quantize_dequantize_abs_max/",
+        lambda x: _C_ops.fake_channel_wise_quantize_dequantize_abs_max(x, 8, 1, 1),
+        X,
+    ),
     old("fake_channel_wise_quantize_dequantize_abs_max", "Out OutScale", X=floats(Fixed(3), 4, 2)),
     old("fake_quantize_dequantize_moving_average_abs_max", X=X, InScale=ONE, is_test=True),
     old("moving_average_abs_max_scale", X=X, is_test=True),

@@ -34,5 +34,7 @@ CASES = [
     recurrent(nn.GRU, None, lengths(1, 4, 3), direction="bidirect"),
     recurrent(nn.SimpleRNN, state(1), lengths(3, 5, 1)),
     recurrent(nn.SimpleRNN, activation="relu", num_layers=2, direction="bidirect"),
-    api("rnn_/", lambda x: nn.GRU(FEATURES, HIDDEN)(x), floats(BATCH, STEPS, Fixed(FEATURES))).edited(renamed("rnn", "rnn_")),
+    api("rnn_/", lambda x: nn.GRU(FEATURES, HIDDEN)(x), floats(BATCH, STEPS, Fixed(FEATURES))).edited(
+        renamed("rnn", "rnn_")
+    ),
 ]

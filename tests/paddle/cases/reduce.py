@@ -37,7 +37,9 @@ CASES = [
     api("argmax/arg_max argmin/arg_min", positions, floats(2, 3, 4)),
     api("argmax/arg_max argmin/arg_min", positions, ints(2, 3, 4, low=0, high=1, dtype=np.int64)),
     old("arg_max", X=floats(2, 3), axis=1),
-    api("topk/top_k_v2", lambda x: [paddle.topk(x, 2), paddle.topk(x, 1, 0), paddle.topk(x, 3, 1, False)], floats(2, 5)),
+    api(
+        "topk/top_k_v2", lambda x: [paddle.topk(x, 2), paddle.topk(x, 1, 0), paddle.topk(x, 3, 1, False)], floats(2, 5)
+    ),
     api("topk/top_k_v2", paddle.topk, floats(2, 5), fed([3], np.int32)),
     api("topk/top_k_v2", paddle.topk, floats(), 1),
     old("top_k", "Out Indices", X=floats(2, 5), k=2),

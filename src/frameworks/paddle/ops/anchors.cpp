@@ -41,11 +41,13 @@ Outputs prior_box(Context& c) {
   Reals shapes;
   for (size_t i = 0; i < smallest.size(); ++i) {
     const auto add_large_square = [&] {
-      if (!largest.empty()) add_centred_box(shapes, std::sqrt(smallest[i] * largest[i]), std::sqrt(smallest[i] * largest[i]));
+      if (!largest.empty())
+        add_centred_box(shapes, std::sqrt(smallest[i] * largest[i]), std::sqrt(smallest[i] * largest[i]));
     };
     add_centred_box(shapes, smallest[i], smallest[i]);
     if (squares_come_first) add_large_square();
-    for (const double ratio : ratios) add_centred_box(shapes, smallest[i] * std::sqrt(ratio), smallest[i] / std::sqrt(ratio));
+    for (const double ratio : ratios)
+      add_centred_box(shapes, smallest[i] * std::sqrt(ratio), smallest[i] / std::sqrt(ratio));
     if (!squares_come_first) add_large_square();
   }
   Value* step = step_of(c);
@@ -168,7 +170,8 @@ Outputs yolo_box(Context& c) {
   const int64_t classes = c.int_attr("class_num");
   const int64_t leading = c.flag("iou_aware") ? count : 0;
   const double share = c.real_attr("iou_aware_factor", 0.5);
-  require(x->rank() == 4 && count > 0 && anchors.size() % 2 == 0 && !x->dim(1).differs_from(leading + (count * (classes + 5))),
+  require(x->rank() == 4 && count > 0 && anchors.size() % 2 == 0 &&
+              !x->dim(1).differs_from(leading + (count * (classes + 5))),
           "shape {} doesn't fit {} anchors and {} classes", to_string(x->shape()), count, classes);
   Value* rows = c.transpose(split_axis(c, c.slice(x, 1, leading), 1, count, classes + 5), {0, 1, 3, 4, 2});
   const Values fields = c.split(rows, -1, {4, 1, classes});

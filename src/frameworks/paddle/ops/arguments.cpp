@@ -1,9 +1,9 @@
 #include "frameworks/paddle/ops/arguments.hpp"
 
 #include "frameworks/paddle/operators.hpp"
-#include "lowering/tensors.hpp"
 #include "frameworks/paddle/program.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/tensors.hpp"
 
 namespace netgraft::paddle {
 namespace {

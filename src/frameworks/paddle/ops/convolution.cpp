@@ -1,7 +1,7 @@
 #include "frameworks/paddle/ops/families.hpp"
-#include "lowering/deformable.hpp"
 #include "frameworks/paddle/ops/layers.hpp"
 #include "lowering/arithmetic.hpp"
+#include "lowering/deformable.hpp"
 
 namespace netgraft::paddle {
 namespace {

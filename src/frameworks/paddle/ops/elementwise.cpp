@@ -2,9 +2,9 @@
 #include <numbers>
 
 #include "frameworks/paddle/ops/families.hpp"
-#include "support/text.hpp"
-#include "lowering/statistics.hpp"
 #include "lowering/arithmetic.hpp"
+#include "lowering/statistics.hpp"
+#include "support/text.hpp"
 
 namespace netgraft::paddle {
 namespace {

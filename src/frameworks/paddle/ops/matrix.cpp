@@ -1,7 +1,7 @@
 #include "frameworks/paddle/ops/families.hpp"
-#include "lowering/matrices.hpp"
 #include "lowering/einsum.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/matrices.hpp"
 
 namespace netgraft::paddle {
 namespace {

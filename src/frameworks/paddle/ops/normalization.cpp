@@ -141,7 +141,9 @@ Outputs cross_entropy(Context& c) {
 Outputs spectral_norm(Context& c) {
   Value* weight = c.input(0);
   const double epsilon = c.real_attr("eps", 1e-12);
-  const auto unit = [&](Value* x) { return c.div(x, c.add(c.reduce("ReduceL2", x, {0}, true), c.scalar_like(x, epsilon))); };
+  const auto unit = [&](Value* x) {
+    return c.div(x, c.add(c.reduce("ReduceL2", x, {0}, true), c.scalar_like(x, epsilon)));
+  };
   Value* columns = merge_axes(c, with_axes_last(c, weight, {c.int_attr("dim", 0)}), 0, weight->rank() - 1);
   Value* u = flattened(c, c.input(1));
   Value* v = flattened(c, c.input(2));

@@ -18,7 +18,8 @@ struct Grid {
     require(bits >= 2 && bits <= 8, "{} bits are not supported, only 2 to 8", bits);
     highest = c.int_attr("qmax", (1 << (bits - 1)) - 1);
     lowest = c.int_attr("qmin", -highest - 1);
-    require(lowest >= INT8_MIN && highest <= INT8_MAX && highest > 0, "only signed integers of up to 8 bits are supported");
+    require(lowest >= INT8_MIN && highest <= INT8_MAX && highest > 0,
+            "only signed integers of up to 8 bits are supported");
     magnitude = axis < 0 ? as_scalar(c, magnitude) : flattened(c, magnitude);
     // A channel of zeros has no magnitude, but ONNX divides by the step.
     Value* positive = c.op("Max", {c.cast(magnitude, DType::Float32), c.scalar(DType::Float32, 1e-30)});
@@ -53,7 +54,9 @@ Value* dequantized(Context& c, const Grid& grid, Value* x) {
   const Node* cast = x->produced_by("Cast");
   Value* integers = cast != nullptr && cast->input(0)->dtype() == DType::Int8 ? cast->input(0) : x;
   if (const auto stored = x->known_content(); stored && is_float(stored->dtype())) {
-    const auto is_int8 = [](double value) { return value >= INT8_MIN && value <= INT8_MAX && value == std::trunc(value); };
+    const auto is_int8 = [](double value) {
+      return value >= INT8_MIN && value <= INT8_MAX && value == std::trunc(value);
+    };
     require(std::ranges::all_of(stored->reals(), is_int8), "its weights are not integers of 8 bits");
   }
   Value* y = grid.apply(c, "DequantizeLinear", c.cast(integers, DType::Int8));

@@ -77,7 +77,8 @@ Outputs pixel_shuffle(Context& c) {
 
 Outputs pixel_unshuffle(Context& c) {
   const int64_t factor = positive_attr(c, "downscale_factor");
-  return in_layout(c, shuffle_channels(c, c.op("SpaceToDepth", {image_input(c)}, {{"blocksize", factor}}), factor * factor));
+  return in_layout(
+      c, shuffle_channels(c, c.op("SpaceToDepth", {image_input(c)}, {{"blocksize", factor}}), factor * factor));
 }
 
 Outputs channel_shuffle(Context& c) {

@@ -1,8 +1,8 @@
 // Reductions, norms and sorting.
 #include "frameworks/paddle/ops/families.hpp"
-#include "lowering/statistics.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/statistics.hpp"
 
 namespace netgraft::paddle {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "frameworks/paddle/ops/families.hpp"
 #include "frameworks/paddle/ops/batches.hpp"
+#include "frameworks/paddle/ops/families.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
 

@@ -94,7 +94,9 @@ Outputs multiclass_nms_with_filler(Context& c) {
 /// [..., K, K]: the intersection over union of each pair among [..., K, 4].
 Value* overlaps(Builder& b, Value* boxes, double last_pixel) {
   const Values corners = b.split(boxes, -1, {2, 2});
-  const auto paired = [&](std::string_view op, Value* x) { return b.op(op, {b.unsqueeze(x, {-2}), b.unsqueeze(x, {-3})}); };
+  const auto paired = [&](std::string_view op, Value* x) {
+    return b.op(op, {b.unsqueeze(x, {-2}), b.unsqueeze(x, {-3})});
+  };
   const auto area = [&](Value* size) {
     Value* is_inverted = compare(b, "Less", b.reduce("ReduceMin", size, {-1}, true), 0);
     Value* product = b.reduce("ReduceProd", b.add(size, real(b, last_pixel)), {-1}, true);
@@ -130,7 +132,8 @@ Outputs matrix_nms(Context& c) {
   const Values candidates = best_of_last_axis(c, scores, options.candidates_per_class);
   Value* boxes = gather_batched(c, c.input(0), candidates[1], 1, 1);
   Value* decayed = c.mul(decay_of(c, boxes, options.counts_last_pixel ? 1 : 0), candidates[0]);
-  Value* is_class = c.op("Not", {c.op("Equal", {positions(c, size_of(c, scores, 1), 1), c.integer(options.background)})});
+  Value* is_class =
+      c.op("Not", {c.op("Equal", {positions(c, size_of(c, scores, 1), 1), c.integer(options.background)})});
   Value* stays = c.op("And", {compare(c, "Greater", candidates[0], options.score_threshold.value_or(0)),
                               compare(c, "Greater", decayed, c.real_attr("post_threshold", 0))});
   Value* standing = c.op("Where", {c.op("And", {stays, is_class}), decayed, real(c, -FLT_MAX)});
@@ -168,15 +171,16 @@ Value* is_usable_proposal(Context& c, Value* boxes, Value* info, double last_pix
   return all_true(c, fits, {2}, true);
 }
 
-/// From scores [N, A, H, W], deltas, the images' sizes, anchors and variances to regions, their scores and their counts.
+/// From scores [N, A, H, W], deltas, the images' sizes, anchors and variances to regions, their scores and their
+/// counts.
 Outputs generate_proposals(Context& c) {
   const double last_pixel = c.flag("pixel_offset", true) ? 1 : 0;
   const auto limit = [&](std::string_view name, std::string_view old_name) {
     const int64_t stated = c.int_attr(either_name(c, name, old_name));
     return stated > 0 ? stated : -1;
   };
-  const Values best = best_of_last_axis(c, merge_axes(c, c.channels_last(c.input(0)), 1, 4),
-                                        limit("pre_nms_top_n", "pre_nms_topN"));
+  const Values best =
+      best_of_last_axis(c, merge_axes(c, c.channels_last(c.input(0)), 1, 4), limit("pre_nms_top_n", "pre_nms_topN"));
   const auto of_best = [&](size_t index) { return c.gather(c.reshape(c.input(index), Ints{-1, 4}), best[1]); };
   Value* deltas = gather_batched(c, c.reshape(c.channels_last(c.input(1)), Ints{0, -1, 4}), best[1], 1, 1);
   const double most_growth = std::log(1000.0 / 16);
@@ -189,7 +193,8 @@ Outputs generate_proposals(Context& c) {
   // An image with no usable box gets one of zeros.
   Value* is_usable = is_usable_proposal(c, boxes, info, last_pixel);
   Value* has_any = any_true(c, is_usable, {1}, true);
-  Value* is_filler = c.op("And", {c.op("Not", {has_any}), compare(c, "Equal", positions(c, size_of(c, boxes, 1), 1), 0)});
+  Value* is_filler =
+      c.op("And", {c.op("Not", {has_any}), compare(c, "Equal", positions(c, size_of(c, boxes, 1), 1), 0)});
   Value* others = c.op("Where", {is_filler, real(c, 0), real(c, -FLT_MAX)});
   Value* scores = c.transpose(c.where(is_usable, c.unsqueeze(best[0], {2}), others), {0, 2, 1});
   const Suppression options{.overlap = c.real_attr("nms_thresh"),
