@@ -80,7 +80,16 @@ Tensors evaluate_natively(const Node& node) {
   return is_elementwise(node) ? compute_elementwise(node) : generate(node);
 }
 
+/// Here releases of ONNX Runtime differ from ONNX's definition or from one another, so the choice is left to the user's.
+bool is_disputed(const Node& node) {
+  constexpr auto kDisputed = std::to_array<std::string_view>({"Attention", "DFT", "MaxUnpool", "RoiAlign", "STFT"});
+  return std::ranges::contains(kDisputed, node.op) ||
+         (node.is("Resize") && node.input(3) == nullptr &&
+          node.attributes.text("coordinate_transformation_mode", "") == "align_corners");
+}
+
 Tensors evaluate_in_runtime(const Node& node, int opset) {
+  if (is_disputed(node)) return {};
   Model model;
   model.opsets.set("", opset);
   NamedTensors feeds;

@@ -101,9 +101,13 @@ Types iteration_types(const Node& node) {
   Types types;
   for (size_t i = 0; i < node.output_count(); ++i) {
     const Type& result = iteration.body.outputs()[iteration.first_output + i]->type;
-    types.push_back(i < iteration.carried
-                        ? either(node.required_input(iteration.first_input + i)->type, result)
-                        : stacked(result, scan_axis(node, "scan_output_axes", i - iteration.carried), length));
+    if (i >= iteration.carried) {
+      types.push_back(stacked(result, scan_axis(node, "scan_output_axes", i - iteration.carried), length));
+      continue;
+    }
+    types.push_back(either(node.required_input(iteration.first_input + i)->type, result));
+    // State that starts as an optional may come back as what that holds.
+    if (result.is_known()) types.back().kind = result.kind;
   }
   return types;
 }
@@ -172,7 +176,7 @@ class GraphInference {
     const Values& arguments = iteration.body.inputs();
     if (iteration.is_loop) {
       if (!arguments[0]->type.is_known()) arguments[0]->type = {DType::Int64, Shape()};
-      if (!arguments[1]->type.is_known()) arguments[1]->type = {DType::Bool};
+      if (!arguments[1]->type.is_known()) arguments[1]->type = {DType::Bool, Shape()};
     }
     for (size_t i = iteration.first_input; i < node.inputs().size(); ++i) {
       Type type = node.required_input(i)->type;

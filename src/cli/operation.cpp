@@ -7,9 +7,18 @@
 #include "cli/banner.hpp"
 #include "cli/common_flags.hpp"
 #include "onnx/schema.hpp"
+#include "passes/precision.hpp"
 #include "support/log.hpp"
 
 namespace netgraft::cli {
+namespace {
+
+void make_half(Model& model) {
+  infer_model(model);
+  reduce_precision(model);
+}
+
+}  // namespace
 
 Operation& Operation::declare(Command& command) {
   auto& operation = command.state<Operation>();
@@ -27,6 +36,7 @@ void Operation::finish(Command& command, std::function<void(Model&)> edit) {
   add_onnx_read_flags(command, read_);
   command.option("--model-type", "onnx", "Accepted; there is no other type",
                  [](const std::string& text) { parse_choice(text, {"onnx"}); });
+  command.flag("--fp-to-fp16", "Compute in float16 where that is safe; inputs and outputs keep their types", half_);
   add_onnx_write_flags(command, write_);
   finish_command(command, [this, edit = std::move(edit)] { run(edit); });
 }
@@ -66,7 +76,9 @@ void Operation::run(const std::function<void(Model&)>& edit) {
   Model model = read_and_show(input_);
   in_context([&] { return input_.string(); },
              [&] {
+               if (half_ && !converts_last) make_half(model);
                edit(model);
+               if (half_ && converts_last) make_half(model);
                if (infer_) try_to_infer_shapes(model);
                report_.finish(model, output_, save(model));
              });

@@ -271,7 +271,12 @@ Values UserOperators::translate(const Node& node, const Values& inputs, Builder&
     const Values given = replay(*instance.graph, std::move(map), b);
     Values results;
     auto next = given.begin();
-    for (const Value* output : node.outputs()) results.push_back(output->is_used() ? *next++ : nullptr);
+    for (const Value* output : node.outputs()) {
+      const Value* result = results.emplace_back(output->is_used() ? *next++ : nullptr);
+      if (result == nullptr || table != nullptr || !output->type.is_known() || !result->type.is_known()) continue;
+      require(output->dtype() == result->dtype(), "it makes '{}' {}, but the model states {}", output->name,
+              result->dtype(), output->dtype());
+    }
     return results;
   });
 }

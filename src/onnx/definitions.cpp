@@ -11,7 +11,7 @@
 namespace netgraft {
 namespace {
 
-onnx::FunctionBodyBuildContextImpl context_for(const Node& node) {
+bool build_body(const onnx::OpSchema& schema, const Node& node, onnx::FunctionProto& function) {
   onnx::NodeProto proto;
   std::vector<onnx::TypeProto> types;
   for (const Value* input : node.inputs()) {
@@ -24,7 +24,7 @@ onnx::FunctionBodyBuildContextImpl context_for(const Node& node) {
   for (const Value* output : node.outputs()) proto.add_output(output->omitted ? "" : "wanted");
   for (const Attribute& attribute : node.attributes)
     attribute_to_proto(attribute, *proto.add_attribute(), embed_tensor);
-  return onnx::FunctionBodyBuildContextImpl(proto, types);
+  return schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(proto, types), function);
 }
 
 /// A body lists all outputs, but computes only those that the node asks for. Any value may stand for the rest.
@@ -62,7 +62,7 @@ Function defining_function(const Node& node, int opset) {
   } else {
     bool built = false;
     try {
-      built = schema->BuildContextDependentFunction(context_for(node), function);
+      built = build_body(*schema, node, function);
     } catch (const std::exception& error) {
       fail("{}", trimmed(error.what()));
     }

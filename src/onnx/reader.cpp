@@ -236,6 +236,8 @@ class Reader {
         node.attributes.set(read_attribute(attribute));
       }
     }
+    // ONNX's own inference rejects this operator unless its default is spelled out.
+    if (node.is("MeanVarianceNormalization") && node.attributes.empty()) node.attributes.set({"axes", Ints{0, 2, 3}});
     proto.clear_input();
     proto.clear_output();
     proto.clear_name();

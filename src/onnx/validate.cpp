@@ -60,6 +60,7 @@ class Excuser {
         found_plugin_ = true;
       }
       for (auto& attribute : *node.mutable_attribute()) {
+        if (attribute.t().data_location() == onnx::TensorProto::EXTERNAL) mark_as_absent(*attribute.mutable_t());
         if (!attribute.has_g()) continue;
         excuse_hollow_tensors(*attribute.mutable_g());
         visit(*attribute.mutable_g()->mutable_node());

@@ -12,7 +12,9 @@ inline constexpr int kDefaultOpset = 18;
 void move_to_opset(Model& model, int opset);
 /// Moves it to the lowest opset from `lowest` on that can express it.
 void move_to_lowest_opset(Model& model, int lowest);
-/// Before opset 14, Identity takes no sequence, so a subgraph that passes an outer one on must copy it another way.
+/// Whether the output is an outer value or an input of the model, so that writing it takes an Identity.
+bool is_passed_on(const Graph& graph, size_t output);
+/// Before opset 14, Identity takes no sequence, so a graph that only passes one on must copy it another way.
 /// The simplifier would undo that, so this comes after it.
 void copy_passed_sequences(Model& model);
 

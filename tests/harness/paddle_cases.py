@@ -5,14 +5,8 @@ then the old one; "add_n/" and "/brelu" are for one generation alone, and the ot
 """
 
 import json
-import os
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-
-os.environ.setdefault("GLOG_minloglevel", "2")
-os.environ.setdefault("OMP_NUM_THREADS", "1")
-warnings.filterwarnings("ignore", module="paddle")
 
 import numpy as np
 import paddle
@@ -160,7 +154,7 @@ def api(ops, function, *arguments, **keywords):
 
 def old(op, outputs="Out", /, **arguments):
     """One ProgramDesc operator, with no attributes but those given. An argument that is an Input, a numpy array or a
-    list of those fills that slot, or the attribute of that name. `outputs` are the slots to fetch; "Out*3" has three."""
+    list of those fills that slot, or the attribute of that name. `outputs` are the slots to fetch: "Y Out*3"."""
     tensors = {
         name: value if isinstance(value, list) else [value]
         for name, value in arguments.items()

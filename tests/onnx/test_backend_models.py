@@ -25,6 +25,8 @@ TARGETS = [int(opset) for opset in os.environ.get("NODE_TEST_OPSETS", "13 21").s
 BATCH = 60
 # So that refusing everything doesn't pass.
 MOST_REFUSED = {}
+# The reference implementation has only the newest form of these operators, so ONNX Runtime judges their older ones.
+OLD_FORM_IN_RUNTIME = {"test_roialign_aligned_false", "test_roialign_mode_max", "test_simple_rnn_batchwise"}
 
 
 @dataclass
@@ -126,7 +128,7 @@ def with_constants(case, first=0):
 def batches(cases):
     alike = defaultdict(list)
     for case in cases:
-        alike[case.model.ir_version, str(case.model.opset_import)].append(case)
+        alike[case.judge, case.model.ir_version, str(case.model.opset_import)].append(case)
     return [group[start : start + BATCH] for group in alike.values() for start in range(0, len(group), BATCH)]
 
 
@@ -143,7 +145,7 @@ def convert_batch(cases, folder, opset):
     onnx.save(side_by_side(cases), source)
     done = netgraft("convert", source, "-o", target, *(["--opset", opset] if opset else []), status=None)
     if done.returncode == 1 and f"opset {opset} can't express" in done.stderr:
-        named = set(re.findall(r"^\s+node '(\w+)/", done.stderr, re.MULTILINE))
+        named = set(re.findall(r"^\s+(?:node|output) '(\w+)/", done.stderr, re.MULTILINE))
         refused = [case for case in cases if case.name in named]
         rest = [case for case in cases if case.name not in named]
         assert refused, done.stderr
@@ -195,6 +197,7 @@ def test_node_tests_pass_with_constant_parameters(judge, tmp_path):
 @pytest.mark.parametrize("opset", TARGETS)
 def test_node_tests_pass_at_another_opset_or_are_refused_by_name(judge, opset, tmp_path):
     cases = node_tests()[judge]
+    cases = [replace(case, judge=session_for) if case.name in OLD_FORM_IN_RUNTIME and opset < 14 else case for case in cases]
     refused = convert_all(cases, tmp_path, opset)
     # Many are refused only for feeding axes at run time.
     still_refused = convert_all([with_constants(case, first=1) for case in refused], tmp_path, opset)

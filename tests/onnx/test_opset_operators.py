@@ -1,4 +1,4 @@
-"""Each decomposition, at fixed and free sizes, on the way down and back up. ONNX Runtime on the original is the judge."""
+"""Each decomposition, at fixed and free sizes, down and back up. ONNX Runtime on the original is the judge."""
 
 from dataclasses import dataclass
 
@@ -146,7 +146,7 @@ CASES = [
     op("ReverseSequence", floats(3, 4), fed([4, 1, 2]), time_axis=1, batch_axis=0),
     op("TensorScatter", floats(2, 3, 5, 2), floats(2, 3, 2, 2), fed([4, 1]), mode="circular", opset=24),
     op("Einsum", floats(2, 3, 4, 5), floats(2, 3, 6, 5), equation="bhqd,bhkd->bhqk"),
-    op("Einsum", floats(2, 3, 4), floats(4, 5), floats(5, 2), equation="...j,jk,kA"),
+    op("Einsum", floats(2, 3, 4), floats(4, 5), floats(5, 2), equation="...j,jk,ka"),
     op("Einsum", floats(3, 2, 3), floats(3), equation="iji, i -> ji"),
     op("Einsum", floats(4, 4), equation="ii"),
     op("Einsum", floats(2, Fixed(1)), floats(Fixed(3), 4), equation="ij,jk->ki"),

@@ -75,7 +75,7 @@ def test_old_roi_align_keeps_its_coordinates(tmp_path):
 
 
 OLD_MODEL = """g (float[N,2,4,4] x) => (float[N,?] y, int64[N,2] i, float[N,2,4,4] z)
-  <float[2,4,4] p = {%s}> {
+  <float[2,4,4] p = {SLOPES}> {
   a = Upsample<scales=[1.0,1.0,2.0,1.5], mode="linear">(x)
   b = Pad<pads=[0,0,1,0,0,0,0,2], value=0.5>(a)
   c = Clip<min=-1.0>(b)
@@ -87,7 +87,7 @@ OLD_MODEL = """g (float[N,2,4,4] x) => (float[N,?] y, int64[N,2] i, float[N,2,4,
   r = Dropout<ratio=0.3>(q)
   y, i = TopK<k=2>(r)
   z = BatchNormalization<spatial=0>(x, p, p, p, p)
-}""" % ",".join(str(1 + index / 8) for index in range(32))
+}""".replace("SLOPES", ",".join(str(1 + index / 8) for index in range(32)))
 
 
 @pytest.mark.parametrize("target", range(8, 26))
@@ -104,7 +104,8 @@ def test_a_plain_network_reaches_the_oldest_opsets(target, tmp_path):
 
 def test_the_first_scan_runs_for_each_entry_of_the_batch(tmp_path):
     text = """g (float[2,3] s, float[2,4,3] x) => (float[2,3] t, float[2,4,3] y) {
-      t, y = Scan<num_scan_inputs=1, directions=[1], body = b (float[3] sum, float[3] term) => (float[3] next, float[3] out) {
+      t, y = Scan<num_scan_inputs=1, directions=[1],
+        body = b (float[3] sum, float[3] term) => (float[3] next, float[3] out) {
         next = Add(sum, term)  out = Clip<min=0.0>(next) }>("", s, x) }"""
     check_move(tmp_path, text, 8, 13)
 
@@ -147,7 +148,8 @@ def test_a_function_is_inlined_if_the_move_depends_on_the_call(text, tmp_path):
 
 def test_unknown_operators_and_other_domains_pass_through(tmp_path):
     text = """<ir_version: 8, opset_import: ["" : 17, "acme" : 3]>
-      g (float[2] x) => (float[2] y) <float[2] a, float[2] b> { a = acme.Gelu<k=1>(x)  b = HardSwish(a)  y = Plugin(b) }"""
+      g (float[2] x) => (float[2] y) <float[2] a, float[2] b> {
+        a = acme.Gelu<k=1>(x)  b = HardSwish(a)  y = Plugin(b) }"""
     source, target = saved(text, tmp_path), tmp_path / "moved.onnx"
     netgraft("convert", source, "-o", target, "--opset", 11)
     result = onnx.load(target)

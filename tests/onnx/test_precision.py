@@ -106,6 +106,8 @@ def test_attention_mask_with_a_row_fully_masked(tmp_path, mask, flag, dtype, tol
         s = MatMul (x, w) {MASKS[mask]} p = Softmax (t) }}"""
     model = with_weights(text, w=(8, 4))
     inputs = random_inputs(model) | {"keep": np.array([[1, 1, 1, 1], [1, 0, 1, 0], [0, 0, 0, 0]], bool)}
+    # Float32 rounds a masked score away altogether, and a runtime's 16 bits may not. The row must be no NaN.
+    inputs["x"][2] = 0
     result = reduced(tmp_path, model, flag, inputs=inputs, tolerance=tolerance)
     assert result_types(result)["Softmax"] == [dtype]
     lowest = min(float(numpy_helper.to_array(tensor).min()) for tensor in result.graph.initializer)
@@ -124,7 +126,7 @@ def test_resize_scales_and_a_cast_to_float(tmp_path):
 
 HAZARDS = {
     "exponential": "k = Constant <value_float = 8.0> () b = Mul (a, k) e = Exp (b) s = ReduceSum (e) h = Div (e, s)",
-    "large factor": "k = Constant <value_float = 1e6> () b = Mul (a, k) c = Abs (b) h = Sqrt (c)",
+    "large factor": "k = Constant <value_float = 1e6> () r = Relu (a) b = Mul (r, k) c = Abs (b) h = Sqrt (c)",
     "tiny epsilon": """k = Constant <value_float = 1e-10> () b = Relu (a) c = Add (b, k) h = Log (c)""",
     "norm": """k = Constant <value_float = 200.0> () b = Mul (a, k) q = Mul (b, b) s = ReduceSum (q) r = Sqrt (s)
                h = Div (b, r)""",

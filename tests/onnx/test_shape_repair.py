@@ -188,7 +188,7 @@ def random_chain(rng, batch):
 def test_random_graphs_are_right_or_refused(tmp_path):
     rng = np.random.default_rng(0)
     converted = 0
-    for trial in range(120):
+    for trial in range(260):
         model = random_chain(rng, batch=1 + trial % 2)
         target = tmp_path / "out.onnx"
         done = netgraft(

@@ -77,8 +77,10 @@ void clip_by_extremes(Node& node, Crossing& b) {
   b.replace(y);
 }
 
-void clip_integers(Node& node, Crossing& b) {
-  if (is_integer(node.required_input(0)->dtype())) clip_by_extremes(node, b);
+/// Before opset 12 ONNX has no Clip for integers, and ONNX Runtime none for doubles.
+void clip_wide_types(Node& node, Crossing& b) {
+  const DType dtype = node.required_input(0)->dtype();
+  if (is_integer(dtype) || dtype == DType::Float64) clip_by_extremes(node, b);
 }
 
 void clip_bounds_to_attributes(Node& node, Crossing& b) {
@@ -258,7 +260,7 @@ constexpr auto kSteps = std::to_array<Step>({
     {11, "Equal", equal_floats_by_order},
     introduced(11, "Round", round_by_floor),
     introduced(12, "Celu", celu),
-    {12, "Clip", clip_integers},
+    {12, "Clip", clip_wide_types},
     introduced(12, "GreaterOrEqual LessOrEqual", or_equal),
     {12, "Max Min", integer_extreme_by_where},
     {12, "Pow", pow_in_one_float_type},

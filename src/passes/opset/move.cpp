@@ -61,12 +61,22 @@ class Mover {
         obstacles.push_back(fmt::format("{}: {}", node->describe(), error.what()));
       }
     }
+    for (const Graph* inner : graph.all_graphs()) note_passed_optionals(*inner, obstacles);
     sweep(graph, idle);
     graph.free_erased();
     return obstacles;
   }
 
  private:
+  void note_passed_optionals(const Graph& graph, Strings& obstacles) const {
+    for (size_t i = 0; i < graph.outputs().size() && target_ < 16; ++i) {
+      const Type::Kind kind = graph.outputs()[i]->type.kind;
+      if ((kind == Type::Kind::Optional || kind == Type::Kind::OptionalSequence) && is_passed_on(graph, i)) {
+        obstacles.push_back(fmt::format("output '{}': passing an optional on needs opset 16", graph.output_info(i).name));
+      }
+    }
+  }
+
   const Route& route_for(const std::string& op, int from) {
     auto& routes = routes_[from];
     auto found = routes.find(op);

@@ -121,11 +121,18 @@ class BatchProof {
     }
   }
 
+  /// A batch of 1 that was squeezed away shares an axis, and may get one of its own again.
+  bool may_restore_batch(const Node& unsqueeze) const {
+    const Place* held = place_of(unsqueeze.input(0));
+    return old_size_ == 1 && held != nullptr && unsqueeze.input(0)->dim(held->axis) != 1 &&
+           unsqueeze.output()->type.fixed_shape();
+  }
+
   void visit(Node& node) {
     if (node.is("Shape") || node.is("Size")) return freeze(node);
     if (node.is("If")) return visit_branches(node);
     if (node.is("Loop") || (node.is("Scan") && opset_ >= 9)) return visit_iteration(node);
-    if (is_reshaping(node) && !node.is("Unsqueeze")) return visit_reshape(node);
+    if (is_reshaping(node) && (!node.is("Unsqueeze") || may_restore_batch(node))) return visit_reshape(node);
     if (node.is("CastLike") && place_of(node.input(0)) == nullptr) return;
     const auto map = axis_map(node, opset_);
     if (!map) fail("there is no telling whether it keeps the samples of a batch apart");
