@@ -80,7 +80,8 @@ Tensors evaluate_natively(const Node& node) {
   return is_elementwise(node) ? compute_elementwise(node) : generate(node);
 }
 
-/// Here releases of ONNX Runtime differ from ONNX's definition or from one another, so the choice is left to the user's.
+/// Here releases of ONNX Runtime differ from ONNX's definition or from one another, so the choice is left to the
+/// user's.
 bool is_disputed(const Node& node) {
   constexpr auto kDisputed = std::to_array<std::string_view>({"Attention", "DFT", "MaxUnpool", "RoiAlign", "STFT"});
   return std::ranges::contains(kDisputed, node.op) ||

@@ -32,20 +32,6 @@ const ShapeRule* rule_for(const Node& node) {
   return found->second;
 }
 
-std::optional<Tensor> content_of_constant(const Node& node) {
-  if (node.attributes.empty()) return std::nullopt;
-  const AttributeValue& value = node.attributes.begin()->value;
-  if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
-  if (const auto* number = std::get_if<int64_t>(&value)) return Tensor::list({*number}).reshaped({});
-  if (const auto* number = std::get_if<double>(&value)) return Tensor::scalar(DType::Float32, *number);
-  if (const auto* text = std::get_if<std::string>(&value)) return Tensor::of_strings({}, {*text});
-  if (const auto* list = std::get_if<Ints>(&value)) return Tensor::list(*list);
-  if (const auto* list = std::get_if<Reals>(&value))
-    return Tensor::of_reals(DType::Float32, {std::ssize(*list)}, *list);
-  if (const auto* list = std::get_if<Strings>(&value)) return Tensor::of_strings({std::ssize(*list)}, *list);
-  return std::nullopt;
-}
-
 /// A symbol that stands for a size in one iteration, or of one tensor in a sequence, says nothing about the others.
 Type with_fresh_symbols(Type type) {
   if (!type.shape) return type;
@@ -224,6 +210,20 @@ class GraphInference {
 };
 
 }  // namespace
+
+std::optional<Tensor> content_of_constant(const Node& node) {
+  if (node.attributes.empty()) return std::nullopt;
+  const AttributeValue& value = node.attributes.begin()->value;
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+  if (const auto* number = std::get_if<int64_t>(&value)) return Tensor::list({*number}).reshaped({});
+  if (const auto* number = std::get_if<double>(&value)) return Tensor::scalar(DType::Float32, *number);
+  if (const auto* text = std::get_if<std::string>(&value)) return Tensor::of_strings({}, {*text});
+  if (const auto* list = std::get_if<Ints>(&value)) return Tensor::list(*list);
+  if (const auto* list = std::get_if<Reals>(&value))
+    return Tensor::of_reals(DType::Float32, {std::ssize(*list)}, *list);
+  if (const auto* list = std::get_if<Strings>(&value)) return Tensor::of_strings({std::ssize(*list)}, *list);
+  return std::nullopt;
+}
 
 void infer_node(Node& node, int opset) {
   if (node.is("Constant") && node.output_count() == 1) {

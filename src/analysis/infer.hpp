@@ -24,4 +24,7 @@ void publish_output_types(Graph& graph);
 /// `mark` is a Dim::mark() from before the first step, which tells the sizes that have given way already.
 bool widen(Type& assumed, const Type& next, uint64_t mark);
 
+/// What a Constant node holds, unless that is sparse.
+std::optional<Tensor> content_of_constant(const Node& node);
+
 }  // namespace netgraft

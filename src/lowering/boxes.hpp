@@ -53,7 +53,7 @@ struct Detections {
   Value* boxes;    ///< [K, 4]
 };
 
-/// Greedy non-maximum suppression within each class. `scores` is [N, C, P] with C a number, and `boxes` is [N, P, 4],
+/// Greedy non-maximum suppression within each class. `scores` is [N, C, P], and `boxes` is [N, P, 4],
 /// or [N, C, P, 4] where each class has its own. An inverted box overlaps nothing. Needs opset 11.
 Detections suppress_per_class(Builder& b, Value* boxes, Value* scores, const Suppression& options);
 

@@ -76,6 +76,8 @@ Value* extreme_ignoring_nan(Builder& b, std::string_view op, Value* x, Value* y)
   return b.where(first_wins, x, y);
 }
 
+Value* sorting_order(Builder& b, Value* keys) { return extremes(b, keys, b.shape_of(keys), 0, false)[1]; }
+
 Value* is_close(Builder& b, Value* x, Value* y, double relative, double absolute, bool nan_equals_nan) {
   if (!is_float(x->dtype())) {
     x = b.cast(x, DType::Float64);

@@ -16,6 +16,8 @@ Value* vector_norm(Builder& b, Value* x, double order, const Ints& axes, bool ke
 /// The best `count` values along an axis in order, and their places; the first of equals comes first. `count` is an
 /// int64 vector. A scalar counts as a vector of one.
 Values extremes(Builder& b, Value* x, Value* count, int64_t axis, bool largest);
+/// The order that sorts a vector, with equal elements as they were.
+Value* sorting_order(Builder& b, Value* keys);
 /// The value and its place. `k` is an int64 scalar that counts from 1.
 Values kth_smallest(Builder& b, Value* x, Value* k, int64_t axis, bool keep_dims);
 /// How many of `edges` lie before each value: those below it, and if `after_equals`, those equal to it too. The edges

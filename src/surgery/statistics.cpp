@@ -29,8 +29,7 @@ void add_contents(Graph& outermost, Contents& contents, std::map<std::string, in
       ++contents.nodes;
       ++operators[node->qualified_op()];
       if (!node->is("Constant") || node->output_count() != 1) continue;
-      infer_node(*node, kNewestOpset);
-      add_weights(node->output()->type, node->output()->constant, contents);
+      if (const auto content = content_of_constant(*node)) add_weights(Type::of(*content), content, contents);
     }
   }
 }

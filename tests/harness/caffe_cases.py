@@ -121,6 +121,7 @@ class Case:
 
         def reference(folder, inputs):
             (folder / "twin").mkdir()
+            inputs = {name: value for name, value in inputs.items() if f'bottom: "{name}"' in twin.text}
             shapes = {name: value.shape for name, value in inputs.items()}
             saved_net(folder / "twin", inputs_text(**shapes) + twin.text, twin.weights)
             return twin.reference(folder / "twin", inputs)

@@ -1,12 +1,7 @@
 """Builds operator cases in TensorFlow."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# Only oneDNN has CPU kernels for channels first, and it is on by default only on some processors.
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 import numpy as np
 import onnx
@@ -53,6 +48,13 @@ def assert_every_shape_is_fixed(graph):
 def run_as_version(version, traced, values):
     graph = traced.graph.as_graph_def()
     graph.versions.producer = version
+    for node in graph.node:
+        # Its kernel asks for an attribute that only its successor has.
+        if node.op == "TopK":
+            node.op = "TopKV2"
+            count = graph.node.add(name="count", op="Const", attr={"dtype": {"type": tf.int32.as_datatype_enum}})
+            count.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(node.attr.pop("k").i))
+            node.input.append("count")
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         tf.import_graph_def(graph, name="")
         feeds = {x.name: value for x, value in zip(traced.inputs, values, strict=True)}

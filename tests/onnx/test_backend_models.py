@@ -197,7 +197,9 @@ def test_node_tests_pass_with_constant_parameters(judge, tmp_path):
 @pytest.mark.parametrize("opset", TARGETS)
 def test_node_tests_pass_at_another_opset_or_are_refused_by_name(judge, opset, tmp_path):
     cases = node_tests()[judge]
-    cases = [replace(case, judge=session_for) if case.name in OLD_FORM_IN_RUNTIME and opset < 14 else case for case in cases]
+    cases = [
+        replace(case, judge=session_for) if case.name in OLD_FORM_IN_RUNTIME and opset < 14 else case for case in cases
+    ]
     refused = convert_all(cases, tmp_path, opset)
     # Many are refused only for feeding axes at run time.
     still_refused = convert_all([with_constants(case, first=1) for case in refused], tmp_path, opset)

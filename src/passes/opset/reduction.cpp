@@ -64,6 +64,7 @@ void top_k_of_largest(Node& node, Crossing& b) {
 void top_k_count_to_attribute(Node& node, Crossing& /*b*/) {
   const Ints count = constant_list(node, 1, "K");
   require(count.size() == 1, "its K must be one number");
+  require(count[0] > 0, "its K must be positive");
   node.attributes.set({"k", count[0]});
   keep_inputs(node, 1);
 }

@@ -109,11 +109,14 @@ bool magnitudes_within(const Step& step, double low, double high) {
 }
 
 /// Whether a change in the last bit could change a result by a whole step.
-bool is_rounded_next(const Value* value) {
+bool is_rounded_next(const Value* value, int steps_ahead = 4) {
   constexpr auto kSteps = std::to_array<std::string_view>(
       {"Cast", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Round", "Sign"});
-  return std::ranges::any_of(value->uses(),
-                             [&](const Use& use) { return std::ranges::contains(kSteps, use.user->op); });
+  return std::ranges::any_of(value->uses(), [&](const Use& use) {
+    const bool passes_on = steps_ahead > 0 && (is_elementwise(*use.user) || is_reshaping(*use.user));
+    return std::ranges::contains(kSteps, use.user->op) ||
+           (passes_on && is_rounded_next(use.user->output(), steps_ahead - 1));
+  });
 }
 
 /// The two steps that end in `node`, if one constant can stand for both without growing.

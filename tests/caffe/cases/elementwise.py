@@ -58,7 +58,17 @@ CASES = [
     layer("Swish", "beta: 1.5", X).defined_by(lambda x: x / (1 + np.exp(-1.5 * x))),
     layer("Swish", "", X, blobs=[weights(1)]).refused("its weights have 1 blobs"),
     layer("Mish", "", WIDE).in_opencv(),
-    layer("Clip", "min: -1 max: 0.5", X).same_as(layer("ReLU6", "min_value: -1 max_value: 0.5", X).in_opencv()),
-    layer("Axpy", "", floats(1, 3, 1, 1), floats(1, 3, 4, 5), floats(1, 3, 4, 5)).in_opencv(),
+    layer("Clip", "min: -1 max: 0.5", X).same_as(
+        net(
+            layer_text("Power", "shift: 1", "x0", "raised"),
+            layer_text("Power", "scale: 4", "raised", "wide"),
+            layer_text("ReLU6", "", "wide", "cut"),
+            layer_text("Power", "scale: 0.25 shift: -1", "cut"),
+        ).in_opencv()
+    ),
+    # OpenCV takes the last two bottoms the other way round.
+    layer("Axpy", "", floats(1, 3, 1, 1), floats(1, 3, 4, 5), floats(1, 3, 4, 5)).same_as(
+        net(layer_text("Axpy", "", "x0 x2 x1")).in_opencv()
+    ),
     layer("Axpy", "", floats(2, 3), X, OTHER).defined_by(lambda a, x, y: a[..., None, None] * x + y),
 ]

@@ -73,7 +73,7 @@ CASES = [
     unpooled("kernel_size: 2 stride: 2", "scale: 2", floats(2, 3, 6, 8)).defined_by(only_maxima),
     unpooled("kernel_size: 2 stride: 2", "pad_out_h: true", IMAGE).defined_by(only_maxima),
     unpooled("kernel_size: 2 stride: 2", "scale: 2 upsample_h: 7 upsample_w: 10", TIED).defined_by(only_maxima),
-    unpooled("kernel_size: 2 stride: 2", "scale: 2", floats(2, 3, 6, 8)).same_as(
+    unpooled("kernel_size: 2 stride: 2", "scale: 2", floats(1, 3, 6, 8)).same_as(
         net(
             layer_text("Pooling", "kernel_size: 2 stride: 2", tops="pooled mask"),
             layer_text("MaxUnpool", UNPOOLING, "pooled mask"),

@@ -51,9 +51,9 @@ CASES = [
     ),
     raw("RaggedRange", starts=int32([2, 5, 8, 1]), limits=int32([7, 5, 1, 0]), deltas=int32([2, 1, -3, 1])),
     raw("RaggedRange", starts=0.5, limits=fed([0.0, 2.0]), deltas=0.5, Tsplits=tf.int32),
-    raw("RaggedTensorToSparse", rt_nested_splits=[OUTER, INNER], rt_dense_values=ints(5)),
-    raw("RaggedTensorToSparse", rt_nested_splits=[INNER], rt_dense_values=floats(5, 2, 3)),
+    raw("RaggedTensorToSparse", rt_nested_splits=[OUTER, INNER], rt_dense_values=ints(5)).sized_by_values(),
+    raw("RaggedTensorToSparse", rt_nested_splits=[INNER], rt_dense_values=floats(5, 2, 3)).sized_by_values(),
     padded(-1, floats(5), 9.0, row_splits=OUTER, row_splits2=INNER),
-    padded([6, 2, -1], floats(5, 2), [8.0, 9.0], row_splits=INNER),
+    padded([6, 2, -1], floats(5, 2), [8.0, 9.0], row_splits=INNER).sized_by_values(),
     padded([-1, 4], ints(3), 0, first_dim_size=fed(5, "int64"), value_rowids=fed([1, 1, 3], "int64")),
 ]

@@ -7,6 +7,7 @@
 
 #include "frameworks/caffe/ops/families.hpp"
 #include "lowering/boxes.hpp"
+#include "lowering/statistics.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -131,6 +132,9 @@ Outputs detection_output(Layer& l) {
   const Detections found = suppress_per_class(l, boxes, scores, options);
   Value* rows =
       l.concat({as_column(l, found.images), as_column(l, found.classes), as_column(l, found.scores), found.boxes}, 1);
+  // OpenCV lists an image's detections by falling score, whatever their class.
+  Value* by_score = best_of_last_axis(l, found.scores, -1)[1];
+  rows = l.gather(rows, l.gather(by_score, sorting_order(l, l.gather(found.images, by_score))));
   Value* batch = l.sizes_of(l.bottom(), {0});
   const int64_t limit = options.results_per_image;
   return l.unsqueeze(limit < 0 ? or_fillers(l, rows, batch) : padded_to(l, rows, l.mul(batch, l.integer(limit))),

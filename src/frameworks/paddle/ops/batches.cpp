@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lowering/indexing.hpp"
-#include "lowering/statistics.hpp"
 #include "support/error.hpp"
 
 namespace netgraft::paddle {
@@ -28,8 +27,6 @@ Value* rows_per_image(Builder& b, Value* images, Value* batch) {
 }
 
 Value* places_where(Builder& b, Value* mask) { return b.squeeze(b.op("NonZero", {mask}), {0}); }
-
-Value* sorting_order(Builder& b, Value* keys) { return extremes(b, keys, b.shape_of(keys), 0, false)[1]; }
 
 Value* floats(Builder& b, const Reals& values) {
   return b.constant(Tensor::of_reals(DType::Float32, {std::ssize(values)}, values));

@@ -15,8 +15,6 @@ const Value* model_images(const Builder& b);
 Value* rows_per_image(Builder& b, Value* images, Value* batch);
 /// The int64 places of a vector's true elements.
 Value* places_where(Builder& b, Value* mask);
-/// The order that sorts an int64 vector, with equal elements as they were.
-Value* sorting_order(Builder& b, Value* keys);
 /// A float32 vector.
 Value* floats(Builder& b, const Reals& values);
 

@@ -6,6 +6,7 @@
 #include "lowering/arithmetic.hpp"
 #include "lowering/boxes.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/statistics.hpp"
 
 namespace netgraft::paddle {
 namespace {

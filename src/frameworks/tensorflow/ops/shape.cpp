@@ -236,7 +236,8 @@ Outputs reverse(Context& c) {
 
 Outputs reverse_sequence(Context& c) {
   Value* x = c.input(0);
-  Value* lengths = c.cast(c.input(1), DType::Int64);
+  // A length of 1 means the same as 0, for which ONNX Runtime leaves the result unwritten.
+  Value* lengths = c.op("Max", {c.cast(c.input(1), DType::Int64), c.integer(1)});
   const Ints axes = {c.int_attr("batch_dim", 0), c.int_attr("seq_dim")};
   if (axes == Ints{0, 1} || axes == Ints{1, 0}) {
     return c.op("ReverseSequence", {x, lengths}, {{"batch_axis", axes[0]}, {"time_axis", axes[1]}});
