@@ -52,8 +52,10 @@ def run_as_version(version, traced, values):
         # Its kernel asks for an attribute that only its successor has.
         if node.op == "TopK":
             node.op = "TopKV2"
-            count = graph.node.add(name="count", op="Const", attr={"dtype": {"type": tf.int32.as_datatype_enum}})
-            count.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(node.attr.pop("k").i))
+            count = graph.node.add(name="count", op="Const")
+            count.attr["dtype"].type = tf.int32.as_datatype_enum
+            count.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(node.attr["k"].i))
+            del node.attr["k"]
             node.input.append("count")
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         tf.import_graph_def(graph, name="")

@@ -272,6 +272,7 @@ ARITHMETIC = {
     "factors": (X, "t = Mul(3.0, x)  y = Div(t, 2.0)", "y = Mul(x, 1.5)"),
     "divisors": (X, "t = Div(x, 3.0)  y = Div(t, 2.0)", "y = Div(x, 6.0)"),
     "rounding_by_a_large_offset": (X, "t = Add(x, 12582912.0)  y = Sub(t, 12582912.0)"),
+    "factors_on_the_way_to_a_floor": (X, "a = Mul(x, 0.1)  b = Mul(a, 10.0)  c = Abs(b)  y = Floor(c)"),
     "factors_before_a_floor": (X, "a = Mul(x, 0.1)  b = Mul(a, 10.0)  y = Floor(b)"),
     "integer_division": ("int64[3] x", "t = Div(x, 2)  y = Mul(t, 2)"),
     "a_middle_that_is_read": (X, "y = Mul(x, 3.0)  y2 = Mul(y, 2.0)"),
