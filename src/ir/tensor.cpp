@@ -16,6 +16,7 @@ struct Tensor::Content {
   std::function<void(std::string_view)> verify;
   mutable std::atomic<bool> verified = false;
   Fill fill;
+  FillPart fill_part;
   std::vector<Tensor> operands;
   int steps = 0;  ///< How many fills one read runs.
   Strings strings;
@@ -26,7 +27,7 @@ namespace {
 constexpr uint64_t kLargestEagerResult = 16 << 10;
 /// Bounds both the recursion and the repeated work of a chain of deferred tensors.
 constexpr int kMostDeferredSteps = 32;
-constexpr uint64_t kStreamPiece = 8 << 20;
+constexpr uint64_t kStreamPiece = 4 << 20;
 
 Bytes filled(uint64_t size, const Tensor::Fill& fill) {
   auto buffer = std::make_shared_for_overwrite<char[]>(size);
@@ -94,6 +95,19 @@ Tensor Tensor::from_file(DType dtype, Ints shape, const FileRange& range,
 }
 
 Tensor Tensor::computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill) {
+  return computed(dtype, std::move(shape), operands, std::move(fill), nullptr);
+}
+
+Tensor Tensor::computed_in_parts(DType dtype, Ints shape, std::span<const Tensor> operands, const FillPart& fill) {
+  const int64_t count = element_count(shape);
+  const bool is_cheap = std::ranges::all_of(operands, [&](const Tensor& operand) {
+    return operand.count() == count ? operand.has_parts() : !operand.is_deferred();
+  });
+  return computed(
+      dtype, std::move(shape), operands, [fill, count](char* out) { fill(out, 0, count); }, is_cheap ? fill : nullptr);
+}
+
+Tensor Tensor::computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill, FillPart fill_part) {
   const uint64_t size = netgraft::byte_size(dtype, shape);
   int steps = 1;
   for (const Tensor& operand : operands) steps += operand.content_->steps;
@@ -102,6 +116,7 @@ Tensor Tensor::computed(DType dtype, Ints shape, std::span<const Tensor> operand
   }
   auto content = std::make_shared<Content>();
   content->fill = std::move(fill);
+  content->fill_part = std::move(fill_part);
   content->operands.assign(operands.begin(), operands.end());
   content->steps = steps;
   return {dtype, std::move(shape), std::move(content)};
@@ -143,15 +158,21 @@ Bytes Tensor::bytes() const {
   return bytes;
 }
 
+bool Tensor::has_parts() const { return content_->fill ? static_cast<bool>(content_->fill_part) : !content_->verify; }
+
+Bytes Tensor::part(int64_t first, int64_t count) const {
+  const uint64_t offset = first * bit_width(dtype_) / 8;
+  const uint64_t size = ((count * bit_width(dtype_)) + 7) / 8;
+  if (content_->fill_part) return filled(size, [&](char* out) { content_->fill_part(out, first, count); });
+  if (content_->file && has_parts()) return content_->file->part(offset, size).read();
+  const Bytes whole = bytes();
+  return {.view = whole.view.substr(offset, size), .owner = whole.owner};
+}
+
 void Tensor::stream(const std::function<void(std::string_view)>& consume) const {
-  const auto& file = content_->file;
-  if (!file || content_->verify) {
-    consume(bytes().view);
-    return;
-  }
-  for (uint64_t offset = 0; offset < file->size(); offset += kStreamPiece) {
-    consume(file->part(offset, std::min(kStreamPiece, file->size() - offset)).read().view);
-  }
+  if (!has_parts() || byte_size() <= kStreamPiece) return consume(bytes().view);
+  const int64_t piece = kStreamPiece * 8 / bit_width(dtype_);
+  for (int64_t first = 0; first < count(); first += piece) consume(part(first, std::min(piece, count() - first)).view);
 }
 
 Ints Tensor::ints() const { return decoded<int64_t>(*this); }

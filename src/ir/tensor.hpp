@@ -29,6 +29,8 @@ class Tensor {
  public:
   /// Writes the whole content to its argument.
   using Fill = std::function<void(char*)>;
+  /// Writes `count` elements, from the one at `first` on.
+  using FillPart = std::function<void(char*, int64_t first, int64_t count)>;
 
   Tensor() = default;
   static Tensor from_bytes(DType dtype, Ints shape, Bytes bytes);
@@ -38,6 +40,8 @@ class Tensor {
   /// Calls `fill` now if the result is small, and otherwise on every read, perhaps from another thread. So `fill`
   /// captures by value. `operands` are the tensors that it reads.
   static Tensor computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill);
+  /// For work that can be done piece by piece. `fill` takes a part() of each operand that is as large as the result.
+  static Tensor computed_in_parts(DType dtype, Ints shape, std::span<const Tensor> operands, const FillPart& fill);
   /// These convert to `dtype` as Cast does.
   static Tensor of_ints(DType dtype, Ints shape, std::span<const int64_t> values);
   static Tensor of_reals(DType dtype, Ints shape, std::span<const double> values);
@@ -55,7 +59,9 @@ class Tensor {
 
   /// The content in ONNX's raw layout. Not for strings.
   Bytes bytes() const;
-  /// The same in order, in bounded pieces where the content lies in a file.
+  /// Some of the elements, which must be whole bytes.
+  Bytes part(int64_t first, int64_t count) const;
+  /// The content in order, in bounded pieces where it can be had that way.
   void stream(const std::function<void(std::string_view)>& consume) const;
   Ints ints() const;
   Reals reals() const;
@@ -73,6 +79,9 @@ class Tensor {
 
  private:
   struct Content;
+  /// Whether a part costs less than the whole.
+  bool has_parts() const;
+  static Tensor computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill, FillPart fill_part);
   Tensor(DType dtype, Ints shape, std::shared_ptr<const Content> content);
 
   DType dtype_ = DType::Undefined;

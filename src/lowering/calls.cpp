@@ -44,7 +44,7 @@ std::optional<AttributeValue> coerced(const AttributeValue& value, Kind kind) {
   if (kind == Kind::Tensor) return *tensor;
   const bool scalar = kind == Kind::Int || kind == Kind::Float;
   if (!is_arithmetic(tensor->dtype()) || (scalar && tensor->count() != 1)) return std::nullopt;
-  const Reals reals = tensor->reals();
+  Reals reals = tensor->reals();
   if (kind == Kind::Float) return reals[0];
   if (kind == Kind::Floats) return reals;
   const auto is_whole = [](double number) { return number == std::floor(number) && std::abs(number) < 0x1p63; };

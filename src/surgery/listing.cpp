@@ -162,8 +162,7 @@ class Lister {
 
  private:
   std::string weights_text(const Type& type, const std::optional<Tensor>& content) const {
-    const std::string text =
-        fmt::format("[dtype={}, shape=[{}]]", type.dtype, fmt::join(type.shape.value_or(Shape()), ", "));
+    std::string text = fmt::format("[dtype={}, shape=[{}]]", type.dtype, fmt::join(type.shape.value_or(Shape()), ", "));
     if (!options_.weights) return text;
     return text + " | Values:\n" + indented(content ? values_text(*content) : "<not read>");
   }

@@ -1,5 +1,6 @@
 // Puts nodes in and takes them out.
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "analysis/infer.hpp"
@@ -161,8 +162,8 @@ size_t remove_nodes(Model& model, const Removal& request) {
   const InferredTypes inferred(model);
   bool retyped = false;
   // From the back, so that one node may go together with the only reader of its second output.
-  for (auto place = nodes.rbegin(); place != nodes.rend(); ++place) {
-    Node& node = **place;
+  for (Node* chosen : nodes | std::views::reverse) {
+    Node& node = *chosen;
     if (node.is_erased()) continue;
     in_context([&] { return fmt::format("{} can't be removed", node.describe()); },
                [&] {

@@ -158,7 +158,7 @@ class WorkCounter {
   Dim count_call(const Node& call, const Function& function) {
     Graph body;
     ValueMap map;
-    for (size_t i = 0; i < function.body->inputs().size(); ++i) map[function.body->inputs()[i]] = nullptr;
+    for (const Value* input : function.body->inputs()) map[input] = nullptr;
     for (size_t i = 0; i < std::min(call.inputs().size(), function.body->inputs().size()); ++i) {
       if (call.input(i) == nullptr) continue;
       Value* argument = map[function.body->inputs()[i]] = body.add_input("", call.input(i)->type);

@@ -148,7 +148,7 @@ bool is_strippable(const Value& initializer, const Model& model) {
 /// Draws from a table of normal samples, which is many times faster than drawing each weight afresh.
 Tensor stand_in(DType dtype, const Ints& shape, uint64_t seed) {
   static const Reals samples = [] {
-    std::mt19937_64 bits;
+    std::mt19937_64 bits;  // NOLINT(bugprone-random-generator-seed): every run is to give the same file.
     std::normal_distribution<double> normal;
     Reals drawn(1 << 16);
     for (double& sample : drawn) sample = normal(bits);

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from harness.onnx_text import check_rewrite
+from harness.onnx_text import check_rewrite, saved
+from harness.program import convert, operators_of
 from harness.short_text import check_simplified, model_of
+from harness.surgeon import weights_of, with_weights
 
 IMAGE = "float[n,1,4,4] x"
 W = "[[[[1.0,2.0],[3.0,4.0]]],[[[5.0,6.0],[7.0,8.0]]]]"
@@ -133,3 +135,14 @@ def test_fusion(name, tmp_path):
 def test_zeros_around_negative_values_win_the_maximum(tmp_path):
     model = model_of(IMAGE, f"{PAD} y = MaxPool<{POOL}>(a)")
     check_rewrite(tmp_path, model, inputs={"x": -np.ones((1, 1, 4, 4), np.float32)})
+
+
+@pytest.mark.parametrize(("transposed", "shape"), [(0, (1031, 2111)), (1, (2111, 1031))])
+def test_weights_are_scaled_rightly_across_the_pieces_of_a_stream(tmp_path, transposed, shape):
+    text = f"g (float[2,1031] x) => (float[2,2111] y) {{ h = Gemm <transB = {transposed}> (x, w) y = Mul (h, k) }}"
+    model = with_weights(text, w=shape, k=(2111,))
+    result = convert(saved(model, tmp_path), tmp_path / "out.onnx")
+    assert operators_of(result) == ["Gemm"]
+    source = weights_of(model)
+    scaled = source["w"] * (source["k"][:, None] if transposed else source["k"])
+    np.testing.assert_array_equal(weights_of(result)["w"], scaled)

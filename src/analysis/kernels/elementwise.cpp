@@ -128,14 +128,28 @@ template <typename Operation>
 Tensor combined_floats(const Tensors& operands, const Ints& shape) {
   const auto axes =
       merged_axes(shape, broadcast_strides(operands[0].shape(), shape), broadcast_strides(operands[1].shape(), shape));
-  return Tensor::computed(DType::Float32, shape, operands, [operands, axes](char* out) {
-    const Bytes left = operands[0].bytes();
-    const Bytes right = operands[1].bytes();
-    const std::span<const Axis> outer(axes.data(), axes.size() - 1);
-    for (Odometer row(outer); !row.done(); row.next(), out += axes.back().size * 4) {
-      combine_row<Operation>(out, left.data() + (row.offset(0) * 4), right.data() + (row.offset(1) * 4), axes.back());
+  const auto fill = [operands, axes, total = element_count(shape)](char* out, int64_t first, int64_t count) {
+    // An operand that isn't broadcast is read only as far as it is needed.
+    std::array<Bytes, 2> inputs;
+    std::array<int64_t, 2> starts{};
+    for (const size_t k : {0, 1}) {
+      const bool is_full = operands[k].count() == total;
+      inputs[k] = is_full ? operands[k].part(first, count) : operands[k].bytes();
+      starts[k] = is_full ? first : 0;
     }
-  });
+    const Axis& last = axes.back();
+    int64_t column = first % last.size;
+    for (Odometer row({axes.data(), axes.size() - 1}, first / last.size); count > 0; row.next(), column = 0) {
+      const Axis run{.size = std::min(count, last.size - column), .strides = last.strides};
+      const auto input = [&](size_t k) {
+        return inputs[k].data() + ((row.offset(k) + (column * last.strides[k]) - starts[k]) * 4);
+      };
+      combine_row<Operation>(out, input(0), input(1), run);
+      out += run.size * 4;
+      count -= run.size;
+    }
+  };
+  return Tensor::computed_in_parts(DType::Float32, shape, operands, fill);
 }
 
 }  // namespace

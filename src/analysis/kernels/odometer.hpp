@@ -32,8 +32,15 @@ inline std::vector<Axis> merged_axes(const Ints& shape, const Ints& first_stride
 
 class Odometer {
  public:
-  explicit Odometer(std::span<const Axis> axes) : axes_(axes), index_(axes.size()) {
+  /// Starts after `skipped` positions.
+  explicit Odometer(std::span<const Axis> axes, int64_t skipped = 0) : axes_(axes), index_(axes.size()) {
     for (const Axis& axis : axes) left_ *= axis.size;
+    left_ -= skipped;
+    for (size_t i = axes.size(); skipped > 0; skipped /= axes[i].size) {
+      --i;
+      index_[i] = skipped % axes[i].size;
+      for (const size_t k : {0, 1}) offsets_[k] += index_[i] * axes[i].strides[k];
+    }
   }
 
   /// The positions left, this one included.

@@ -82,7 +82,7 @@ Attributes parameters_of(const TextField& layer, std::string_view type) {
     }
     for (const Fields& inner : grouped(layer.message(name))) {
       const std::string& key = inner[0]->name;
-      add_parameter(parameters, parameters.has(key) ? name + "_" + key : key, inner);
+      add_parameter(parameters, parameters.has(key) ? fmt::format("{}_{}", name, key) : key, inner);
     }
   }
   // The names of its fillers are often all that shows which fork's BN this is.

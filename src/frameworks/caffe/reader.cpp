@@ -177,7 +177,7 @@ class Wiring {
   }
 
   /// The name goes to a blob's last version, which is what Caffe shows after a run, unless an input has it.
-  void assign(const LayerDefinition& layer, const std::string& top, Version version) {
+  void assign(const LayerDefinition& layer, const std::string& top, const Version& version) {
     std::string name = top;
     if (const auto found = versions_.find(top); found != versions_.end() && found->second.value != nullptr) {
       require(std::ranges::contains(layer.bottoms, top), "{}: its top '{}' was already made, and it doesn't read that",

@@ -259,7 +259,8 @@ class Reader {
 bool is_pir(std::string_view content) {
   constexpr size_t kHead = 256;
   const std::string_view head = trimmed(content.substr(0, kHead));
-  return head.starts_with('{') && head.contains("\"base_code\"") && head.contains("\"pir\"");
+  return head.starts_with('{') && ((head.contains("\"base_code\"") && head.contains("\"pir\"")) ||
+                                   (head.contains("\"program\"") && head.contains("\"regions\"")));
 }
 
 Program parse_pir(std::string_view content) {

@@ -162,7 +162,7 @@ Tensor part_of(const Tensor& whole, std::string_view slice) {
 }  // namespace
 
 Bundle::Bundle(Path prefix) : prefix_(std::move(prefix)) {
-  const std::string index = prefix_.string() + ".index";
+  std::string index = prefix_.string() + ".index";
   in_context([&] { return index; },
              [&] {
                entries_ = read_table(FileRange::open(index));
@@ -182,7 +182,7 @@ void Bundle::find(const std::string& key, const std::string& name, proto::Bundle
 
 Tensor Bundle::stored(const proto::BundleEntry& entry, const std::string& name) {
   const std::string file = fmt::format("{}.data-{:05}-of-{:05}", prefix_.string(), entry.shard_id(), shard_count_);
-  const std::string place = fmt::format("{}: tensor '{}'", file, name);
+  std::string place = fmt::format("{}: tensor '{}'", file, name);
   return in_context([&] { return place; },
                     [&] {
                       if (!shards_.contains(entry.shard_id())) shards_.emplace(entry.shard_id(), FileRange::open(file));

@@ -57,7 +57,7 @@ class TextErrors final : public google::protobuf::io::ErrorCollector {
   }
   void RecordWarning(int line, int column, absl::string_view message) override {
     for (const char* complete : {".proto.GraphDef\"", ".proto.NodeDef", ".proto.AttrValue", ".proto.Tensor"}) {
-      if (message.find(complete) != absl::string_view::npos) RecordError(line, column, message);
+      if (message.contains(complete)) RecordError(line, column, message);
     }
   }
   std::string first;

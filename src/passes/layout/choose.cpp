@@ -177,9 +177,13 @@ class Layout {
         for (const Use& use : value->uses()) join(taker(use), use.user);
       }
     }
-    for (const Value* root : roots) gain += exact_price(*root);
+    const auto price_of_roots = [&] {
+      return std::ranges::fold_left(roots, int64_t{0},
+                                    [&](int64_t sum, const Value* x) { return sum + exact_price(*x); });
+    };
+    gain += price_of_roots();
     for (const Node* node : stretch) candidates_.at(node).accepted = true;
-    for (const Value* root : roots) gain -= exact_price(*root);
+    gain -= price_of_roots();
     for (const Node* node : stretch) candidates_.at(node).accepted = gain > 0;
     return gain > 0;
   }

@@ -377,7 +377,7 @@ class Hazards {
       bool substantial = false;
       bool computes = false;
       bool leads_to_hazard = false;
-      for (size_t next = 0; next < island.size(); ++next) {
+      for (size_t next = 0; next < island.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows.
         const Step& step = *island[next];
         for (size_t i = 0; i < step.operands.size(); ++i) join(plan_.maker(step.operand(i)));
         has_reader(step, join);

@@ -135,7 +135,8 @@ bool fuse_into(Node& node, size_t index, const Node& host, const Ints& permutati
   const Tensor new_bias = Tensor::of_reals(weights.dtype(), {channels}, *bias);
   if (!all_finite(new_bias.reals())) return false;
   Values inputs = host.inputs();
-  if (scales && (inputs[1] = scaled_weights(r, weights, *layer, map->scale)) == nullptr) return false;
+  if (scales) inputs[1] = scaled_weights(r, weights, *layer, map->scale);
+  if (inputs[1] == nullptr) return false;
   if (has_bias) {
     inputs.resize(std::max<size_t>(inputs.size(), 3));
     inputs[2] =

@@ -1,5 +1,6 @@
 // Reading and writing x[start:end:step].
 #include <algorithm>
+#include <ranges>
 
 #include "frameworks/paddle/ops/arrays.hpp"
 #include "frameworks/paddle/ops/families.hpp"
@@ -96,8 +97,8 @@ Outputs slice(Context& c) {
     if (constant_ints(step) == Ints(axes.size(), 1)) step = nullptr;
     x = c.op("Slice", {x, c.concat(starts, 0), c.concat(ends, 0), c.ints(axes), step});
   }
-  for (auto span = spans.rbegin(); span != spans.rend(); ++span) {
-    if (span->is_index) x = c.gather(x, index_of(c, *span, x), span->axis);
+  for (const Span& span : spans | std::views::reverse) {
+    if (span.is_index) x = c.gather(x, index_of(c, span, x), span.axis);
   }
   return x;
 }
