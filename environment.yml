@@ -14,7 +14,6 @@ dependencies:
   - onnxruntime-cpp=1.24.*=*cpu
   - snappy
   - libcrc32c
-  - miniz
   - nlohmann_json
   - cli11
   - fmt
