@@ -11,7 +11,7 @@ dependencies:
   - mold
   - libonnx=1.22
   - libprotobuf
-  - onnxruntime-cpp=1.24.*=*cpu
+  - onnxruntime-cpp 1.24.* *cpu
   - snappy
   - libcrc32c
   - nlohmann_json

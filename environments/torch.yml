@@ -6,5 +6,5 @@ channels:
 dependencies:
   - python=3.11
   - pytorch-cpu=2.13
-  - torchvision=0.28=cpu*
+  - torchvision 0.28.* cpu*
   - pip
