@@ -104,6 +104,8 @@ def node_tests():
     """Those that ONNX Runtime passes, and those that only ONNX's reference implementation does."""
     in_runtime, in_reference = [], []
     for case in map(load_case, sorted((DATA / "node").iterdir())):
+        if case.name.startswith("test_bernoulli"):
+            continue  # Its stored output is one random draw, which a run repeats only by chance.
         if passes_unconverted(case):
             in_runtime.append(case)
         elif passes_unconverted(case := replace(case, judge=ReferenceEvaluator)):
