@@ -4,16 +4,13 @@
 #include <cmath>
 #include <limits>
 
+#include "lowering/indexing.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
 namespace {
 
 Value* real(Builder& b, double value) { return b.scalar(DType::Float32, value); }
-
-Value* count_up_to(Builder& b, Value* size) {
-  return b.op("Range", {b.integer(0), b.squeeze(size, {0}), b.integer(1)});
-}
 
 /// The smaller of a size and a limit. Min took integers only from opset 12 on.
 Value* at_most(Builder& b, Value* size, int64_t limit) {
@@ -100,7 +97,7 @@ Value* decode_boxes(Builder& b, Value* priors, Value* deltas) {
 
 Value* boxes_on_grid(Builder& b, Value* features, Value* shapes, Value* step, double offset) {
   const auto shifts = [&](int64_t axis, const Ints& layout, const Reals& coordinates) {
-    Value* cells = b.add(b.cast(count_up_to(b, b.sizes_of(features, {axis})), DType::Float32), real(b, offset));
+    Value* cells = b.add(b.cast(positions(b, size_of(b, features, axis)), DType::Float32), real(b, offset));
     return b.mul(b.reshape(cells, layout), b.constant(Tensor::of_reals(DType::Float32, {4}, coordinates)));
   };
   Value* centres = b.op("Add", {shifts(2, {-1, 1, 1, 1}, {0, 1, 0, 1}), shifts(3, {1, -1, 1, 1}, {1, 0, 1, 0})});
@@ -111,7 +108,7 @@ Detections suppress_per_class(Builder& b, Value* boxes, Value* scores, const Sup
   require(scores->rank() == 3, "its scores should have rank 3, not {}", scores->rank());
   require(options.overlap >= 0, "its overlap threshold {} is negative", options.overlap);
   Value* all_classes = b.sizes_of(scores, {1});
-  Value* labels = count_up_to(b, all_classes);
+  Value* labels = positions(b, all_classes);
   if (options.background >= 0) {
     labels = b.concat({b.slice(labels, 0, 0, options.background), b.slice(labels, 0, options.background + 1)}, 0);
     require(labels->dim(0) != 0, "it has no class but the background");
@@ -124,7 +121,7 @@ Detections suppress_per_class(Builder& b, Value* boxes, Value* scores, const Sup
   Value* batch = b.sizes_of(scores, {0});
   Value* per_class = b.sizes_of(candidates[0], {2});
   Value* per_image = b.mul(per_class, classes);
-  Value* lists = b.unsqueeze(count_up_to(b, batch), {1, 2});
+  Value* lists = positions(b, batch, 2);
   if (boxes->rank() == 4) {
     lists = b.mul(lists, all_classes);
     lists = b.add(lists, b.unsqueeze(labels, {1}));
@@ -140,7 +137,7 @@ Detections suppress_per_class(Builder& b, Value* boxes, Value* scores, const Sup
   Value* images = b.concat({batch, per_image}, 0);
   Value* marks = b.reshape(marked(b, candidate_scores, kept), images);
   marks = limited(b, marks, b.reshape(candidate_scores, images), options.results_per_image);
-  Value* found = b.squeeze(b.op("NonZero", {b.reshape(marks, Ints{-1})}), {0});
+  Value* found = places_where(b, b.reshape(marks, Ints{-1}));
   Value* group = b.div(found, b.squeeze(per_class, {0}));
   return {.images = b.div(group, classes),
           .classes = b.gather(labels, b.op("Mod", {group, classes})),

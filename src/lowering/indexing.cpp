@@ -85,6 +85,8 @@ Value* positions(Builder& b, Value* count, int64_t trailing_axes) {
   return b.unsqueeze(range, axis_range(1, trailing_axes + 1));
 }
 
+Value* places_where(Builder& b, Value* mask) { return b.squeeze(b.op("NonZero", {mask}), {0}); }
+
 Value* reshape_to(Builder& b, Value* x, Value* shape) {
   auto sizes = elements_of(shape);
   if (!sizes || !x->has_rank()) return b.reshape(x, shape);

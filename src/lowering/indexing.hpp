@@ -19,6 +19,8 @@ Value* size_of(Builder& b, Value* x, int64_t axis);
 Value* rank_of(Builder& b, Value* x);
 /// 0, 1, ..., count - 1, followed by `trailing_axes` axes of size 1.
 Value* positions(Builder& b, Value* count, int64_t trailing_axes = 0);
+/// The int64 places of a vector's elements that are true, or not zero.
+Value* places_where(Builder& b, Value* mask);
 
 /// Reshape in which 0 is a size. The target becomes a constant where it only repeats the input's free sizes.
 Value* reshape_to(Builder& b, Value* x, Value* shape);

@@ -39,6 +39,12 @@ def refusal(source, target, *flags, status=1):
     return message
 
 
+def library(folder, text):
+    """Saves an operator library, and returns the flags that use it."""
+    (folder / "library.txt").write_text(text)
+    return ["--op-library", folder / "library.txt"]
+
+
 def session_for(model):
     """The runtime's optimiser is off, because it has wrong rewrites of its own."""
     options = onnxruntime.SessionOptions()

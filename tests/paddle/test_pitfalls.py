@@ -9,7 +9,7 @@ from paddle.tensor import array_write, create_array
 from paddle.tensor.manipulation import tensor_array_to_tensor
 
 from harness.cases import Fixed, check_conversion, floats, weights
-from harness.paddle_cases import api
+from harness.paddle_cases import api, old
 from harness.paddle_files import ProgramDesc
 from harness.program import assert_same, convert, netgraft, operators_of, run
 
@@ -20,14 +20,6 @@ def converted(case, folder, *flags, dynamic=False):
     model = convert(source, folder / "out.onnx", *flags)
     assert_same(run(model, [x.value for x in case.inputs]), expected)
     return model, expected
-
-
-def with_one_operator(op, x, attributes, **parameters):
-    program = ProgramDesc()
-    inputs = {slot: [program.parameter(slot, value)] for slot, value in parameters.items()}
-    program.add(op, {"X": [program.feed("x", x.dtype, x.shape)], **inputs}, {"Out": [program.declare("y")]}, attributes)
-    program.fetch("y")
-    return program
 
 
 @pytest.mark.parametrize("stored_shape", [[1], []], ids=["before 2.5", "from 2.5"])
@@ -78,15 +70,14 @@ def test_a_window_beyond_the_input_is_kept_and_flagged(tmp_path):
 
 
 def test_dropout_scales_down_in_inference(tmp_path):
-    x = weights(2, 3)
-    program = with_one_operator("dropout", x, {"dropout_prob": 0.25, "is_test": True})
-    check_conversion(program.save(tmp_path), tmp_path, [x], [x * 0.75])
+    case = old("dropout", X=floats(2, 3), dropout_prob=0.25, is_test=True)
+    case.defined_as(lambda x: x * 0.75).check(tmp_path, dynamic=False)
 
 
 def test_an_old_operand_is_aligned_to_its_axis(tmp_path):
-    x, y = weights(2, 3, 3, 3), weights(3)
-    program = with_one_operator("elementwise_add", x, {"axis": 1}, Y=y)
-    check_conversion(program.save(tmp_path), tmp_path, [x], [x + y[:, None, None]])
+    y = weights(3)
+    case = old("elementwise_add", X=floats(2, 3, 3, 3), Y=y, axis=1)
+    case.defined_as(lambda x: x + y[:, None, None]).check(tmp_path, dynamic=False)
 
 
 def test_a_detectors_loop_over_images(tmp_path):

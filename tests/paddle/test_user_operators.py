@@ -7,7 +7,7 @@ from onnx import helper
 
 from harness.cases import check_conversion, floats
 from harness.paddle_cases import IS_PIR, api, renamed
-from harness.program import convert, netgraft_json, refusal
+from harness.program import convert, library, netgraft_json, refusal
 
 X = floats(2, 5)
 NAME = "pd_op.my_shrink" if IS_PIR else "my_shrink"
@@ -19,11 +19,6 @@ def unknown(tmp_path):
     source, expected = api("", lambda x: F.hardshrink(x, 0.75) + 1, X).save(tmp_path, True, True)
     renamed("hardshrink" if IS_PIR else "hard_shrink", "my_shrink")(source)
     return source, expected
-
-
-def library(folder, text):
-    (folder / "library.txt").write_text(text)
-    return ["--op-library", folder / "library.txt"]
 
 
 def test_the_completed_skeleton_translates(unknown, tmp_path):

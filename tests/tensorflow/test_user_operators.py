@@ -8,7 +8,7 @@ import tensorflow as tf
 from onnx import helper
 
 from harness.cases import check_conversion, floats
-from harness.program import ROOT, assert_same, convert, netgraft_json, operators_of, refusal, run, shape_of
+from harness.program import ROOT, assert_same, convert, library, netgraft_json, operators_of, refusal, run, shape_of
 from harness.tensorflow_cases import traced, without_defaults
 
 MANUAL = (ROOT / "docs/operator-libraries.md").read_text()
@@ -23,11 +23,6 @@ def frozen(folder, function, dynamic=False, edit=lambda graph: None):
     edit(graph)
     (folder / "graph.pb").write_bytes(graph.SerializeToString())
     return folder / "graph.pb", [result.numpy() for result in concrete(tf.constant(X.value))]
-
-
-def library(folder, text):
-    (folder / "library.txt").write_text(text)
-    return ["--op-library", folder / "library.txt"]
 
 
 def nth(reverse):

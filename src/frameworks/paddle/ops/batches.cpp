@@ -26,8 +26,6 @@ Value* rows_per_image(Builder& b, Value* images, Value* batch) {
   return b.reduce("ReduceSum", b.cast(belongs, DType::Int32), {1}, false);
 }
 
-Value* places_where(Builder& b, Value* mask) { return b.squeeze(b.op("NonZero", {mask}), {0}); }
-
 Value* floats(Builder& b, const Reals& values) {
   return b.constant(Tensor::of_reals(DType::Float32, {std::ssize(values)}, values));
 }

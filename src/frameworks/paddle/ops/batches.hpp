@@ -13,8 +13,6 @@ void require_one_image(const Value* batch);
 const Value* model_images(const Builder& b);
 /// The int32 number of rows for each of `batch` images, from the int64 image of each row. `batch` has one element.
 Value* rows_per_image(Builder& b, Value* images, Value* batch);
-/// The int64 places of a vector's true elements.
-Value* places_where(Builder& b, Value* mask);
 /// A float32 vector.
 Value* floats(Builder& b, const Reals& values);
 

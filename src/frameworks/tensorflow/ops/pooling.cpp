@@ -16,7 +16,7 @@ Window pooling_window(Context& c, const DataFormat& format, const Ints& kernel, 
 /// The maximum of every `count` channels in a row.
 Value* max_over_channels(Context& c, Value* x, int64_t count) {
   c.choice_attr("padding", {"VALID", "SAME"});  // The windows must fit, so there is no padding either way.
-  c.ignore("explicit_paddings");
+  c.ignore("explicit_paddings");                // It goes with EXPLICIT, which is refused here.
   require(count > 0, "its ksize must be positive");
   return c.reduce("ReduceMax", c.reshape(with_rank(c, x, 4), {0, 0, 0, -1, count}), {4}, false);
 }

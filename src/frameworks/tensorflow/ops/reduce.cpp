@@ -136,7 +136,7 @@ Outputs bucketize(Context& c) {
 Outputs list_difference(Context& c) {
   Value* matches = c.op("Equal", {c.unsqueeze(c.input(0), {1}), c.input(1)});
   Value* is_kept = compare(c, "Equal", count_along_last_axis(c, matches, DType::Int32), 0);
-  Value* kept = c.squeeze(c.op("NonZero", {is_kept}), {0});
+  Value* kept = places_where(c, is_kept);
   return {c.gather(c.input(0), kept), c.cast(kept, c.dtype_attr("out_idx", DType::Int32))};
 }
 
