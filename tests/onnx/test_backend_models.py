@@ -205,7 +205,7 @@ def test_node_tests_pass_at_another_opset_or_are_refused_by_name(judge, opset, t
     refused = convert_all(cases, tmp_path, opset)
     # Many are refused only for feeding axes at run time.
     convert_all([with_constants(case, first=1) for case in refused], tmp_path, opset)
-    assert len(refused) <= MOST_REFUSED.get((judge, opset), len(cases) - 1)
+    assert len(refused) <= MOST_REFUSED.get((judge, opset), len(cases) // 2)
 
 
 @pytest.mark.parametrize("opset", TARGETS)

@@ -106,8 +106,9 @@ def test_attention_mask_with_a_row_fully_masked(tmp_path, mask, flag, dtype, tol
         s = MatMul (x, w) {MASKS[mask]} p = Softmax (t) }}"""
     model = with_weights(text, w=(8, 4))
     inputs = random_inputs(model) | {"keep": np.array([[1, 1, 1, 1], [1, 0, 1, 0], [0, 0, 0, 0]], bool)}
-    # Float32 rounds a masked score away altogether, and a runtime's 16 bits may not. The row must be no NaN.
-    inputs["x"][2] = 0
+    if (mask, dtype) == ("product", HALF):
+        # Float32 rounds a masked score away altogether, and here ONNX Runtime's float16 doesn't. It must be no NaN.
+        inputs["x"][2] = 0
     result = reduced(tmp_path, model, flag, inputs=inputs, tolerance=tolerance)
     assert result_types(result)["Softmax"] == [dtype]
     lowest = min(float(numpy_helper.to_array(tensor).min()) for tensor in result.graph.initializer)

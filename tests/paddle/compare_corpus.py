@@ -47,6 +47,10 @@ def predict(program, parameters, x):
     return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
 
+def is_ocr(folder):
+    return any(word in folder.name for word in ("ocr", "slanet", "textline"))
+
+
 def compare(folder, case, scratch):
     rng = np.random.default_rng(0)
     program = scratch / f"model{Path(case['model']).suffix or '.pdmodel'}"
@@ -59,7 +63,7 @@ def compare(folder, case, scratch):
         shutil.copy(folder / case["weights"], parameters)
     ((name, stated),) = case["inputs"].items()
     batch, channels, height, width = stated["shape"]
-    shapes = [stated["shape"], *([[batch + 1, channels, height, width + 64]] if "ocr" in folder.name else [])]
+    shapes = [stated["shape"], *([[batch + 1, channels, height, width + 64]] if is_ocr(folder) else [])]
     flags = ["--input-shapes", f"{name}:[N,{channels},{height},W]"] if len(shapes) > 1 else []
     model = convert(program, scratch / "model.onnx", *flags)
     # A trained detector finds nothing in noise, which would leave only zeros to compare.
@@ -75,7 +79,7 @@ def compare(folder, case, scratch):
 
 if __name__ == "__main__":
     cases = {file.parent: json.loads(file.read_text()) for file in sorted(Path(sys.argv[1]).glob("*/case.json"))}
-    chosen = {folder: case for folder, case in cases.items() if case.get("graph_only") or "ocr" in folder.name}
+    chosen = {folder: case for folder, case in cases.items() if case.get("graph_only") or is_ocr(folder)}
     assert chosen
     for folder, case in chosen.items():
         with tempfile.TemporaryDirectory() as scratch:

@@ -30,6 +30,8 @@ S = np.s_
 WRITTEN = S[1], S[-1], S[:, 1:3], S[..., ::2], S[::-1, 0], S[1:, None, -2], S[0, 1, 2], S[5:], S[:, 3:0:-2]
 
 CASES = [
+    # Paddle 2 refuses an end before the start.
+    api("slice/", subscripts(S[:, 3:1]), floats(3, 4, 5)),
     api(
         "slice",
         subscripts(S[1], S[-1], S[:, 1:3], S[..., -2:], S[1, :, 2], S[0, 1, -1], S[1:99, None], S[:, 3:3]),
