@@ -17,6 +17,7 @@ find_package(Snappy CONFIG REQUIRED)
 find_package(Crc32c CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(miniz CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 # Folded weights must not depend on whether the processor fuses multiply and add.
@@ -41,7 +42,7 @@ function(netgraft_library folder)
   endif()
 endfunction()
 
-netgraft_library(support EXTERNAL Threads::Threads ${CMAKE_DL_LIBS})
+netgraft_library(support EXTERNAL miniz::miniz Threads::Threads ${CMAKE_DL_LIBS})
 netgraft_library(ir USES support)
 netgraft_library(onnx USES ir EXTERNAL ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 netgraft_library(runtime USES onnx)
@@ -52,7 +53,8 @@ netgraft_library(surgery USES passes)
 netgraft_library(frameworks/paddle USES lowering EXTERNAL protobuf::libprotobuf nlohmann_json::nlohmann_json)
 netgraft_library(frameworks/tensorflow USES lowering EXTERNAL protobuf::libprotobuf Snappy::snappy Crc32c::crc32c)
 netgraft_library(frameworks/caffe USES lowering EXTERNAL protobuf::libprotobuf)
-netgraft_library(pipeline USES surgery caffe paddle tensorflow)
+netgraft_library(frameworks/torch USES lowering EXTERNAL nlohmann_json::nlohmann_json)
+netgraft_library(pipeline USES surgery caffe paddle tensorflow torch)
 netgraft_library(check USES pipeline EXTERNAL nlohmann_json::nlohmann_json absl::strings)
 
 # ONNX Runtime is loaded on first use, so it gives only its headers and its name.

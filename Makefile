@@ -4,11 +4,11 @@ python = "$$(scripts/environment $(1))/bin/python"
 export PYTHONDONTWRITEBYTECODE := 1
 
 # Each is a folder of tests/ and an environment of environments/. Paddle's tests run in Paddle 2 as well.
-FORMATS := caffe onnx paddle tensorflow
+FORMATS := caffe onnx paddle tensorflow torch
 SUITES := $(FORMATS) paddle2
 PYTEST ?= --numprocesses auto
 
-.PHONY: build environments test test-unit test-corpus lint format bench clean
+.PHONY: build environments test test-unit test-corpus test-models lint format bench clean
 
 build:
 	@scripts/build
@@ -28,6 +28,10 @@ test-corpus: build
 	$(call python,onnx) $(CHECK_CASES) --converter build/bin/netgraft \
 	  $(filter-out %/kws_basic_lstm_s %/kws_gru_s,$(wildcard $(FORMATS:%=$(CORPUS)/%/*)))
 	PYTHONPATH=tests $(call python,paddle) tests/paddle/compare_corpus.py $(CORPUS)/paddle
+
+# Whole networks of every family, and pretrained ones from Hugging Face. They are too slow for `make test`.
+test-models: build
+	$(call python,torch) -m pytest tests/models/test_torch.py $(PYTEST)
 
 test-%: build
 	$(call python,$*) -m pytest tests/$(*:paddle2=paddle) $(PYTEST)

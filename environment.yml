@@ -12,6 +12,7 @@ dependencies:
   - libonnx=1.22
   - libprotobuf
   - onnxruntime-cpp 1.24.* *cpu
+  - miniz
   - snappy
   - libcrc32c
   - nlohmann_json

@@ -1,4 +1,4 @@
-"""Exports a network with random weights and a free batch size, unoptimised: export_from_torch.py NAME FILE."""
+"""Networks with random weights. export_from_torch.py NAME FILE exports one, unoptimised and with a free batch size."""
 
 import sys
 from typing import Any
@@ -10,6 +10,10 @@ import transformers
 
 def bert() -> tuple[Any, Any]:
     return transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False), torch.randint(1, 1000, (1, 32))
+
+
+def resnet50() -> tuple[Any, Any]:
+    return torchvision.models.resnet50(), torch.randn(1, 3, 224, 224)
 
 
 def swin_t() -> tuple[Any, Any]:
@@ -28,15 +32,20 @@ class Positional(torch.nn.Module):  # type: ignore[misc]
         return result if isinstance(result, torch.Tensor) else result[0]
 
 
-def export(name: str, path: str) -> None:
+def built(name: str) -> tuple[Any, Any]:
     torch.manual_seed(0)
-    network, example = {"bert": bert, "swin_t": swin_t}[name]()
+    network, example = {"bert": bert, "resnet50": resnet50, "swin_t": swin_t}[name]()
     # Initial biases and scales are all equal, which would let a simplifier share or drop them.
     for parameter in network.parameters():
         if parameter.ndim == 1:
             parameter.add_(0.05 * torch.randn_like(parameter))
+    return Positional(network).eval(), example
+
+
+def export(name: str, path: str) -> None:
+    network, example = built(name)
     torch.onnx.export(
-        Positional(network).eval(),
+        network,
         (example,),
         path,
         dynamo=False,

@@ -1,4 +1,5 @@
-# PyTorch, which exports the models that the ONNX bench times. torch.txt lists what pip adds.
+# The reference for the tests of PyTorch, which also exports the models that the ONNX bench times.
+# torch.txt lists what pip adds.
 # PyPI's own build of it brings several gigabytes of CUDA.
 name: netgraft-torch
 channels:

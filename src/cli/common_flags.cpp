@@ -107,7 +107,8 @@ void add_source_flags(Command& command, LoadOptions& options) {
                  store_in(request.weights));
   command.flag("--random-weights", "Make up missing weights, for benchmarking", request.random_weights);
   command.option("--tag", "TAG", "The graph of a SavedModel (default: serve)", store_in(request.tag));
-  command.option("--signature", "NAME", "The signature of a SavedModel (default: serving_default)",
+  command.option("--signature", "NAME",
+                 "The signature of a SavedModel (default: serving_default), or the method of a TorchScript module",
                  store_in(request.signature));
   add_onnx_read_flags(command, options.onnx);
 }
@@ -146,6 +147,7 @@ void add_interface_flags(Command& command, ConvertOptions& options) {
   command.list("--outputs", "NAME", "End the model at these tensors", append_to(options.outputs));
   command.list("--set", "NAME=VALUE", "Replace a tensor with a constant",
                [&](Text text) { options.pinned.push_back(parse_assignment(text)); });
+  command.flag("--freeze-state", "Bake in the state that a module keeps between calls", options.freeze_state);
   command.list("--rename", "OLD=NEW", "Rename inputs and outputs", [&](Text text) {
     if (options.renames.emplace_back(parse_assignment(text)).second.empty()) throw UsageError("a name can't be empty");
   });

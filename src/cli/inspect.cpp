@@ -2,6 +2,7 @@
 #include "cli/common_flags.hpp"
 #include "cli/model_report.hpp"
 #include "ir/copy_model.hpp"
+#include "pipeline/evaluate.hpp"
 #include "support/log.hpp"
 #include "surgery/bounds.hpp"
 
@@ -44,7 +45,8 @@ void run(const Options& options) {
   in_context([&] { return path.string(); },
              [&] {
                Source source = load_and_cut(options.conversion);
-               Inspection inspection{.format = source.format(), .model = copy_model(source.model)};
+               Inspection inspection{.format = source.format(),
+                                     .model = (source.program ? as_source_operators : copy_model)(source.model)};
                try {
                  analyse(std::move(source), options, inspection);
                } catch (const UnsupportedOperators& error) {

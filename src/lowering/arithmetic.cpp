@@ -4,6 +4,8 @@
 #include <limits>
 #include <numbers>
 
+#include "lowering/tensors.hpp"
+
 namespace netgraft {
 namespace {
 
@@ -28,9 +30,6 @@ Value* rounded_up(Builder& b, Value* remainder, Value* divisor) {
 bool may_be_misordered(const Value* x) {
   return is_integer(x->dtype()) && bit_width(x->dtype()) == 64 && !x->constant && !holds_only(x, &Dim::is_size);
 }
-
-/// The reciprocal tells -0 from 0.
-Value* has_minus_sign(Builder& b, Value* x) { return compare(b, "Less", b.add(x, b.op("Reciprocal", {x})), 0); }
 
 }  // namespace
 
@@ -106,6 +105,8 @@ Value* exp_minus_one(Builder& b, Value* x) {
   return b.mul(ratio, b.add(b.op("Exp", {x}), b.scalar_like(x, 1)));
 }
 
+Value* has_minus_sign(Builder& b, Value* x) { return compare(b, "Less", b.add(x, b.op("Reciprocal", {x})), 0); }
+
 Value* arc_tangent(Builder& b, Value* y, Value* x) {
   Value* height = b.op("Abs", {y});
   Value* width = b.op("Abs", {x});
@@ -114,6 +115,17 @@ Value* arc_tangent(Builder& b, Value* y, Value* x) {
   Value* acute = b.op("Atan", {slope});
   Value* angle = b.op("Where", {has_minus_sign(b, x), b.sub(b.scalar_like(x, std::numbers::pi), acute), acute});
   return b.op("Where", {has_minus_sign(b, y), b.op("Neg", {angle}), angle});
+}
+
+Value* clipped(Builder& b, Value* x, double low, double high) {
+  return b.clip(x, b.scalar_like(x, low), b.scalar_like(x, high));
+}
+
+Value* softplus_of(Builder& b, Value* x, double beta, double threshold) {
+  Value* scaled = times(b, x, beta);
+  Value* smooth = times(b, b.op("Softplus", {scaled}), 1 / beta);
+  // From 20 on, the real function is the identity too, to within rounding.
+  return threshold >= 20 ? smooth : b.where(b.op("Greater", {scaled, b.scalar_like(x, threshold)}), x, smooth);
 }
 
 Value* is_finite(Builder& b, Value* x) {

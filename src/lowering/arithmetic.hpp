@@ -29,8 +29,13 @@ Value* truncated_modulo(Builder& b, Value* dividend, Value* divisor);
 /// These two stay accurate near zero, which is what they are for.
 Value* log_one_plus(Builder& b, Value* x);
 Value* exp_minus_one(Builder& b, Value* x);
+/// True of -0 too.
+Value* has_minus_sign(Builder& b, Value* x);
 /// C's atan2, with its results for zeros of either sign and for infinities.
 Value* arc_tangent(Builder& b, Value* y, Value* x);
+Value* clipped(Builder& b, Value* x, double low, double high);
+/// log(1 + exp(beta * x)) / beta, but x where beta * x is beyond the threshold.
+Value* softplus_of(Builder& b, Value* x, double beta, double threshold);
 Value* is_finite(Builder& b, Value* x);
 
 }  // namespace netgraft

@@ -1,6 +1,7 @@
 // What a source framework provides. src/pipeline/load.cpp lists the frontends.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 namespace netgraft {
 
 class OperatorTable;
+class UserOperators;
 
 struct ReadRequest {
   Path path;
@@ -22,7 +24,36 @@ struct ReadRequest {
   /// does the cutting: a reader that skips what the model's own outputs don't need has only to deliver these too.
   Strings outputs;
   Strings also_named;
+  /// The inputs whose shapes were given by name, and how many were given by position.
+  Strings shaped;
+  size_t positional_shapes = 0;
   bool random_weights = false;
+};
+
+struct Evaluation {
+  int target_opset;
+  UserOperators& user;
+  bool freeze_state = false;
+  /// The tensors to end at, if not the program's own results.
+  Strings outputs;
+  /// Inner tensors that become inputs, with whatever the user said of their types.
+  std::vector<std::pair<std::string, Type>> cut_points;
+};
+
+/// Code that branches on shapes. It has no graph until its inputs are settled, and is then lowered as it runs.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  /// A graph with the inputs, typed as far as the file says, and each as an output too. Once the user's edits are
+  /// made, those outputs are the program's arguments.
+  virtual Model interface() const = 0;
+  /// Works out the ranks and element types that are still unknown, or throws.
+  virtual void complete(Graph& interface, const Evaluation& evaluation) const = 0;
+  /// ONNX at kLoweringOpset. It has the inputs of `interface` first.
+  virtual Model evaluate(const Graph& interface, const Evaluation& evaluation) const = 0;
+  /// Whether the code holds only for the sizes that the file states as numbers.
+  virtual bool is_specialised() const = 0;
 };
 
 struct Frontend {
@@ -34,6 +65,8 @@ struct Frontend {
   /// names, and whatever type the file states for them: that is used only if one becomes an input.
   Model (*read)(const ReadRequest& request);
   const OperatorTable& (*operators)();
+  /// In place of `read`.
+  std::unique_ptr<Program> (*open)(const ReadRequest& request) = nullptr;
 };
 
 }  // namespace netgraft

@@ -199,4 +199,13 @@ Value* scatter_rows(Builder& b, Value* data, Value* rows, Value* updates, std::s
   return b.op("ScatterElements", {data, rows, updates}, reducing_by(reduction));
 }
 
+Value* scatter_along(Builder& b, Value* data, int64_t axis, Value* places, Value* updates, std::string_view reduction) {
+  if (axis == 0 && reduction == "none") return b.op("ScatterND", {data, b.unsqueeze(places, {1}), updates});
+  if (axis == 0) return scatter_rows(b, data, places, updates, reduction);
+  Attributes attributes = reducing_by(reduction);
+  attributes.set({"axis", axis});
+  places = b.op("Expand", {b.unsqueeze(places, axis_range(1, data->rank() - axis)), b.shape_of(updates)});
+  return b.op("ScatterElements", {data, places, updates}, attributes);
+}
+
 }  // namespace netgraft

@@ -46,5 +46,7 @@ Value* pad_symmetrically(Builder& b, Value* x, int64_t axis, Value* before, Valu
 Value* scatter_nd(Builder& b, Value* data, Value* indices, Value* updates, std::string_view reduction);
 /// Combines each row of `updates` with the row of `data` that the vector `rows` names.
 Value* scatter_rows(Builder& b, Value* data, Value* rows, Value* updates, std::string_view reduction);
+/// The same along any axis, counted from the front.
+Value* scatter_along(Builder& b, Value* data, int64_t axis, Value* places, Value* updates, std::string_view reduction);
 
 }  // namespace netgraft

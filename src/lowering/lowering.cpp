@@ -7,9 +7,8 @@
 #include "support/progress.hpp"
 
 namespace netgraft {
-namespace {
 
-[[noreturn]] void refuse(std::vector<UnsupportedOperator> operators) {
+void refuse_unsupported(std::vector<UnsupportedOperator> operators) {
   std::string message =
       fmt::format("{} not supported:", operators.size() == 1 ? std::string("1 operator is")
                                                              : fmt::format("{} operators are", operators.size()));
@@ -27,8 +26,6 @@ namespace {
   for (size_t i = 0; i < std::min(operators.size(), kMostSkeletons); ++i) message += "\n\n" + operators[i].skeleton;
   throw UnsupportedOperators(message, std::move(operators));
 }
-
-}  // namespace
 
 OperatorTable::OperatorTable(std::initializer_list<std::span<const Translator>> families,
                              bool (*is_inert)(std::string_view))
@@ -125,7 +122,8 @@ Values Lowering::lower_body(const Graph& source, const Values& arguments, Builde
 
 Model lower(const Graph& source, const OperatorTable& table, int target_opset, UserOperators* user) {
   if (user == nullptr || !user->keep_unsupported) {
-    if (auto unsupported = find_unsupported(source, table, user); !unsupported.empty()) refuse(std::move(unsupported));
+    if (auto unsupported = find_unsupported(source, table, user); !unsupported.empty())
+      refuse_unsupported(std::move(unsupported));
   }
   Progress progress("Translating", source.node_count());
   Model model;

@@ -51,6 +51,9 @@ class UnsupportedOperators : public Error {
 std::vector<UnsupportedOperator> find_unsupported(const Graph& source, const OperatorTable& table,
                                                   const UserOperators* user = nullptr);
 
+/// Throws UnsupportedOperators, with the list and what to do about it.
+[[noreturn]] void refuse_unsupported(std::vector<UnsupportedOperator> operators);
+
 /// Builds the ONNX graph at kLoweringOpset, with the same interface. `source` should hold no dead code.
 /// Throws UnsupportedOperators before it starts, and otherwise an Error that names the node.
 Model lower(const Graph& source, const OperatorTable& table, int target_opset, UserOperators* user = nullptr);

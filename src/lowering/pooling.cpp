@@ -89,6 +89,24 @@ Values max_pool_with_places(Builder& b, Value* x, const Window& window, bool loc
   return {found[0], floor_modulo(b, found[1], plane_size(b, x))};
 }
 
+Value* average_with_padding(Builder& b, Value* x, Window window) {
+  const size_t rank = window.rank();
+  Window counted = window;
+  bool is_portable = true;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    counted.pads[rank + axis] = std::min(window.pads[axis], window.pads[rank + axis]);
+    is_portable = is_portable && window.pads[axis] < window.kernel[axis];
+  }
+  if (counted.pads == Ints(2 * rank, 0)) return average_pool(b, x, window);
+  if (is_portable && counted.pads == window.pads) {
+    Attributes attributes = attributes_of(window);
+    attributes.set({"count_include_pad", true});
+    return b.op("AveragePool", {x}, attributes);
+  }
+  for (size_t i = 0; i < 2 * rank; ++i) window.pads[i] -= counted.pads[i];
+  return average_pool(b, pad_for_window(b, x, counted, 2), window);
+}
+
 Values adaptive_pool(Builder& b, Value* x, const Ints& counts, bool averages, bool locates) {
   require(counts.size() == spatial_axes(x).size() && std::ranges::min(counts) > 0,
           "its output size doesn't fit shape {}", to_string(x->shape()));

@@ -7,6 +7,8 @@ namespace netgraft {
 
 /// The maxima, and if `locates`, their int64 places in the flattened plane; otherwise null.
 Values max_pool_with_places(Builder& b, Value* x, const Window& window, bool locates);
+/// An average that counts as much of the padding at the end as there is at the start, and no more.
+Value* average_with_padding(Builder& b, Value* x, Window window);
 /// Pools each spatial axis into `counts` bins. The results are those of max_pool_with_places().
 Values adaptive_pool(Builder& b, Value* x, const Ints& counts, bool averages, bool locates);
 /// Puts each element at its place in a plane of zeros, whose spatial sizes are the int64 vector `sizes`.

@@ -60,6 +60,10 @@ Value* shuffle_channels(Builder& b, Value* x, int64_t groups) {
   return merge_axes(b, b.transpose(grouped, order), 1, 3);
 }
 
+Value* along_channels(Builder& b, Value* vector, const Value* x) {
+  return b.unsqueeze(vector, axis_range(1, x->rank() - 1));
+}
+
 Value* widened(Builder& b, Value* x) { return b.cast(x, widely_supported(x->dtype())); }
 
 Value* times(Builder& b, Value* x, double factor) { return factor == 1 ? x : b.mul(x, b.scalar_like(x, factor)); }
@@ -95,6 +99,20 @@ Values grid_of(Builder& b, const Values& vectors) {
     grid.push_back(b.op("Expand", {b.unsqueeze(vector, axis_range(1, std::ssize(vectors) - std::ssize(grid))), shape}));
   }
   return grid;
+}
+
+Value* zeros_of(Builder& b, const Type& type) {
+  Ints sizes;
+  for (const Dim size : type.shape.value_or(Shape())) sizes.push_back(size.constant().value_or(0));
+  return b.fill(b.ints(sizes), b.scalar(type.dtype, 0));
+}
+
+Value* empty_sequence_of(Builder& b, const Type& item) {
+  if (!item.shape) return b.op("SequenceEmpty", {}, {{"dtype", item.dtype}});
+  // SequenceEmpty can't state a shape, and without one nothing would know the rank of what is read later.
+  Value* sequence = b.op("SequenceErase", {b.op("SequenceConstruct", {zeros_of(b, item)})});
+  sequence->type.shape = item.shape;
+  return sequence;
 }
 
 }  // namespace netgraft

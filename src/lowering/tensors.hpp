@@ -18,6 +18,8 @@ Value* as_scalar(Builder& b, Value* x);
 Value* flattened(Builder& b, Value* x);
 /// Prepends axes of size 1.
 Value* with_rank(Builder& b, Value* x, int64_t rank);
+/// Lets a vector broadcast along axis 1 of `x`.
+Value* along_channels(Builder& b, Value* vector, const Value* x);
 /// Moves the `axes` to the end, in that order.
 Value* with_axes_last(Builder& b, Value* x, const Ints& axes);
 /// Makes two axes of `axis`. One of `first` and `second` may be -1, for whatever is left.
@@ -34,5 +36,10 @@ Value* stacked_last(Builder& b, Values parts);
 Values broadcast_together(Builder& b, Values tensors);
 /// Each vector along an axis of its own, repeated along those of the others.
 Values grid_of(Builder& b, const Values& vectors);
+
+/// Zeros of that type, with a size of 0 where the type has no number.
+Value* zeros_of(Builder& b, const Type& type);
+/// A sequence with no items, whose type still says what they will be like.
+Value* empty_sequence_of(Builder& b, const Type& item);
 
 }  // namespace netgraft

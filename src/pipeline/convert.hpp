@@ -26,6 +26,8 @@ struct ConvertOptions {
   std::optional<Dim> input_size;
   NamePairs renames;
   bool channels_first = false;
+  /// Whether the state that a module keeps between calls is baked in, and not fed.
+  bool freeze_state = false;
 
   std::vector<Path> op_libraries;
   bool keep_unsupported = false;

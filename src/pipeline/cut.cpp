@@ -7,6 +7,7 @@
 #include "lowering/lowering.hpp"
 #include "lowering/refusal.hpp"
 #include "passes/listed_weights.hpp"
+#include "pipeline/evaluate.hpp"
 #include "pipeline/translate.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
@@ -39,6 +40,7 @@ std::optional<Model> try_lowering(const Source& source, const Values& wanted, co
 std::optional<ImageLayout> image_layout(const Source& source, const Value& input, const ConvertOptions& options) {
   if (source.frontend == nullptr) return layout_of_input(input);
   if (const auto layout = layout_of_picture(input.shape())) return layout;
+  if (source.program) return ImageLayout::ChannelsFirst;
   const auto trial = try_lowering(source, source.model.graph->outputs(), options);
   if (!trial) return layout_of_input(input);
   const auto twin = std::ranges::find(trial->graph->inputs(), input.name, &Value::name);
@@ -118,8 +120,23 @@ Source load_and_cut(const ConvertOptions& options) {
   LoadOptions load_options = options.load;
   load_options.request.outputs = options.outputs;
   load_options.request.also_named = cut_points;
+  for (const TensorSpec& spec : options.input_shapes) {
+    if (spec.name.empty()) ++load_options.request.positional_shapes;
+    if (!spec.name.empty()) load_options.request.shaped.push_back(spec.name);
+  }
   Source source = load(load_options);
   Graph& graph = *source.model.graph;
+  const auto set_sizes = [&] {
+    if (options.batch_size) set_batch_size(graph, *options.batch_size);
+    if (options.input_size) set_input_size(source, *options.input_size, options);
+  };
+  if (source.program) {
+    evaluate_program(source, options, [&] {
+      set_sizes();
+      name_open_sizes(graph);
+    });
+    return source;
+  }
 
   if (!cut_points.empty()) infer_cut_points(source, cut_points, options);
   if (!options.outputs.empty()) choose_outputs(graph, options.outputs);
@@ -129,8 +146,7 @@ Source load_and_cut(const ConvertOptions& options) {
 
   source.stated_inputs = input_types(graph);
   set_input_shapes(graph, options.input_shapes);
-  if (options.batch_size) set_batch_size(graph, *options.batch_size);
-  if (options.input_size) set_input_size(source, *options.input_size, options);
+  set_sizes();
   require_input_types(graph, cut_points);
   rename_interface(graph, options.renames);
   if (source.frontend != nullptr) {

@@ -6,6 +6,7 @@
 #include "frameworks/caffe/caffe.hpp"
 #include "frameworks/paddle/paddle.hpp"
 #include "frameworks/tensorflow/tensorflow.hpp"
+#include "frameworks/torch/torch.hpp"
 #include "support/error.hpp"
 #include "support/progress.hpp"
 #include "support/text.hpp"
@@ -15,6 +16,7 @@ namespace netgraft {
 namespace {
 
 constexpr auto kFrontends = std::to_array<Frontend>({
+    {"torch", torch::recognizes, nullptr, torch::operators, torch::open},
     {"caffe", caffe::recognizes, caffe::read, caffe::operators},
     {"tensorflow", tensorflow::recognizes, tensorflow::read, tensorflow::operators},
     {"paddle", paddle::recognizes, paddle::read, paddle::operators},
@@ -70,6 +72,7 @@ const Frontend* recognize(const Path& path) {
 std::span<const Frontend> frontends() { return kFrontends; }
 
 const Frontend& frontend_named(std::string_view name) {
+  if (name == "pytorch") name = "torch";
   const auto* found = std::ranges::find(kFrontends, name, &Frontend::name);
   if (found != kFrontends.end()) return *found;
   Strings names;
@@ -85,6 +88,10 @@ Source load(const LoadOptions& options) {
     frontend = recognize(request.path);
   } else if (options.format != "onnx") {
     frontend = &frontend_named(options.format);
+  }
+  if (frontend != nullptr && frontend->open != nullptr) {
+    std::unique_ptr<Program> program = frontend->open(request);
+    return {.model = program->interface(), .frontend = frontend, .program = std::move(program)};
   }
   if (frontend != nullptr) return {frontend->read(request), frontend};
   require(!request.tag && !request.signature && request.weights.empty(),

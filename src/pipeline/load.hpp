@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,6 +24,10 @@ struct Source {
   const Frontend* frontend = nullptr;
   /// The types that the inputs had before the user changed any. Empty if there was no occasion to.
   std::vector<Type> stated_inputs;
+  /// For a format that is code. `model` is then its interface, and after load_and_cut() its ONNX graph.
+  std::unique_ptr<Program> program;
+  /// Why the program couldn't be evaluated. It is thrown when the model is converted.
+  std::exception_ptr obstacle;
 
   std::string_view format() const { return frontend != nullptr ? frontend->name : "onnx"; }
 };

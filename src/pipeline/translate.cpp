@@ -18,10 +18,6 @@ namespace {
 
 using Types = std::vector<Type>;
 
-void set_input_types(Graph& graph, const Types& types) {
-  for (const auto& [input, type] : std::views::zip(graph.inputs(), types)) input->type = type;
-}
-
 Model prepare_onnx(Source source, const ConvertOptions& options, UserOperators& user) {
   Model model = std::move(source.model);
   const Types wanted = input_types(*model.graph);
@@ -71,8 +67,6 @@ Model translate(Source source, const ConvertOptions& options, UserOperators& use
   const auto lowered = [&] {
     Model model = lower(graph, source.frontend->operators(), options.opset.value_or(kDefaultOpset), &user);
     model.metadata = source.model.metadata;
-    model.producer_name = "netgraft";
-    model.producer_version = NETGRAFT_VERSION;
     return model;
   };
   const Types wanted = input_types(graph);
@@ -114,10 +108,20 @@ UserOperators load_user_operators(const ConvertOptions& options) {
 }
 
 Model to_inferred_onnx(Source source, const ConvertOptions& options) {
-  UserOperators user = load_user_operators(options);
+  if (source.obstacle) std::rethrow_exception(source.obstacle);
   const bool from_onnx = source.frontend == nullptr;
-  Model model = (from_onnx ? prepare_onnx : translate)(std::move(source), options, user);
-  user.report();
+  Model model;
+  if (source.program) {
+    model = std::move(source.model);
+  } else {
+    UserOperators user = load_user_operators(options);
+    model = (from_onnx ? prepare_onnx : translate)(std::move(source), options, user);
+    user.report();
+  }
+  if (!from_onnx) {
+    model.producer_name = "netgraft";
+    model.producer_version = NETGRAFT_VERSION;
+  }
   return model;
 }
 

@@ -9,6 +9,8 @@
 namespace netgraft {
 
 std::vector<Type> input_types(const Graph& graph);
+/// Changes nothing else.
+void set_input_types(Graph& graph, const std::vector<Type>& types);
 
 struct BatchChange {
   int64_t old_size;

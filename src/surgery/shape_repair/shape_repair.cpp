@@ -83,6 +83,10 @@ std::vector<Type> input_types(const Graph& graph) {
   return types;
 }
 
+void set_input_types(Graph& graph, const std::vector<Type>& types) {
+  for (const auto& [input, type] : std::views::zip(graph.inputs(), types)) input->type = type;
+}
+
 std::optional<BatchChange> find_batch_change(const std::vector<Type>& stated, const std::vector<Type>& wanted) {
   Graph interface;
   for (const Type& type : stated) interface.add_input("", type);
@@ -110,7 +114,7 @@ void change_input_types(Model& model, const std::vector<Type>& wanted, bool axis
   const auto unfit = [] { return "the model doesn't fit the new input shapes"; };
   if (!fixed.empty()) in_context(unfit, [&] { shape_repair::change_sizes(model, fixed); });
   const Dim old_batch = batch.empty() ? 0 : old_size(batch[0]);
-  for (const auto& [input, type] : std::views::zip(graph.inputs(), wanted)) input->type = type;
+  set_input_types(graph, wanted);
   if (!batch.empty()) {
     for (const AxisChange& change : batch) (*change.input->type.shape)[change.axis] = old_batch;
     in_context(unfit, [&] { infer_afresh(model); });

@@ -1,18 +1,8 @@
 #include "frameworks/paddle/ops/families.hpp"
+#include "lowering/arithmetic.hpp"
 
 namespace netgraft::paddle {
 namespace {
-
-Value* clipped(Builder& b, Value* x, double low, double high) {
-  return b.clip(x, b.scalar_like(x, low), b.scalar_like(x, high));
-}
-
-/// Beyond the threshold Paddle's softplus is the identity. From 20 on, so is the real one, to within rounding.
-Value* softplus_of(Builder& b, Value* x, double beta, double threshold) {
-  Value* scaled = times(b, x, beta);
-  Value* smooth = times(b, b.op("Softplus", {scaled}), 1 / beta);
-  return threshold >= 20 ? smooth : b.where(b.op("Greater", {scaled, b.scalar_like(x, threshold)}), x, smooth);
-}
 
 Outputs relu6(Context& c) { return clipped(c, c.input(0), 0, c.real_attr("threshold", 6)); }
 Outputs hard_tanh(Context& c) { return clipped(c, c.input(0), c.real_attr("t_min", 0), c.real_attr("t_max", 24)); }

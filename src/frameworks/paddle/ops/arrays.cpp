@@ -53,7 +53,7 @@ Outputs write(Context& c) {
       (*items)[place] = item;
       return array_of(c, *items, item->dtype());
     }
-    if (items->empty()) array = empty_array_of(c, item->type);
+    if (items->empty()) array = empty_sequence_of(c, item->type);
   }
   if (is_length_of(index, array)) return c.op("SequenceInsert", {array, item});
   const auto erase = [&](Builder& b) { return Values{b.op("SequenceErase", {array, index})}; };
@@ -106,20 +106,6 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-Value* zeros_of(Builder& b, const Type& type) {
-  Ints sizes;
-  for (const Dim size : type.shape.value_or(Shape())) sizes.push_back(size.constant().value_or(0));
-  return b.fill(b.ints(sizes), b.scalar(type.dtype, 0));
-}
-
-Value* empty_array_of(Builder& b, const Type& item) {
-  if (!item.shape) return array_of(b, {}, item.dtype);
-  // SequenceEmpty can't state a shape, and without one nothing would know the rank of what is read later.
-  Value* array = b.op("SequenceErase", {b.op("SequenceConstruct", {zeros_of(b, item)})});
-  array->type.shape = item.shape;
-  return array;
-}
-
 Value* array_item(Builder& b, Value* array, Value* index) {
   const auto items = known_items(array);
   const auto known = constant_ints(index);
@@ -142,7 +128,7 @@ Value* array_slice(Builder& b, Value* array, Value* start, Value* end) {
     Value* item = inner.op("SequenceAt", {array, inner.gather(chosen, state[0])});
     return Values{inner.add(state[0], inner.integer(1)), inner.op("SequenceInsert", {state[1], item})};
   };
-  return while_loop(b, {b.integer(0), empty_array_of(b, array->type)}, unfinished, copy)[1];
+  return while_loop(b, {b.integer(0), empty_sequence_of(b, array->type)}, unfinished, copy)[1];
 }
 
 Family array_ops() { return kOperators; }

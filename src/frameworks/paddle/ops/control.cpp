@@ -38,7 +38,7 @@ bool is_blank(const Value* value) {
 
 /// `value` in a form that can stand where another path gives a value of type `other`.
 Value* agreeing(Builder& b, Value* value, const Type& other) {
-  if (is_blank(value)) return other.is_tensor() ? zeros_of(b, other) : empty_array_of(b, other);
+  if (is_blank(value)) return other.is_tensor() ? zeros_of(b, other) : empty_sequence_of(b, other);
   // Programs mix the two ways to hold one number.
   const bool lacks_axis = value->type.is_tensor() && value->type.shape == Shape() && other.shape == Shape{1};
   return lacks_axis ? b.unsqueeze(value, {0}) : value;

@@ -14,10 +14,6 @@ Value* per_channel(Context& c, size_t index, Value* x, double neutral) {
   return c.fill(channels, c.scalar_like(x, neutral));
 }
 
-Value* along_channels(Builder& b, Value* vector, const Value* x) {
-  return b.unsqueeze(vector, axis_range(1, x->rank() - 1));
-}
-
 Attribute epsilon_of(Context& c) { return {"epsilon", c.real_attr("epsilon", 1e-5)}; }
 
 Outputs batch_norm(Context& c) {

@@ -32,25 +32,6 @@ Window with_paddle_count(const Context& c, const Value* x, Window window, bool r
   return window;
 }
 
-/// Paddle counts as much of the padding at the end as there is at the start, and no more.
-Value* average_with_padding(Builder& b, Value* x, Window window) {
-  const size_t rank = window.rank();
-  Window counted = window;
-  bool is_portable = true;
-  for (size_t axis = 0; axis < rank; ++axis) {
-    counted.pads[rank + axis] = std::min(window.pads[axis], window.pads[rank + axis]);
-    is_portable = is_portable && window.pads[axis] < window.kernel[axis];
-  }
-  if (counted.pads == Ints(2 * rank, 0)) return average_pool(b, x, window);
-  if (is_portable && counted.pads == window.pads) {
-    Attributes attributes = attributes_of(window);
-    attributes.set({"count_include_pad", true});
-    return b.op("AveragePool", {x}, attributes);
-  }
-  for (size_t i = 0; i < 2 * rank; ++i) window.pads[i] -= counted.pads[i];
-  return average_pool(b, pad_for_window(b, x, counted, 2), window);
-}
-
 Values pool(Context& c, Value* x, bool averages, bool locates) {
   const Ints kernel = known_ints(c, 1, either_name(c, "kernel_size", "ksize"));
   const bool is_global = c.flag("global_pooling");

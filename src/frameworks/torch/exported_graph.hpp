@@ -1,0 +1,23 @@
+// Runs a graph of torch.export's JSON on a machine.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "frameworks/torch/machine.hpp"
+
+namespace netgraft::torch {
+
+using Json = nlohmann::json;
+
+/// The schema's unions are objects with one key.
+std::pair<std::string, const Json&> chosen(const Json& one_of);
+/// The schema numbers element types in its own way.
+DType exported_dtype(const Json& code);
+/// Sizes or strides that are all numbers.
+Ints fixed_sizes(const Json& sizes);
+/// The name of the tensor or symbolic number that an argument refers to. Empty for a constant.
+std::string name_in(const Json& argument);
+/// The values of its outputs, given those of its inputs.
+Data run_graph(Machine& machine, const Json& graph, const Data& inputs, int depth = 0);
+
+}  // namespace netgraft::torch

@@ -1,0 +1,131 @@
+// Arithmetic on complex tensors, part by part. The machine does the same for the operators that only move elements.
+#include "frameworks/torch/ops/families.hpp"
+
+namespace netgraft::torch {
+namespace {
+
+struct Parts {
+  Value* real;
+  Value* imaginary;
+};
+
+Parts parts_of(Call& c, const Datum& datum, DType dtype) {
+  if (datum.is(Kind::Complex)) return {c.operand(datum.items()[0], dtype), c.operand(datum.items()[1], dtype)};
+  Value* real = c.operand(datum, dtype);
+  return {real, c.fill(c.shape_of(real), c.scalar(dtype, 0))};
+}
+
+Parts self_parts(Call& c) { return parts_of(c, c.arg(0), c.promoted({c.arg(0)})); }
+Value* squared_size(Builder& b, const Parts& z) {
+  return sum_of(b, {b.mul(z.real, z.real), b.mul(z.imaginary, z.imaginary)});
+}
+
+Result from_polar(Builder& b, Value* radius, Value* angle) {
+  Value* real = b.mul(radius, b.op("Cos", {angle}));
+  return Result::complex(real, b.mul(radius, b.op("Sin", {angle})));
+}
+
+template <OpName op>
+Result sum(Call& c) {
+  const DType dtype = c.promoted({c.arg(0), c.arg(1)});
+  const Parts x = parts_of(c, c.arg(0), dtype);
+  const Parts y = parts_of(c, c.arg(1), dtype);
+  Value* real = c.op(op.view(), {x.real, times(c, y.real, c.real_arg("alpha"))});
+  return Result::complex(real, c.op(op.view(), {x.imaginary, times(c, y.imaginary, c.real_arg("alpha"))}));
+}
+
+template <OpName op>
+Result product(Call& c) {
+  const DType dtype = c.promoted({c.arg(0), c.arg(1)});
+  const Parts x = parts_of(c, c.arg(0), dtype);
+  Parts y = parts_of(c, c.arg(1), dtype);
+  const auto apply = [&](Value* a, Value* b) { return c.op(op.view(), {a, b}); };
+  if (!c.arg(1).is(Kind::Complex)) {
+    Value* real = apply(x.real, y.real);
+    return Result::complex(real, apply(x.imaginary, y.real));
+  }
+  if (op.view() == "Div") {
+    Value* size = squared_size(c, y);
+    y = {c.div(y.real, size), c.op("Neg", {c.div(y.imaginary, size)})};
+  }
+  const auto multiply = [&](Value* a, Value* b) { return op.view() == "Div" ? c.mul(a, b) : apply(a, b); };
+  Value* real = c.op("Sub", {multiply(x.real, y.real), multiply(x.imaginary, y.imaginary)});
+  return Result::complex(real, c.op("Add", {multiply(x.real, y.imaginary), multiply(x.imaginary, y.real)}));
+}
+
+Result magnitude(Call& c) { return c.op("Sqrt", {squared_size(c, self_parts(c))}); }
+
+Result angle(Call& c) {
+  const Parts z = parts_of(c, c.arg(0), floating(c.promoted({c.arg(0)})));
+  return arc_tangent(c, z.imaginary, c.arg(0).is(Kind::Complex) ? z.real : c.add(z.real, c.scalar_like(z.real, 0)));
+}
+
+Result exponential(Call& c) {
+  const Parts z = self_parts(c);
+  return from_polar(c, c.op("Exp", {z.real}), z.imaginary);
+}
+
+Result conjugate(Call& c) {
+  if (!c.arg(0).is(Kind::Complex)) return c.arg(0);
+  const Datum imaginary = c.machine.call("aten::neg", {c.arg(0).items()[1]});
+  const Datum& source = c.arg(0).items()[1];
+  Heap::relate(imaginary.cell, root_of(source.cell));
+  return c.heap().compound(Kind::Complex, {c.arg(0).items()[0], imaginary});
+}
+
+template <size_t index>
+Result part(Call& c) {
+  return c.arg(0).is(Kind::Complex) ? c.arg(0).items()[index] : c.arg(0);
+}
+
+Result from_parts(Call& c) {
+  const Values parts = broadcast_together(c, {c.tensor("real"), c.tensor("imag")});
+  return Result::complex(parts[0], parts[1]);
+}
+
+Result polar(Call& c) { return from_polar(c, c.tensor("abs"), c.tensor("angle")); }
+
+Result view_as_complex(Call& c) {
+  const auto select = [&](int64_t index) {
+    return c.machine.call("aten::select", {c.arg(0), Datum::of(int64_t{-1}), Datum::of(index)});
+  };
+  return c.heap().compound(Kind::Complex, {select(0), select(1)});
+}
+
+Result view_as_real(Call& c) {
+  const Parts z = self_parts(c);
+  const Datum result = c.machine.tensor(stacked_last(c, {z.real, z.imaginary}));
+  for (const Datum& source : c.arg(0).items()) Heap::relate(result.cell, root_of(source.cell));
+  return result;
+}
+
+Result unchanged(Call& c) { return c.arg(0); }
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"complex", "real, imag", from_parts},
+    {"polar", "abs, angle", polar},
+    {"real", "self:Z", part<0>},
+    {"imag", "self:C", part<1>},
+    {"view_as_complex", "self", view_as_complex},
+    {"view_as_real", "self:C", view_as_real},
+    {"conj _conj conj_physical", "self:Z", conjugate},
+    {"resolve_conj resolve_neg", "self:Z", unchanged},
+    {"abs", "self:C", magnitude},
+    {"angle", "self:Z", angle},
+    {"exp", "self:C", exponential},
+    {"add", "self:C, other:Z, alpha=1", sum<"Add">},
+    {"add", "self, other:C, alpha=1", sum<"Add">},
+    {"sub", "self:C, other:Z, alpha=1", sum<"Sub">},
+    {"sub", "self, other:C, alpha=1", sum<"Sub">},
+    {"mul", "self:C, other:Z", product<"Mul">},
+    {"mul", "self, other:C", product<"Mul">},
+    {"div", "self:C, other:Z", product<"Div">},
+    {"div", "self, other:C", product<"Div">},
+    {"matmul", "self:C, other:Z", product<"MatMul">},
+});
+
+}  // namespace
+
+Family complex_ops() { return kOperators; }
+
+}  // namespace netgraft::torch

@@ -1,0 +1,91 @@
+#include "frameworks/torch/ops/families.hpp"
+#include "lowering/pooling.hpp"
+#include "lowering/windows.hpp"
+
+namespace netgraft::torch {
+namespace {
+
+Window window_for(Call& c, const Ints& kernel) {
+  const size_t rank = kernel.size();
+  Window window{.kernel = kernel, .strides = c.ints_arg("stride", rank), .dilations = c.ints_arg("dilation", rank)};
+  const bool is_named = c.arg("padding").is(Kind::Text);
+  window.pads = is_named ? Ints(rank, 0) : c.ints_arg("padding", rank);
+  window.pads.resize(2 * rank);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const int64_t total = is_named && c.text_arg("padding") == "same" ? window.extent(axis) - 1 : 2 * window.pads[axis];
+    window.pads[axis] = total / 2;
+    window.pads[rank + axis] = total - (total / 2);
+  }
+  return window;
+}
+
+Value* transposed_convolution(Call& c, Value* x, Value* weight, Window window) {
+  const size_t rank = window.rank();
+  Ints extra = c.ints_arg("output_padding", rank);
+  // With a dilation it may reach the stride, which runtimes get wrong. It then crops less, and pads the rest.
+  const bool is_plain = std::ranges::equal(extra, window.strides, std::less());
+  Ints zeros(2 * (rank + 2), 0);
+  for (size_t axis = 0; !is_plain && axis < rank; ++axis) {
+    int64_t& end = window.pads[rank + axis];
+    zeros[rank + 4 + axis] = std::max<int64_t>(extra[axis] - end, 0);
+    end = std::max<int64_t>(end - std::exchange(extra[axis], 0), 0);
+  }
+  Attributes attributes = attributes_of(window);
+  attributes.set({"group", c.int_arg("groups")});
+  if (extra != Ints(rank, 0)) attributes.set({"output_padding", extra});
+  Value* bias = c.optional_tensor("bias");
+  Value* y = c.pad(c.op("ConvTranspose", {x, weight, is_plain ? bias : nullptr}, attributes), zeros);
+  return is_plain || bias == nullptr ? y : c.add(y, along_channels(c, bias, y));
+}
+
+Result convolution(Call& c) {
+  Value* weight = c.tensor("weight");
+  require(is_float(weight->dtype()), "convolutions of integers are not supported");
+  const auto kernel = to_ints(permuted(weight->shape(), spatial_axes(weight)));
+  require(kernel.has_value(), "the size of its kernel must be known when converting; fix it with --input-shapes");
+  const Window window = window_for(c, *kernel);
+  const bool is_transposed = c.name().contains("transpose") || c.flag("transposed");
+  return batched(c, c.self(), weight->rank(), [&](Value* x) {
+    if (is_transposed) return transposed_convolution(c, x, weight, window);
+    return convolve(c, x, weight, c.optional_tensor("bias"), window, c.int_arg("groups"));
+  });
+}
+
+/// Time, batch and channels, in that order.
+Result time_first_convolution(Call& c) {
+  Value* weight = c.transpose(c.tensor("weight"), {2, 1, 0});
+  Window window = plain_window({weight->dim(2).value()});
+  window.pads.assign(2, c.int_arg("pad"));
+  return c.transpose(convolve(c, c.transpose(c.self(), {1, 2, 0}), weight, c.tensor("bias"), window, 1), {2, 0, 1});
+}
+
+Result to_columns(Call& c) {
+  const Window window = window_for(c, c.ints_arg("kernel_size", 2));
+  return batched(c, c.self(), 4, [&](Value* x) { return image_to_columns(c, x, window); });
+}
+
+Result from_columns(Call& c) {
+  const Window window = window_for(c, c.ints_arg("kernel_size", 2));
+  Value* sizes = c.op("Expand", {c.sizes("output_size"), c.ints({2})});
+  return batched(c, c.self(), 3, [&](Value* x) { return columns_to_image(c, x, sizes, window); });
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"conv1d conv2d conv3d _convolution_mode", "input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1",
+     convolution},
+    {"conv_transpose1d conv_transpose2d conv_transpose3d",
+     "input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1", convolution},
+    {"convolution _convolution",
+     "input, weight, bias, stride, padding, dilation, transposed, ~output_padding, groups, ~benchmark=False, "
+     "~deterministic=False, ~cudnn_enabled=True, ~allow_tf32=True",
+     convolution},
+    {"conv_tbc", "self, weight, bias, pad=0", time_first_convolution},
+    {"im2col", "self, kernel_size, dilation, padding, stride", to_columns},
+    {"col2im", "self, output_size, kernel_size, dilation, padding, stride", from_columns},
+});
+
+}  // namespace
+
+Family convolution_ops() { return kOperators; }
+
+}  // namespace netgraft::torch

@@ -1,0 +1,48 @@
+#include "frameworks/torch/ops/families.hpp"
+
+namespace netgraft::torch {
+
+Value* expanded_like(Builder& b, Value* x, Value* like) {
+  return x->has_rank() && x->type.shape == like->type.shape ? x : b.op("Expand", {x, b.shape_of(like)});
+}
+
+Value* count_along(Builder& b, Value* x, const Ints& axes) {
+  return axes.empty() ? b.integer(1) : b.reduce("ReduceProd", b.sizes_of(x, axes), {0}, false);
+}
+
+Value* mean_along(Builder& b, Value* x, const Ints& axes, bool keep_dims) {
+  Value* mean = b.reduce("ReduceMean", x, axes, keep_dims);
+  // Of nothing, runtimes give 0.
+  if (product(permuted(x->shape(), axes)) != 0) return mean;
+  return b.fill(b.shape_of(mean), b.scalar_like(x, std::numeric_limits<double>::quiet_NaN()));
+}
+
+Value* swapped(Builder& b, Value* x, int64_t first, int64_t second) {
+  if (x->rank() == 0) return x;
+  Ints order = all_axes(x);
+  std::swap(order[normalize_axis(first, x->rank())], order[normalize_axis(second, x->rank())]);
+  return b.transpose(x, order);
+}
+
+Value* linear(Builder& b, Value* x, Value* weight, Value* bias) {
+  const bool is_plain = x->has_rank() && x->rank() == 2 && weight->rank() == 2 && is_float(x->dtype());
+  if (is_plain && (bias == nullptr || bias->rank() <= 2)) return b.op("Gemm", {x, weight, bias}, {{"transB", 1}});
+  Value* y = widened_op(b, "MatMul", {x, swapped(b, weight, 0, -1)});
+  return bias != nullptr ? widened_op(b, "Add", {y, bias}) : y;
+}
+
+Value* layer_norm(Builder& b, Value* x, int64_t axis, Value* weight, Value* bias, double epsilon) {
+  weight = weight != nullptr ? b.cast(weight, x->dtype())
+                             : b.fill(b.sizes_of(x, axis_range(axis, x->rank())), b.scalar_like(x, 1));
+  return b.op("LayerNormalization", {x, weight, bias != nullptr ? b.cast(bias, x->dtype()) : nullptr},
+              {{"axis", axis - x->rank()}, {"epsilon", epsilon}});
+}
+
+Value* safe_softmax(Builder& b, Value* x, int64_t axis) {
+  Value* is_masked = compare(b, "Equal", b.reduce("ReduceMax", x, {axis}, true), -kInfinity);
+  return b.op("Where", {is_masked, b.scalar_like(x, 0), b.op("Softmax", {x}, {{"axis", axis}})});
+}
+
+Value* random_like(Builder& b, Value* x) { return b.op("RandomUniformLike", {x}, {{"dtype", DType::Float32}}); }
+
+}  // namespace netgraft::torch

@@ -1,0 +1,178 @@
+// Fourier transforms. Here a signal has a last axis of 1 if it is real, and of 2 for the parts of a complex one.
+#include <cmath>
+
+#include "frameworks/torch/ops/families.hpp"
+
+namespace netgraft::torch {
+namespace {
+
+Value* signal_of(Call& c, const Datum& datum) {
+  if (datum.is(Kind::Complex)) return stacked_last(c, {c.tensor(datum.items()[0]), c.tensor(datum.items()[1])});
+  return c.unsqueeze(c.operand(datum, floating(c.tensor(datum)->dtype())), {-1});
+}
+
+Value* part_of(Builder& b, Value* signal, int64_t part) {
+  return b.gather(signal, b.integer(part), signal->rank() - 1);
+}
+Value* conjugated(Builder& b, Value* signal) {
+  return signal->dim(-1) == 1 ? signal : b.mul(signal, b.cast(b.ints({1, -1}), signal->dtype()));
+}
+Value* half_of(Builder& b, Value* length) { return b.op("Add", {b.div(length, b.integer(2)), b.integer(1)}); }
+
+Result as_complex(Builder& b, Value* signal) {
+  Value* real = part_of(b, signal, 0);
+  return Result::complex(real, part_of(b, signal, 1));
+}
+
+/// Cuts the axis to `length`, or pads it with zeros.
+Value* with_length(Builder& b, Value* x, int64_t axis, Value* length) {
+  if (elements_of(length)->at(0) == x->dim(axis)) return x;
+  Value* missing = as_index_list(b, b.sub(length, size_of(b, x, axis)));
+  return b.op("Pad",
+              {x, b.concat({b.ints(Ints(x->rank() + axis, 0)), missing, b.ints(Ints(x->rank() - axis - 1, 0))}, 0)});
+}
+
+/// Without any scaling.
+Value* transformed(Builder& b, Value* signal, int64_t axis, bool is_inverse) {
+  // ONNX Runtime takes axis 0 for a batch.
+  Value* batch = b.unsqueeze(is_inverse ? conjugated(b, signal) : signal, {0});
+  Value* spectrum = b.squeeze(b.op("DFT", {batch, nullptr, b.integer(axis + 1)}), {0});
+  spectrum->type.shape = signal->shape();
+  spectrum->type.shape->back() = 2;
+  return is_inverse ? conjugated(b, spectrum) : spectrum;
+}
+
+Value* first_half(Builder& b, Value* spectrum, int64_t axis) {
+  return b.op("Slice",
+              {spectrum, b.ints({0}), as_index_list(b, half_of(b, size_of(b, spectrum, axis))), b.ints({axis})});
+}
+
+/// The real signal of that length whose spectrum starts with `half`, without any scaling.
+Value* from_half(Builder& b, Value* half, int64_t axis, Value* length) {
+  Value* count = half_of(b, length);
+  half = with_length(b, half, axis, count);
+  Value* mirrored = b.gather(half, b.op("Range", {b.sub(length, count), b.integer(0), b.integer(-1)}), axis);
+  Value* whole = b.concat({half, conjugated(b, mirrored)}, axis);
+  return b.unsqueeze(part_of(b, transformed(b, whole, axis, true), 0), {-1});
+}
+
+Result transform(Call& c) {
+  const std::string_view name = c.name().substr(4);
+  const bool is_inverse = name.starts_with('i');
+  const bool is_halved = name.contains('r');
+  Value* x = signal_of(c, c.arg(0));
+  const int64_t rank = x->rank() - 1;
+  const Data lengths = c.has("n") ? Data{c.arg("n")} : c.has("s") ? c.arg("s").items() : Data();
+  const Ints axes = c.has("dim") ? normalize_axes(c.ints_arg("dim"), rank)
+                                 : axis_range(lengths.empty() ? 0 : rank - std::ssize(lengths), rank);
+  require(!axes.empty() && axes[0] >= 0 && (lengths.empty() || lengths.size() == axes.size()),
+          "its lengths don't fit its axes");
+  Value* count = c.integer(1);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const bool is_last = is_halved && i + 1 == axes.size();
+    Value* length = size_of(c, x, axes[i]);
+    if (is_last && is_inverse) length = c.op("Mul", {c.sub(length, c.integer(1)), c.integer(2)});
+    if (!lengths.empty() && lengths[i] != Datum::of(int64_t{-1})) length = c.operand(lengths[i], DType::Int64);
+    count = c.mul(count, length);
+    x = is_last && is_inverse ? from_half(c, x, axes[i], length)
+                              : transformed(c, with_length(c, x, axes[i], length), axes[i], is_inverse);
+    if (is_last && !is_inverse) x = first_half(c, x, axes[i]);
+  }
+  const std::string norm = c.has("norm") ? c.text_arg("norm") : "backward";
+  count = c.cast(count, x->dtype());
+  if (norm != (is_inverse ? "forward" : "backward")) x = c.div(x, norm == "ortho" ? c.op("Sqrt", {count}) : count);
+  return is_halved && is_inverse ? part_of(c, x, 0) : as_complex(c, x);
+}
+
+Result shift(Call& c) {
+  Value* x = c.self();
+  for (const int64_t axis : c.axes("dim", x)) {
+    Value* half = c.op("Div", {size_of(c, x, axis), c.integer(2)});
+    x = roll(c, x, c.name() == "fft_fftshift" ? half : c.op("Neg", {half}), axis);
+  }
+  return x;
+}
+
+struct Framing {
+  Framing(Call& c, DType dtype)
+      : length(c.int_arg("n_fft")), hop(c.has("hop_length") ? c.int_arg("hop_length") : length / 4) {
+    const int64_t width = c.has("win_length") ? c.int_arg("win_length") : length;
+    require(hop > 0 && width > 0 && width <= length, "its hop and its window don't fit n_fft");
+    window = c.has("window") ? c.operand("window", dtype) : c.fill(c.ints({width}), c.scalar(dtype, 1));
+    window = c.pad(window, {(length - width) / 2, (length - width + 1) / 2});
+  }
+  /// [frames, length]
+  Value* places(Builder& b, Value* frames) const {
+    return b.op("Add", {b.op("Mul", {positions(b, frames, 1), b.integer(hop)}), positions(b, b.integer(length))});
+  }
+
+  int64_t length;
+  int64_t hop;
+  Value* window;
+};
+
+Result short_time(Call& c) {
+  Value* x = c.self();
+  const Framing framing(c, x->dtype());
+  const int64_t axis = x->rank() - 1;
+  if (c.flag("center")) {
+    const Datum half = Datum::of(framing.length / 2);
+    x = c.tensor(c.machine.call("aten::pad", {c.arg(0), c.heap().list({half, half}), c.arg("pad_mode")}));
+  }
+  Value* frames = c.op(
+      "Div", {c.op("Sub", {size_of(c, x, axis), c.integer(framing.length - framing.hop)}), c.integer(framing.hop)});
+  Value* spectrum = transformed(
+      c, c.unsqueeze(c.mul(c.gather(x, framing.places(c, frames), axis), framing.window), {-1}), axis + 1, false);
+  if (!c.has("onesided") || c.flag("onesided")) spectrum = first_half(c, spectrum, axis + 1);
+  if (c.flag("normalized")) spectrum = times(c, spectrum, 1 / std::sqrt(framing.length));
+  spectrum = swapped(c, spectrum, axis, axis + 1);
+  return c.flag("return_complex") ? as_complex(c, spectrum) : spectrum;
+}
+
+Result inverse_short_time(Call& c) {
+  Value* spectrum = swapped(c, c.arg(0).is(Kind::Complex) ? signal_of(c, c.arg(0)) : c.self(), -2, -3);
+  const Framing framing(c, spectrum->dtype());
+  const int64_t axis = spectrum->rank() - 2;
+  Value* length = c.integer(framing.length);
+  Value* pieces = times(c, part_of(c, from_half(c, spectrum, axis, length), 0),
+                        1 / (c.flag("normalized") ? std::sqrt(framing.length) : framing.length));
+  Value* frames = size_of(c, pieces, axis - 1);
+  Value* places = framing.places(c, frames);
+  Value* total = c.add(c.op("Mul", {c.sub(frames, c.integer(1)), c.integer(framing.hop)}), length);
+  const auto overlapped = [&](Value* x) {
+    const int64_t last = x->rank() - 2;
+    Value* shape = c.concat({c.sizes_of(x, axis_range(0, last)), as_index_list(c, total)}, 0);
+    const Values operands{c.fill(shape, c.scalar_like(x, 0)), flattened(c, places), merge_axes(c, x, last, last + 2)};
+    return scatter_along(c, operands[0], last, operands[1], operands[2], "add");
+  };
+  Value* y = c.op("Div", {overlapped(c.mul(pieces, framing.window)),
+                          overlapped(expanded_like(c, c.mul(framing.window, framing.window), places))});
+  const int64_t margin = c.flag("center") ? framing.length / 2 : 0;
+  y = c.slice(y, axis - 1, margin, margin > 0 && !c.has("length") ? -margin : INT64_MAX);
+  return c.has("length") ? with_length(c, y, axis - 1, c.index("length")) : y;
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"fft_fft fft_ifft fft_rfft fft_irfft", "self:Z, n=None, dim=-1, norm=None", transform},
+    {"fft_fft2 fft_ifft2 fft_rfft2 fft_irfft2", "self:Z, s=None, dim=[-2;-1], norm=None", transform},
+    {"fft_fftn fft_ifftn fft_rfftn fft_irfftn", "self:Z, s=None, dim=None, norm=None", transform},
+    {"fft_fftshift fft_ifftshift", "self, dim=None", shift, Role::Moves},
+    {"stft",
+     "self, n_fft, hop_length=None, win_length=None, window=None, normalized=False, onesided:b=None, "
+     "return_complex=None, align_to_window=None",
+     short_time},
+    {"stft",
+     "self, n_fft, hop_length=None, win_length=None, window=None, center=True, pad_mode=reflect, normalized=False, "
+     "onesided=None, return_complex=None, align_to_window=None",
+     short_time},
+    {"istft",
+     "self:Z, n_fft, hop_length=None, win_length=None, window=None, center=True, normalized=False, ~onesided=None, "
+     "length=None, return_complex=False",
+     inverse_short_time},
+});
+
+}  // namespace
+
+Family fourier_ops() { return kOperators; }
+
+}  // namespace netgraft::torch

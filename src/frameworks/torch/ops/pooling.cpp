@@ -1,0 +1,116 @@
+#include "lowering/pooling.hpp"
+
+#include "frameworks/torch/ops/families.hpp"
+#include "lowering/windows.hpp"
+
+namespace netgraft::torch {
+namespace {
+
+/// With ceil_mode, the ends are padded for one more window, as long as that starts before the padding.
+Window pooling_window(Call& c, const Value* x) {
+  const size_t rank = x->rank() - 2;
+  Window window = plain_window(c.ints_arg("kernel_size", rank));
+  window.strides = c.ints_arg("stride").empty() ? window.kernel : c.ints_arg("stride", rank);
+  if (c.has("dilation")) window.dilations = c.ints_arg("dilation", rank);
+  const Ints padding = c.ints_arg("padding", rank);
+  const bool rounds_up = c.flag("ceil_mode");
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const int64_t stride = window.strides[axis];
+    require(stride > 0, "its strides should be positive");
+    const Dim room = x->dim(2 + axis) + (2 * padding[axis]) - window.extent(axis);
+    const auto missing = floor_mod(-room, stride).constant();
+    const int64_t most = std::max<int64_t>(window.extent(axis) - 1 - padding[axis], 0);
+    const int64_t extra = missing ? (*missing <= most ? *missing : 0) : std::min(stride - 1, most);
+    window.pads[axis] = padding[axis];
+    window.pads[rank + axis] = padding[axis] + (rounds_up ? extra : 0);
+  }
+  return window;
+}
+
+/// `pool` gives the values, and their places or null.
+Result pooled(Call& c, bool locates, const auto& pool) {
+  const int64_t rank = spatial_rank_of(c.name()) + 2;
+  Values results;
+  Value* y = batched(c, c.self(), rank, [&](Value* x) { return (results = pool(x))[0]; });
+  if (!locates) return y;
+  return {y, c.self()->rank() == rank ? results[1] : c.squeeze(results[1], {0})};
+}
+
+Result max_pooling(Call& c) {
+  const bool locates = c.name().ends_with("indices");
+  return pooled(c, locates, [&](Value* x) {
+    const Window window = pooling_window(c, x);
+    Value* y = c.cast(max_pool(c, c.cast(x, is_float(x->dtype()) ? x->dtype() : DType::Float64), window), x->dtype());
+    // Decomposed programs always ask for the places, and seldom use them.
+    return Values{y, locates ? max_pool_with_places(c, c.cast(x, is_float(x->dtype()) ? x->dtype() : DType::Float64),
+                                                    window, true)[1]
+                             : nullptr};
+  });
+}
+
+Result average_pooling(Call& c) {
+  require(is_float(c.self()->dtype()), "averages of integers are not supported");
+  const bool counts_padding = c.flag("count_include_pad");
+  return pooled(c, false, [&](Value* x) {
+    Window window = pooling_window(c, x);
+    if (!c.has("divisor_override"))
+      return Values{counts_padding ? average_with_padding(c, x, window) : average_pool(c, x, window)};
+    x = pad_for_window(c, x, window, 2);
+    window.pads.assign(window.pads.size(), 0);
+    return Values{times(c, average_pool(c, x, window),
+                        static_cast<double>(element_count(window.kernel)) / c.real_arg("divisor_override"))};
+  });
+}
+
+Result adaptive_pooling(Call& c) {
+  const bool averages = c.name().contains("avg");
+  return pooled(c, !averages, [&](Value* x) {
+    // For a size of None, Python passes the operand's own.
+    Value* sizes = c.op("Expand", {c.sizes("output_size"), c.ints({x->rank() - 2})});
+    const Shape wanted = elements_of(sizes).value();
+    Ints order{0};
+    Ints kept;
+    Ints counts;
+    for (const int64_t axis : spatial_axes(x)) {
+      const Dim size = wanted[axis - 2];
+      require(size.is_constant() || (size == x->dim(axis) && averages),
+              "its output size must be known when converting; fix it with --input-shapes");
+      (size.is_constant() ? kept : order).push_back(axis);
+      if (size.is_constant()) counts.push_back(size.value());
+    }
+    if (order.size() == 1) return adaptive_pool(c, x, counts, averages, !averages);
+    if (counts.empty()) return Values{x};
+    // Axes that stay as they are join the batch.
+    const int64_t leading = std::ssize(order);
+    order.push_back(1);
+    order.insert(order.end(), kept.begin(), kept.end());
+    Value* moved = c.transpose(x, order);
+    Value* y = adaptive_pool(c, merge_axes(c, moved, 0, leading), counts, true, false)[0];
+    y = reshape_to(c, y, c.concat({c.sizes_of(moved, axis_range(0, leading + 1)), c.ints(counts)}, 0));
+    return Values{c.transpose(y, inverse_permutation(order))};
+  });
+}
+
+Result unpooling(Call& c) {
+  Value* sizes = c.sizes("output_size");
+  return batched(c, c.self(), spatial_rank_of(c.name()) + 2,
+                 [&](Value* x) { return max_unpool(c, x, with_rank(c, c.tensor("indices"), x->rank()), sizes); });
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"max_pool1d max_pool2d max_pool3d max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices",
+     "self, kernel_size, stride=[], padding=0, dilation=1, ceil_mode=False", max_pooling},
+    {"avg_pool1d avg_pool2d avg_pool3d",
+     "self, kernel_size, stride=[], padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None",
+     average_pooling},
+    {"adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d "
+     "adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
+     "self, output_size", adaptive_pooling},
+    {"max_unpool2d max_unpool3d", "self, indices, output_size, ~stride=None, ~padding=None", unpooling},
+});
+
+}  // namespace
+
+Family pooling_ops() { return kOperators; }
+
+}  // namespace netgraft::torch

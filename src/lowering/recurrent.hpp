@@ -1,0 +1,26 @@
+// Recurrent layers as cuDNN defines them, which PyTorch and Paddle follow.
+#pragma once
+
+#include <span>
+
+#include "lowering/builder.hpp"
+
+namespace netgraft {
+
+/// An LSTM's gates are in the order input, forget, cell, output, and a GRU's in the order reset, update, new.
+enum class Recurrence : uint8_t { Tanh, Relu, Gru, Lstm };
+
+/// Those of one direction, with the gates along axis 0. Both biases may be null.
+struct RecurrentWeights {
+  Value* input;
+  Value* state;
+  Value* input_bias;
+  Value* state_bias;
+};
+
+/// From `x` [T, N, I] and states [directions, N, H] to [T, N, directions * H] and the final states. `lengths` is an
+/// int32 vector, or null.
+Values recurrent_layer(Builder& b, Recurrence cell, Value* x, std::span<const RecurrentWeights> directions,
+                       const Values& states, Value* lengths);
+
+}  // namespace netgraft
