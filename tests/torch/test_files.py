@@ -140,10 +140,7 @@ def _wrapped(x):
 
 def test_checks_are_dropped(tmp_path):
     def checked(x):
-        count = (x > -9).sum().item()
         torch.ops.aten._assert_async(x.abs().sum() > 0)
-        torch.ops.aten.sym_constrain_range(count, min=1)
-        torch.ops.aten.sym_constrain_range_for_size(count)
         return x + 1
 
     assert operators_of(check(checked, [ROWS], "exported", tmp_path)) == ["Add"]
@@ -346,7 +343,11 @@ def test_inspect_shows_the_source_operators(tmp_path):
 
 
 def test_operators_that_only_old_archives_have(tmp_path):
-    code = b"    input = torch.add(ops.prim.unchecked_unwrap_optional(input), ops.prim.shape(input)[1])\n    return"
+    code = b"""    torch.sym_constrain_range(3, min=1)
+    torch.sym_constrain_range_for_size(3)
+    parts = torch.dict([("a", ops.prim.unchecked_unwrap_optional(input))])
+    input = torch.add(parts["a"], ops.prim.shape(input)[1])
+    return"""
 
     def changed(entries):
         return {
@@ -357,7 +358,8 @@ def test_operators_that_only_old_archives_have(tmp_path):
 
     source = rewritten(saved(nn.Identity(), [ROWS], "traced", tmp_path), changed)
     assert_same(run(convert(source, tmp_path / "model.onnx"), [ROWS.numpy()]), as_arrays(torch.jit.load(source)(ROWS)))
-    matched_operators.update(["prim::shape", "prim::unchecked_unwrap_optional"])
+    matched_operators.update(["prim::shape", "prim::unchecked_unwrap_optional", "aten::dict"])
+    matched_operators.update(["aten::sym_constrain_range", "aten::sym_constrain_range_for_size"])
 
 
 def test_old_archives_divide_integers_as_they_did(tmp_path):
