@@ -42,7 +42,7 @@ lint: build
 format:
 	@$(call python,lint) scripts/lint.py --fix $(FILES)
 
-bench: $(FORMATS:%=bench-%) bench-large
+bench: $(FORMATS:%=bench-%) bench-x2paddle bench-large
 
 bench-%: build
 	$(call python,$(or $(BENCH_ENVIRONMENT),$*)) bench/$*_bench.py

@@ -1,27 +1,15 @@
 """Simplifying ONNX: netgraft beside onnxslim, Polygraphy and cp."""
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import onnx
 
-from timing import MODELS, NETGRAFT, ROOT, environment, measure, measure_copy, print_table
+from timing import NETGRAFT, exported_from_torch, measure, measure_copy, print_table
 
 NETWORKS = ("bert", "swin_t")
 TOOLS = Path(sys.executable).parent
-
-
-def exported(name: str) -> Path:
-    path = MODELS / f"{name}.onnx"
-    if not path.exists():
-        MODELS.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
-        python = environment("torch") / "bin/python"
-        subprocess.run([python, "-W", "ignore", ROOT / "bench/export_from_torch.py", name, partial], check=True)
-        partial.rename(path)
-    return path
 
 
 def node_count(path: Path) -> int:
@@ -29,7 +17,7 @@ def node_count(path: Path) -> int:
 
 
 def compare(name: str, scratch: Path) -> list[list[object]]:
-    source, result = exported(name), scratch / "result.onnx"
+    source, result = exported_from_torch(name), scratch / "result.onnx"
     commands: dict[str, list[str | Path]] = {
         "netgraft": [NETGRAFT, "convert", source, "-o", result],
         "onnxslim": [TOOLS / "onnxslim", source, result],

@@ -28,6 +28,17 @@ def environment(name: str) -> Path:
     return Path(subprocess.check_output([ROOT / "scripts/environment", name], text=True).strip())
 
 
+def exported_from_torch(name: str) -> Path:
+    path = MODELS / f"{name}.onnx"
+    if not path.exists():
+        MODELS.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        python = environment("torch") / "bin/python"
+        subprocess.run([python, "-W", "ignore", ROOT / "bench/export_from_torch.py", name, partial], check=True)
+        partial.rename(path)
+    return path
+
+
 def measure(command: Sequence[str | Path], runs: int, output: Path) -> Timing:
     """The median time and the highest peak of `runs` runs. `output` is removed before each, outside the timing."""
     # A child of this process would inherit its peak, so GNU time stands in between.

@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/common_flags.hpp"
 #include "cli/results.hpp"
+#include "frameworks/paddle/writer/writer.hpp"
 #include "lowering/lowering.hpp"
 #include "onnx/schema.hpp"
 #include "support/text.hpp"
@@ -23,7 +24,27 @@ struct Options {
   Path output;
   std::string target;
   OnnxWriteOptions write;
+  paddle::WriteOptions paddle;
 };
+
+void check_flags_for_target(const Options& options) {
+  const ConvertOptions& conversion = options.conversion;
+  const bool has_onnx_flags =
+      conversion.opset || conversion.precision || conversion.keep_unsupported || options.write.external_data;
+  if (options.target == "paddle" && has_onnx_flags) {
+    throw UsageError(
+        "--opset, --fp16, --bf16, --keep-unsupported and --save-external-data are for ONNX, not for Paddle");
+  }
+  if (options.paddle.is_legacy && options.target != "paddle") throw UsageError("--paddle-layout goes with --to paddle");
+  if (options.paddle.merges_parameters && !options.paddle.is_legacy)
+    throw UsageError("--params-merge goes with --paddle-layout legacy");
+}
+
+/// X2Paddle names the class after the source.
+std::string class_name_for(std::string_view format) {
+  if (format == "onnx" || format == "tensorflow") return format == "onnx" ? "ONNXModel" : "TFModel";
+  return fmt::format("{}{}Model", static_cast<char>(std::toupper(format[0])), format.substr(1));
+}
 
 void run(Options& options) {
   if (options.target.empty() && lowercase(options.output.extension().string()) != ".onnx") {
@@ -32,14 +53,24 @@ void run(Options& options) {
   if (options.conversion.precision && options.conversion.precision->dtype == DType::Undefined) {
     throw UsageError("--keep-fp32 goes with --fp16 or --bf16");
   }
+  check_flags_for_target(options);
+  const bool to_paddle = options.target == "paddle";
+  if (to_paddle) {
+    options.conversion.opset = kLoweringOpset;
+    options.conversion.freeze_weights = options.conversion.needs_ranks = true;
+  }
   const std::jthread warm_up(load_schemas);
   const std::string model_path = options.conversion.load.request.path.string();
   spare_source_weights(model_path, options.conversion.load.onnx, options.output, options.write);
   try {
     Source source = load_and_cut(options.conversion);
     const std::string_view format = source.format();
-    const Model model = convert(std::move(source), options.conversion);
-    print_conversion({model, format, options.output, write_onnx(model, options.output, options.write)});
+    Model model = convert(std::move(source), options.conversion);
+    options.paddle.class_name = class_name_for(format);
+    if (to_paddle) paddle::lower(model);
+    const uint64_t bytes = to_paddle ? paddle::write(model, options.output, options.paddle)
+                                     : write_onnx(model, options.output, options.write);
+    print_conversion({model, format, options.output, bytes, to_paddle});
   } catch (const UnsupportedOperators& error) {
     throw UnsupportedOperators(fmt::format("{}: {}", model_path, error.what()), error.operators);
   } catch (const Error& error) {
@@ -73,17 +104,18 @@ std::string known_pass(Text name) {
 
 void declare_convert(Command& program) {
   Command command =
-      program.subcommand("convert", "Convert a model to ONNX, or simplify one that is ONNX already",
+      program.subcommand("convert", "Convert a model to ONNX or Paddle, or simplify one that is ONNX already",
                          "Examples:\n"
                          "  netgraft convert saved_model -o model.onnx --batch-size 8 --input-size 224 --opset 11\n"
                          "  netgraft convert frozen.pb -o model.onnx --outputs logits --set is_training=false\n"
-                         "  netgraft convert model.onnx -o simplified.onnx");
+                         "  netgraft convert model.onnx -o simplified.onnx\n"
+                         "  netgraft convert model.pt2 --to paddle -o paddle_model");
   auto& options = command.state<Options>();
   ConvertOptions& conversion = options.conversion;
   command.group("Result");
   command.required("-o,--output", "FILE", "Where to write it; folders are created", store_in(options.output));
-  command.option("--to,--convert-to", "FORMAT", "onnx; by default it follows from the file's extension",
-                 [&](Text text) { options.target = parse_choice(text, {"onnx"}); });
+  command.option("--to,--convert-to", "FORMAT", "onnx or paddle; by default it follows from the file's extension",
+                 [&](Text text) { options.target = parse_choice(text, {"onnx", "paddle"}); });
   command.option("--opset", "N", "Exactly this opset (default: 18 or the lowest above that fits; ONNX keeps its own)",
                  [&](Text text) { conversion.opset = parse_number(text, kOldestTarget, kNewestOpset); });
   command.option("--layout", "nchw", "Make NHWC image inputs and outputs NCHW",
@@ -94,6 +126,12 @@ void declare_convert(Command& program) {
   command.flag("--freeze-weights", "Make constants of the weights that an ONNX file lists as inputs",
                [&] { conversion.freeze_weights = true; });
   add_precision_flags(command, conversion.precision);
+  command.group("Writing Paddle");
+  command.option("--paddle-layout", "LAYOUT", "current, or legacy for the files of X2Paddle 0.8",
+                 [&](Text text) { options.paddle.is_legacy = parse_choice(text, {"current", "legacy"}) == "legacy"; });
+  command.flag("--params-merge", "In the legacy layout, put the parameters in one file",
+               options.paddle.merges_parameters);
+
   command.group("Custom operators");
   command.option("--op-library", "FILE",
                  "Translate operators with the ONNX functions in this text file; may be repeated",

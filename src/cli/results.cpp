@@ -45,7 +45,8 @@ void print_conversion(const Conversion& conversion) {
   if (wants_json()) {
     print_json({{"output", conversion.output.string()},
                 {"source_format", conversion.source_format},
-                {"opset", conversion.model.opset()},
+                {"target_format", conversion.is_paddle ? "paddle" : "onnx"},
+                {"opset", conversion.is_paddle ? Json() : Json(conversion.model.opset())},
                 {"nodes", nodes},
                 {"bytes", conversion.bytes},
                 {"inputs", inputs},
@@ -54,9 +55,9 @@ void print_conversion(const Conversion& conversion) {
     return;
   }
   fmt::println(
-      "{}: opset {}, {} node{}, {}\n{}  The file is valid ONNX. Its values were not compared with the source's.",
-      conversion.output.string(), conversion.model.opset(), nodes, nodes == 1 ? "" : "s",
-      readable_size(conversion.bytes), printable(lines));
+      "{}: {}, {} node{}, {}\n{}  {}Its values were not compared with the source's.", conversion.output.string(),
+      conversion.is_paddle ? "Paddle" : fmt::format("opset {}", conversion.model.opset()), nodes, nodes == 1 ? "" : "s",
+      readable_size(conversion.bytes), printable(lines), conversion.is_paddle ? "" : "The file is valid ONNX. ");
 }
 
 void print_names(const Strings& names) {

@@ -15,6 +15,7 @@ struct Conversion {
   std::string_view source_format;
   const Path& output;
   uint64_t bytes;
+  bool is_paddle = false;
 };
 
 void print_conversion(const Conversion& conversion);

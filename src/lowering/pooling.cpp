@@ -89,6 +89,18 @@ Values max_pool_with_places(Builder& b, Value* x, const Window& window, bool loc
   return {found[0], floor_modulo(b, found[1], plane_size(b, x))};
 }
 
+Window with_ceiling(const Value* x, Window window) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t stride = window.strides[axis];
+    require(stride > 0, "its strides should be positive");
+    int64_t& end = window.pads[window.rank() + axis];
+    const auto missing = floor_mod(window.extent(axis) - x->dim(2 + axis) - window.pads[axis] - end, stride).constant();
+    const int64_t most = std::max<int64_t>(window.extent(axis) - 1 - end, 0);
+    end += missing ? (*missing <= most ? *missing : 0) : std::min(stride - 1, most);
+  }
+  return window;
+}
+
 Value* average_with_padding(Builder& b, Value* x, Window window) {
   const size_t rank = window.rank();
   Window counted = window;
@@ -128,17 +140,18 @@ Value* max_unpool(Builder& b, Value* x, Value* places, Value* sizes) {
   return reshape_to(b, filled, b.concat({planes, sizes}, 0));
 }
 
+Value* windows_along(Builder& b, Value* x, const Window& window, int64_t axis) {
+  Value* stride = b.integer(window.strides[axis]);
+  Value* room = b.sub(size_of(b, x, 2 + axis), b.integer(window.extent(axis) - window.strides[axis]));
+  Value* starts = b.mul(positions(b, b.div(room, stride)), stride);
+  Value* offsets = b.op("Mul", {positions(b, b.integer(window.kernel[axis]), 1), b.integer(window.dilations[axis])});
+  return b.gather(x, b.add(offsets, starts), 2 + axis);
+}
+
 Value* patches_of(Builder& b, Value* x, const Window& window) {
   require(window.rank() == 2 && x->rank() == 4, "it takes images with two spatial axes");
   x = pad_for_window(b, x, window, 2);
-  for (const int64_t axis : {1, 0}) {
-    Value* stride = b.integer(window.strides[axis]);
-    Value* room = b.sub(size_of(b, x, 2 + axis), b.integer(window.extent(axis) - window.strides[axis]));
-    Value* starts = b.mul(positions(b, b.div(room, stride)), stride);
-    Value* offsets = b.op("Mul", {positions(b, b.integer(window.kernel[axis]), 1), b.integer(window.dilations[axis])});
-    x = b.gather(x, b.add(offsets, starts), 2 + axis);
-  }
-  return x;
+  return windows_along(b, windows_along(b, x, window, 1), window, 0);
 }
 
 Value* image_to_columns(Builder& b, Value* x, const Window& window) {

@@ -12,6 +12,10 @@ inline constexpr int kDefaultOpset = 18;
 void move_to_opset(Model& model, int opset);
 /// Moves it to the lowest opset from `lowest` on that can express it.
 void move_to_lowest_opset(Model& model, int lowest);
+/// Replaces a node at kLoweringOpset with others at that opset, the way it is spelled where its operator is missing.
+/// Resize and GridSample become lookups. Throws if there is no such way.
+void decompose(Node& node);
+
 /// Whether the output is an outer value or an input of the model, so that writing it takes an Identity.
 bool is_passed_on(const Graph& graph, size_t output);
 /// Before opset 14, Identity takes no sequence, so a graph that only passes one on must copy it another way.

@@ -66,7 +66,7 @@ Model convert(Source source, const ConvertOptions& options) {
   copy_passed_sequences(model);
 
   publish_output_types(*model.graph);
-  if (!from_onnx) declare_unknown_ranks(*model.graph);
+  if (!from_onnx && !options.needs_ranks) declare_unknown_ranks(*model.graph);
   return model;
 }
 

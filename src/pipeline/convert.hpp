@@ -35,6 +35,8 @@ struct ConvertOptions {
   std::optional<int> opset;
   /// Whether weights that an ONNX file lists as inputs become constants.
   bool freeze_weights = false;
+  /// Whether an unknown rank stays unknown, for a writer that refuses it. ONNX declares a scalar instead.
+  bool needs_ranks = false;
   bool optimize = true;
   OptimizeOptions optimization;
   std::optional<PrecisionOptions> precision;

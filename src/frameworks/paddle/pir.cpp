@@ -29,24 +29,8 @@ std::string operator_name(const std::string& stored) {
 }
 
 DType element_type(const Json& type) {
-  constexpr auto kTypes = std::to_array<std::pair<std::string_view, DType>>({
-      {"0.t_bool", DType::Bool},
-      {"0.t_i8", DType::Int8},
-      {"0.t_ui8", DType::UInt8},
-      {"0.t_i16", DType::Int16},
-      {"0.t_i32", DType::Int32},
-      {"0.t_i64", DType::Int64},
-      {"0.t_bf16", DType::BFloat16},
-      {"0.t_f16", DType::Float16},
-      {"0.t_f32", DType::Float32},
-      {"0.t_f64", DType::Float64},
-      {"0.t_c64", DType::Complex64},
-      {"0.t_c128", DType::Complex128},
-      {"0.t_f8e4m3fn", DType::Float8E4M3FN},
-      {"0.t_f8e5m2", DType::Float8E5M2},
-  });
-  const auto* found = std::ranges::find(kTypes, kind_of(type), &std::pair<std::string_view, DType>::first);
-  return found == kTypes.end() ? DType::Undefined : found->second;
+  const auto* found = std::ranges::find(kPirTypes, kind_of(type), &std::pair<std::string_view, DType>::first);
+  return found == kPirTypes.end() ? DType::Undefined : found->second;
 }
 
 Type type_from(const Json& type) {

@@ -1,6 +1,7 @@
 // What both of Paddle's program formats are read into: statements over variables that may be assigned again.
 #pragma once
 
+#include <array>
 #include <map>
 #include <set>
 #include <string>
@@ -15,6 +16,24 @@ namespace netgraft::paddle {
 inline constexpr int kDeepestBlock = 64;
 /// What Paddle's tracer puts in a variable that one path through a branch or loop never assigns.
 inline constexpr double kUnassigned = 1.77113e27;
+
+/// Element types as Paddle 3's JSON names them.
+inline constexpr auto kPirTypes = std::to_array<std::pair<std::string_view, DType>>({
+    {"0.t_bool", DType::Bool},
+    {"0.t_i8", DType::Int8},
+    {"0.t_ui8", DType::UInt8},
+    {"0.t_i16", DType::Int16},
+    {"0.t_i32", DType::Int32},
+    {"0.t_i64", DType::Int64},
+    {"0.t_bf16", DType::BFloat16},
+    {"0.t_f16", DType::Float16},
+    {"0.t_f32", DType::Float32},
+    {"0.t_f64", DType::Float64},
+    {"0.t_c64", DType::Complex64},
+    {"0.t_c128", DType::Complex128},
+    {"0.t_f8e4m3fn", DType::Float8E4M3FN},
+    {"0.t_f8e5m2", DType::Float8E5M2},
+});
 
 struct Block;
 
@@ -68,6 +87,7 @@ void build_graph(const Program& program, const Parameters& parameters, Graph& gr
 
 /// Paddle's numbers for element types, as ProgramDesc and parameter files have them. Undefined if ONNX has none.
 DType dtype_from_code(int64_t code);
+int64_t code_of(DType dtype);
 /// -1 is an unknown size.
 Shape shape_from(const Ints& sizes);
 

@@ -10,6 +10,7 @@
 #include "onnx/io.hpp"
 #include "onnx/schema.hpp"
 #include "passes/opset.hpp"
+#include "passes/opset/resample.hpp"
 #include "passes/opset/step.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
@@ -65,6 +66,21 @@ class Mover {
     sweep(graph, idle);
     graph.free_erased();
     return obstacles;
+  }
+
+  void decompose(Node& node) {
+    std::vector<Pending> pending;
+    if (node.is("Resize") || node.is("GridSample")) {
+      Crossing b(node, target_, target_, pending);
+      (node.op == "Resize" ? opset::resize_by_gather : opset::grid_sample_by_gather)(node, b);
+    }
+    for (const Route::Leg& leg : plan_route(node.op, target_, kOldestTarget).legs) {
+      if (!node.is_erased()) Mover(leg.version - 1).cross(node, leg, true, pending);
+    }
+    require(node.is_erased(), "{} can't be spelled with other operators", node.op);
+    for (const auto [made, opset] : pending) {
+      if (!made->is_erased() && made->is_used() && opset != target_) move(*made, opset, 1);
+    }
   }
 
  private:
@@ -246,6 +262,8 @@ void move_to_opset(Model& model, int opset) {
           kNewestOpset);
   if (const Strings obstacles = try_to_move(model, opset); !obstacles.empty()) refuse(opset, obstacles);
 }
+
+void decompose(Node& node) { Mover(kLoweringOpset).decompose(node); }
 
 void move_to_lowest_opset(Model& model, int lowest) {
   for (int opset = lowest; opset < std::min(model.opset(), kNewestOpset); ++opset) {

@@ -6,25 +6,14 @@
 namespace netgraft::torch {
 namespace {
 
-/// With ceil_mode, the ends are padded for one more window, as long as that starts before the padding.
 Window pooling_window(Call& c, const Value* x) {
   const size_t rank = x->rank() - 2;
   Window window = plain_window(c.ints_arg("kernel_size", rank));
   window.strides = c.ints_arg("stride").empty() ? window.kernel : c.ints_arg("stride", rank);
   if (c.has("dilation")) window.dilations = c.ints_arg("dilation", rank);
   const Ints padding = c.ints_arg("padding", rank);
-  const bool rounds_up = c.flag("ceil_mode");
-  for (size_t axis = 0; axis < rank; ++axis) {
-    const int64_t stride = window.strides[axis];
-    require(stride > 0, "its strides should be positive");
-    const Dim room = x->dim(2 + axis) + (2 * padding[axis]) - window.extent(axis);
-    const auto missing = floor_mod(-room, stride).constant();
-    const int64_t most = std::max<int64_t>(window.extent(axis) - 1 - padding[axis], 0);
-    const int64_t extra = missing ? (*missing <= most ? *missing : 0) : std::min(stride - 1, most);
-    window.pads[axis] = padding[axis];
-    window.pads[rank + axis] = padding[axis] + (rounds_up ? extra : 0);
-  }
-  return window;
+  for (size_t i = 0; i < 2 * rank; ++i) window.pads[i] = padding[i % rank];
+  return c.flag("ceil_mode") ? with_ceiling(x, window) : window;
 }
 
 /// `pool` gives the values, and their places or null.

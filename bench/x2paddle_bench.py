@@ -1,0 +1,28 @@
+"""ONNX to Paddle: ResNet-50 beside x2paddle and cp. The aim is at least 20 times faster."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from timing import MODELS, NETGRAFT, exported_from_torch, measure, measure_copy, print_table
+
+
+def compare(scratch: Path) -> list[list[object]]:
+    source, result = MODELS / "resnet50.opset13.onnx", scratch / "result"
+    # x2paddle reads nothing beyond opset 15.
+    measure([NETGRAFT, "convert", exported_from_torch("resnet50"), "--opset", "13", "-o", source], 1, source)
+    peer: list[str | Path] = [Path(sys.executable).parent / "x2paddle", "--framework", "onnx", "--model", source]
+    measured = {
+        "netgraft": measure([NETGRAFT, "convert", source, "--to", "paddle", "-o", result], 9, result),
+        "x2paddle": measure([*peer, "--disable_feedback", "True", "--save_dir", result], 3, result),
+    }
+    # x2paddle exits with 0 when it fails.
+    if not (result / "inference_model/model.pdiparams").exists():
+        raise RuntimeError("x2paddle wrote no model")
+    measured["cp"] = measure_copy(source, result)
+    return [[tool, timing, f"{timing.seconds / measured['netgraft'].seconds:.1f}"] for tool, timing in measured.items()]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(["ResNet-50", "Whole process", "Time over netgraft's"], compare(Path(folder)))

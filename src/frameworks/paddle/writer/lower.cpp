@@ -1,0 +1,220 @@
+// Maps the nodes from the last to the first, so that each mapper sees ONNX above it and can take producers in.
+#include <fmt/ranges.h>
+
+#include <map>
+#include <unordered_set>
+
+#include "frameworks/paddle/writer/mapping.hpp"
+#include "frameworks/paddle/writer/writer.hpp"
+#include "ir/edit.hpp"
+#include "lowering/calls.hpp"
+#include "lowering/lowering.hpp"
+#include "passes/opset.hpp"
+#include "support/progress.hpp"
+#include "support/text.hpp"
+
+namespace netgraft::paddle {
+namespace {
+
+const std::map<std::string_view, const Mapper*>& mappers() {
+  static const auto table = [] {
+    std::map<std::string_view, const Mapper*> all;
+    for (const Mappers family :
+         {control_mappers(), detection_mappers(), elementwise_mappers(), indexing_mappers(), layer_mappers(),
+          recurrent_mappers(), reduction_mappers(), shape_mappers(), signal_mappers(), window_mappers()}) {
+      for (const Mapper& mapper : family) {
+        for (const std::string_view op : split(mapper.ops, ' '))
+          ensure(all.emplace(op, &mapper).second, "an operator has two mappers");
+      }
+    }
+    return all;
+  }();
+  return table;
+}
+
+bool paddle_has(DType dtype) { return is_arithmetic(dtype) && (dtype == DType::UInt8 || !is_unsigned(dtype)); }
+
+/// Paddle's processors have few kernels for narrower types.
+DType working_type(DType dtype, Takes takes) {
+  if (takes == Takes::Anything || (dtype == DType::Bool && takes == Takes::Bools)) return dtype;
+  return is_float(dtype) && bit_width(dtype) < 32 ? DType::Float32 : widely_supported(dtype);
+}
+
+void check_type(const Value* value) {
+  require(value->type.is_tensor(), "sequences and optionals are not supported");
+  require(paddle_has(value->dtype()), "Paddle has no type {}", value->dtype());
+  require(value->rank() <= 6, "Paddle computes up to rank 6, not with shape {}", to_string(value->shape()));
+}
+
+void check_interface(const Value* value) {
+  check_type(value);
+  require(value->dtype() != DType::Int16 && value->dtype() != DType::BFloat16, "Paddle Inference can't exchange {}",
+          value->dtype());
+  require(product(value->shape()) != 0, "Paddle can't exchange a tensor that has no elements");
+}
+
+Values map_widened(Mapping& c, Takes takes) {
+  Values inputs = c.node.inputs();
+  for (Value*& input : inputs) input = input != nullptr ? c.cast(input, working_type(input->dtype(), takes)) : nullptr;
+  if (inputs == c.node.inputs()) return {};
+  Values results = c.op_n(c.node.op, inputs, c.node.output_count(), c.attributes);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!c.is_wanted(i)) continue;
+    results[i]->type.refine({results[i]->dtype(), c.node.output(i)->type.shape}, Dim::mark());
+    results[i] = c.cast(results[i], c.node.output(i)->dtype());
+  }
+  return results;
+}
+
+void map_node(Node& node) {
+  const auto found = mappers().find(node.qualified_op());
+  require(found != mappers().end(), "it needs {}, which is not supported", node.qualified_op());
+  const Mapper& mapper = *found->second;
+  for (const Value* input : node.inputs()) {
+    if (input != nullptr) check_type(input);
+  }
+  for (const Value* output : node.outputs()) {
+    if (output->is_used()) check_type(output);
+  }
+  Mapping c(node);
+  Values results = map_widened(c, mapper.takes);
+  if (results.empty() && mapper.map != nullptr) results = mapper.map(c).values;
+  if (results.empty()) return decompose(node);
+  for (Value* output : node.outputs()) {
+    Value* result = output->index() < results.size() ? results[output->index()] : nullptr;
+    require(result != nullptr || !output->is_used(), "its output {} is not supported", output->index());
+    if (!output->is_used()) continue;
+    if (result->producer() != nullptr) result->type.refine(output->type, Dim::mark());
+    if (result->name.empty()) result->name = output->name;
+    output->replace_uses_with(result);
+  }
+  node.graph().erase(node);
+}
+
+/// Paddle names an output after its variable, and may reuse the memory of what a region yields.
+void give_outputs_values_of_their_own(Graph& graph) {
+  std::unordered_set<const Value*> seen;
+  Builder b(graph, kLoweringOpset);
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    Value* value = graph.outputs()[i];
+    if (graph.output_info(i).name.starts_with("save_infer_model/scale_") && value->dtype() != DType::Bool) {
+      // Paddle 2's jit.load looks for the operator that its own exports have behind such a name.
+      graph.set_output(i, value = emit(b, {value->type}, "scale", {value}, {{"scale", 1.0}, {"bias", 0.0}})[0]);
+    }
+    if (value->producer() != nullptr && &value->graph() == &graph && seen.insert(value).second) continue;
+    graph.set_output(i, emit(b, {value->type}, "assign", {value})[0]);
+  }
+}
+
+void map_graph(Graph& graph, Strings& obstacles) {
+  constexpr size_t kMostGrowth = 100'000;
+  const size_t limit = kMostGrowth * (graph.node_count() + 1);
+  size_t steps = 0;
+  // What a mapper emits stands between `later` and the nodes that are left.
+  for (Node* later = nullptr; Node* node = later != nullptr ? later->previous() : graph.last();) {
+    ensure(++steps < limit, "mappers go round in a circle");
+    if (!node->is_used()) {
+      graph.erase(*node);
+    } else if (node->domain == kDomain) {
+      for (const Region& region : node->regions()) map_graph(*region.graph, obstacles);
+      later = node;
+    } else {
+      try {
+        map_node(*node);
+      } catch (const Error& error) {
+        const std::string obstacle = fmt::format("{}: {}", node->describe(), error.what());
+        if (obstacles.empty() || obstacles.back() != obstacle) obstacles.push_back(obstacle);
+        if (!node->is_erased()) later = node;
+      }
+    }
+  }
+}
+
+void refuse_unknown_operators(const Graph& graph) {
+  std::vector<UnsupportedOperator> unknown;
+  for (const Node* node : graph.all_nodes()) {
+    if (mappers().contains(node->qualified_op())) continue;
+    auto entry = std::ranges::find(unknown, node->qualified_op(), &UnsupportedOperator::op);
+    if (entry == unknown.end())
+      entry = unknown.insert(entry, {.op = node->qualified_op(), .example = node->describe()});
+    ++entry->count;
+  }
+  if (unknown.empty()) return;
+  std::string message = "these operators can't be written for Paddle; cut them off with --inputs or --outputs";
+  for (const auto& [op, count, example, skeleton] : unknown)
+    message += fmt::format("\n  {} ({} in all, such as {})", op, count, example);
+  throw UnsupportedOperators(message, std::move(unknown));
+}
+
+}  // namespace
+
+Mapping::Mapping(Node& source)
+    : Builder(source.graph(), kLoweringOpset, &source), node(source), attributes(source.attributes) {
+  origin = source.origin
+               ? source.origin
+               : std::make_shared<Origin>(source.name.empty() ? source.output()->name : source.name, source.op);
+}
+
+Ints Mapping::known_ints(size_t index, std::string_view what) const {
+  const auto numbers = constant_ints(input(index));
+  require(numbers.has_value(),
+          "for Paddle its {} must be known when converting; if that depends on an input, fix it with --input-shapes or "
+          "--set",
+          what);
+  return *numbers;
+}
+
+Value* Mapping::emit_as(const Type& type, std::string_view op, Values operands, Attributes with) {
+  // Paddle Inference fuses these with their neighbours whatever the type, into operators that it has only for float32.
+  constexpr auto kFused =
+      std::to_array<std::string_view>({"abs", "gelu", "hardsigmoid", "hardswish", "leaky_relu", "matmul", "mish",
+                                       "relu", "sigmoid", "sqrt", "swish", "tanh", "transpose"});
+  const bool is_kept_apart = type.dtype != DType::Float32 && std::ranges::contains(kFused, op);
+  const auto apart = [&](Value* x) { return is_kept_apart ? paddle::emit(*this, {x->type}, "assign", {x})[0] : x; };
+  for (Value*& operand : operands) operand = apart(operand);
+  return apart(paddle::emit(*this, {type}, op, std::move(operands), std::move(with))[0]);
+}
+
+Values emit(Builder& b, const std::vector<Type>& types, std::string_view op, Values operands, Attributes attributes) {
+  Node& node = *b.begin(op, std::move(operands), types.size(), std::move(attributes));
+  node.domain = kDomain;
+  for (Value* output : node.outputs()) output->type = types[output->index()];
+  return node.outputs();
+}
+
+Strings writable_operators() {
+  // These are gone, or not there yet, at kLoweringOpset.
+  Strings names{"Scatter", "Swish", "Upsample"};
+  for (const auto& [op, mapper] : mappers()) names.emplace_back(op);
+  std::ranges::sort(names);
+  return names;
+}
+
+void lower(Model& model) {
+  const Progress progress("Translating for Paddle");
+  Graph& graph = *model.graph;
+  inline_calls(model, [](const Node&) { return true; });
+  erase_dead_code(graph);
+  refuse_unknown_operators(graph);
+  const bool is_constant = std::ranges::all_of(graph.outputs(), [](const Value* y) { return y->constant.has_value(); });
+  Strings obstacles;
+  map_graph(graph, obstacles);
+  const auto check = [&](const Value* value, const std::string& described) {
+    try {
+      check_interface(value);
+      require(!is_constant || value->is_input(),
+              "no output depends on an input, and Paddle Inference can't run such a model");
+    } catch (const Error& error) {
+      obstacles.push_back(fmt::format("{}: {}", described, error.what()));
+    }
+  };
+  for (const Value* input : graph.inputs()) check(input, fmt::format("input '{}'", input->name));
+  for (size_t i = 0; i < graph.outputs().size(); ++i)
+    check(graph.outputs()[i], fmt::format("output '{}'", graph.output_info(i).name));
+  if (!obstacles.empty())
+    fail("Paddle can't express these parts of the model:\n  {}", fmt::to_string(fmt::join(obstacles, "\n  ")));
+  erase_dead_code(graph);
+  for (Graph* inner : graph.all_graphs()) give_outputs_values_of_their_own(*inner);
+}
+
+}  // namespace netgraft::paddle

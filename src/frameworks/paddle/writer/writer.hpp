@@ -1,0 +1,28 @@
+// Writes a model for Paddle: as programs of both generations, and as Python code.
+#pragma once
+
+#include "ir/model.hpp"
+#include "support/file_range.hpp"
+
+namespace netgraft::paddle {
+
+/// The ONNX operators that lower() takes, sorted.
+Strings writable_operators();
+
+/// Replaces the nodes of an inferred model at kLoweringOpset with Paddle's, which primitives.hpp describes.
+/// Otherwise it throws an Error that lists all that is in the way.
+void lower(Model& model);
+
+struct WriteOptions {
+  /// The layout of X2Paddle 0.8.
+  bool is_legacy = false;
+  /// In that layout, whether the parameters of the program share one file.
+  bool merges_parameters = false;
+  /// Of the generated Layer.
+  std::string class_name = "ONNXModel";
+};
+
+/// Takes a lowered model, and names its values. If it throws, existing files are untouched. Returns the bytes written.
+uint64_t write(Model& model, const Path& folder, const WriteOptions& options);
+
+}  // namespace netgraft::paddle

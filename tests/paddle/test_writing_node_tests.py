@@ -1,0 +1,87 @@
+"""ONNX's node tests, written for Paddle. Each matches in every way of running it, or is refused by name."""
+
+import functools
+import re
+from dataclasses import replace
+
+import onnx
+import pytest
+
+from harness.backend_cases import DATA, all_nodes, assert_close, in_batches, load_case, side_by_side, with_constants
+from harness.paddle_runs import assert_every_way_gives, to_paddle
+from harness.program import netgraft
+
+LISTED = set(netgraft("ops", "--to", "paddle").stdout.split())
+# ONNX has no test of these, or only with one random draw. test_writing.py has them.
+ELSEWHERE = {"Bernoulli", "GlobalLpPool", "MaxRoiPool", "ai.onnx.ml.LinearRegressor"} | {
+    f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
+}
+# The first two store rounding noise where the result is 0, so test_writing.py has their kind. The third is fed a size
+# of 0, for which Paddle stops with an error.
+LEFT_OUT = ("test_dft_inverse", "test_dft_inverse_opset19", "test_constantofshape_int_shape_zero")
+PARTS = 8
+
+
+def operators_in(case):
+    return {node.op_type for node in all_nodes(case.model.graph)}
+
+
+@functools.cache
+def node_tests():
+    # An expanded test repeats another with simpler operators.
+    folders = [folder for folder in sorted((DATA / "node").iterdir()) if "_expanded" not in folder.name]
+    cases = [load_case(folder) for folder in folders if folder.name not in LEFT_OUT]
+    return [case for case in cases if operators_in(case) <= LISTED - ELSEWHERE]
+
+
+def with_free_sizes(case):
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    for info in model.graph.input[:1]:
+        for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+            if dim.dim_value > 1:
+                dim.dim_param = f"{case.name}_{axis}"
+    for info in model.graph.output:
+        for dim in info.type.tensor_type.shape.dim:
+            dim.Clear()
+    return replace(case, model=model)
+
+
+def write_batch(cases, folder):
+    """Returns the cases that are refused by name."""
+    onnx.save(side_by_side(cases), folder / "source.onnx")
+    done = to_paddle(folder / "source.onnx", folder, status=None)
+    if done.returncode == 1:
+        named = set(re.findall(r"(?:node|input|output) '(\w+)/", done.stderr))
+        rest = [case for case in cases if case.name not in named]
+        assert len(rest) < len(cases), done.stderr
+        return [case for case in cases if case.name in named] + (write_batch(rest, folder) if rest else [])
+    assert done.returncode == 0, done.stderr
+    return run_batch(cases, folder)
+
+
+def run_batch(cases, folder):
+    inputs = {name: value for case in cases for name, value in case.inputs.items()}
+    assert_every_way_gives(folder, inputs, [value for case in cases for value in case.expected], assert_close)
+    return []
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+def test_node_tests_match_or_are_refused_by_name(part, tmp_path, record_property):
+    # All the tests that start with one operator are in one part.
+    operators = sorted(LISTED - ELSEWHERE)[part::PARTS]
+    cases = [case for case in node_tests() if min(operators_in(case) - {"Constant"} or {"Constant"}) in operators]
+    check = functools.partial(write_batch, folder=tmp_path)
+    refused = {case.name for case in in_batches(cases, check)}
+    # This is how models have their axes, sizes and weights.
+    stored = [with_constants(case, first=1) for case in cases]
+    refused &= {case.name for case in in_batches(stored, check)}
+    refused &= {case.name for case in in_batches(map(with_free_sizes, stored), check)}
+    record_property("counts", f"{len(cases)} {len(refused)} {' '.join(sorted(refused))}")
+    matched = set().union(*(operators_in(case) for case in cases if case.name not in refused))
+    assert set(operators) <= matched
+    assert len(refused) < len(cases) / 2
+
+
+def test_at_least_150_operators_are_listed():
+    assert len(LISTED) >= 150
