@@ -15,7 +15,6 @@ from onnx import compose, helper, numpy_helper
 from harness.program import session_for
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
-BATCH = 60
 
 
 @dataclass
@@ -88,11 +87,11 @@ def with_constants(case, first=0):
     return replace(case, model=model, inputs=inputs)
 
 
-def batches(cases):
+def batches(cases, size):
     alike = defaultdict(list)
     for case in cases:
         alike[case.judge, case.model.ir_version, str(case.model.opset_import)].append(case)
-    return [group[start : start + BATCH] for group in alike.values() for start in range(0, len(group), BATCH)]
+    return [group[start : start + size] for group in alike.values() for start in range(0, len(group), size)]
 
 
 def side_by_side(cases):
@@ -102,10 +101,10 @@ def side_by_side(cases):
     return helper.make_model(graph, ir_version=cases[0].model.ir_version, opset_imports=cases[0].model.opset_import)
 
 
-def in_batches(cases, check):
+def in_batches(cases, check, size=60):
     """Returns all that `check` returns. A batch that fails is halved until the cases to blame are found."""
     refused, failures = [], []
-    waiting = batches(cases)
+    waiting = batches(cases, size)
     while waiting:
         batch = waiting.pop()
         try:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from dataclasses import replace
 
 import onnx
@@ -19,7 +20,7 @@ ELSEWHERE = {"Bernoulli", "GlobalLpPool", "MaxRoiPool", "ai.onnx.ml.LinearRegres
 # The first two store rounding noise where the result is 0, so test_writing.py has their kind. The third is fed a size
 # of 0, for which Paddle stops with an error.
 LEFT_OUT = ("test_dft_inverse", "test_dft_inverse_opset19", "test_constantofshape_int_shape_zero")
-PARTS = 8
+PARTS = 4
 
 
 def operators_in(case):
@@ -68,18 +69,21 @@ def run_batch(cases, folder):
 
 @pytest.mark.parametrize("part", range(PARTS))
 def test_node_tests_match_or_are_refused_by_name(part, tmp_path, record_property):
-    # All the tests that start with one operator are in one part.
+    # A test belongs to its rarest operator.
+    counts = Counter(op for case in node_tests() for op in operators_in(case))
     operators = sorted(LISTED - ELSEWHERE)[part::PARTS]
-    cases = [case for case in node_tests() if min(operators_in(case) - {"Constant"} or {"Constant"}) in operators]
-    check = functools.partial(write_batch, folder=tmp_path)
-    refused = {case.name for case in in_batches(cases, check)}
-    # This is how models have their axes, sizes and weights.
+    cases = [case for case in node_tests() if min(sorted(operators_in(case)), key=counts.get) in operators]
+    # This is how models have their axes, sizes and weights. Paddle's passes are slow on large graphs.
     stored = [with_constants(case, first=1) for case in cases]
-    refused &= {case.name for case in in_batches(stored, check)}
-    refused &= {case.name for case in in_batches(map(with_free_sizes, stored), check)}
+    check = functools.partial(write_batch, folder=tmp_path)
+    refused = {case.name for case in in_batches(stored, check, size=12)}
+    # With fixed sizes, the result of Shape and its kin is a constant.
+    freed = [with_free_sizes(case) for case in stored if operators_in(case) <= {"Shape", "Size"}]
+    refused -= {case.name for case in freed}
+    refused |= {case.name for case in in_batches(freed, check, size=12)}
     record_property("counts", f"{len(cases)} {len(refused)} {' '.join(sorted(refused))}")
     matched = set().union(*(operators_in(case) for case in cases if case.name not in refused))
-    assert set(operators) <= matched
+    assert not set(operators) - matched
     assert len(refused) < len(cases) / 2
 
 

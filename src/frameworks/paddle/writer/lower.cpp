@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <map>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "frameworks/paddle/writer/mapping.hpp"
 #include "frameworks/paddle/writer/writer.hpp"
@@ -93,7 +93,8 @@ void map_node(Node& node) {
 
 /// Paddle names an output after its variable, and may reuse the memory of what a region yields.
 void give_outputs_values_of_their_own(Graph& graph) {
-  std::unordered_set<const Value*> seen;
+  // Paddle would merge two copies of one value, so each further copy is made from the last.
+  std::unordered_map<const Value*, Value*> latest;
   Builder b(graph, kLoweringOpset);
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     Value* value = graph.outputs()[i];
@@ -101,8 +102,9 @@ void give_outputs_values_of_their_own(Graph& graph) {
       // Paddle 2's jit.load looks for the operator that its own exports have behind such a name.
       graph.set_output(i, value = emit(b, {value->type}, "scale", {value}, {{"scale", 1.0}, {"bias", 0.0}})[0]);
     }
-    if (value->producer() != nullptr && &value->graph() == &graph && seen.insert(value).second) continue;
-    graph.set_output(i, emit(b, {value->type}, "assign", {value})[0]);
+    const auto [entry, is_first] = latest.emplace(value, value);
+    if (is_first && value->producer() != nullptr && &value->graph() == &graph) continue;
+    graph.set_output(i, entry->second = emit(b, {value->type}, "assign", {entry->second})[0]);
   }
 }
 
@@ -198,6 +200,13 @@ void lower(Model& model) {
   refuse_unknown_operators(graph);
   const bool is_constant = std::ranges::all_of(graph.outputs(), [](const Value* y) { return y->constant.has_value(); });
   Strings obstacles;
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    const auto& content = graph.outputs()[i]->constant;
+    if (!content || !std::ranges::contains(std::span(graph.outputs()).first(i), content, &Value::constant)) continue;
+    obstacles.push_back(
+        fmt::format("output '{}': it is the same constant as another, and Paddle Inference would lose one",
+                    graph.output_info(i).name));
+  }
   map_graph(graph, obstacles);
   const auto check = [&](const Value* value, const std::string& described) {
     try {

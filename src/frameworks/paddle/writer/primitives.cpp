@@ -23,7 +23,7 @@ struct Row {
   /// leading + out of a ProgramDesc. PIR's types are those of its version 1, which later releases upgrade.
   std::string_view parameters = {};
   /// In PIR's order, by their slots in a ProgramDesc: "X", a list "X*" or "X*2", sizes "Slot=attribute", "$attribute",
-  /// "_" for none, and "!" for scratch.
+  /// "_Slot" for none, and "!" for scratch.
   std::string_view operands = "X";
   /// "Out", a list "Out*", scratch "+Mean", or scratch of a ProgramDesc alone "-XShape".
   std::string_view results = "Out";
@@ -54,7 +54,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"softplus", "F.softplus({0})", "beta:f=1 threshold:f=20"},
     {"clip", "paddle.clip({0}, {min}, {max})", "-min:f -max:f", "X $min $max"},
     {"scale", "paddle.scale({0}, scale={scale}, bias={bias})", "-scale:f bias:f bias_after_scale:b=1", "X $scale"},
-    {"cast", "paddle.cast({0}, {dtype})", "dtype/out_dtype:t -in_dtype:t"},
+    {"cast", "paddle.cast({0}, {dtype})", "dtype/out_dtype:t -in_dtype:t -use_mkldnn:b=0"},
 
     {"add/elementwise_add divide/elementwise_div floor_divide/elementwise_floordiv maximum/elementwise_max "
      "minimum/elementwise_min "
@@ -127,9 +127,10 @@ constexpr auto kRows = std::to_array<Row>({
     {"bilinear_interp/bilinear_interp_v2 nearest_interp/nearest_interp_v2",
      "F.interpolate({0}, size={1}, mode={interp_method}, align_corners={align_corners}, align_mode={align_mode})",
      "data_format/data_layout:s=NCHW out_d:i=-1 out_h:i out_w:i scale:F= interp_method:s align_corners:b align_mode:i",
-     "X OutSize= _ _"},
-    {"lstm=rnn", "", RECURRENCE, "Input PreState*2 WeightList*4 _ !", "Out +DropoutState State* +Reserve"},
-    {"rnn", "", RECURRENCE, "Input PreState*1 WeightList*4 _ !", "Out +DropoutState State* +Reserve"},
+     "X OutSize= _SizeTensor _Scale"},
+    {"lstm=rnn", "", RECURRENCE, "Input PreState*2 WeightList*4 _SequenceLength !",
+     "Out +DropoutState State* +Reserve"},
+    {"rnn", "", RECURRENCE, "Input PreState*1 WeightList*4 _SequenceLength !", "Out +DropoutState State* +Reserve"},
     {"nms", "paddle.vision.ops.nms({0}, {threshold})", "threshold/iou_threshold:f", "Boxes", "KeepBoxesIdxs"},
     {"roi_align",
      "paddle.vision.ops.roi_align({0}, {1}, {2}, ({pooled_height}, {pooled_width}), {spatial_scale}, {sampling_ratio}, "
@@ -157,7 +158,8 @@ bool take_prefix(std::string_view& text, char sign) {
 }
 
 Primitive::Operand parse_operand(std::string_view text) {
-  if (text == "_" || text == "!") return {text == "_" ? Form::Omitted : Form::Scratch};
+  if (text == "!") return {Form::Scratch};
+  if (take_prefix(text, '_')) return {Form::Omitted, text};
   if (take_prefix(text, '$')) return {Form::Attribute, "", text};
   if (const auto attribute = take_suffix(text, '=')) return {Form::Sizes, text, *attribute};
   const auto count = take_suffix(text, '*');

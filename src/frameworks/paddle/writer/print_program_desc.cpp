@@ -118,7 +118,7 @@ class Printer {
     proto::VarDesc& variable = *block.add_vars();
     variable.set_name(name);
     variable.mutable_type()->set_type(std::to_underlying(kind));
-    // paddle.jit.load would otherwise want a gradient of every operator.
+    // The programs are for inference.
     variable.set_stop_gradient(true);
     return variable;
   }
@@ -249,7 +249,7 @@ class Printer {
     }
     Op op(block, primitive.old_name);
     for (const auto& [operand, values, variables] : std::views::zip(primitive.operands, operands, names)) {
-      if (!variables.empty()) op.input(operand.slot, variables);
+      if (!operand.slot.empty()) op.input(operand.slot, variables);
       if (operand.form != Form::Sizes || operand.attribute.empty()) continue;
       // Paddle checks shapes with these before it has the tensor.
       Ints sizes;

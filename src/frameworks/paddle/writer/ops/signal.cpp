@@ -50,7 +50,6 @@ Outputs short_time(Mapping& c) {
 constexpr auto kMappers = std::to_array<Mapper>({
     {"DFT", fourier},
     {"STFT", short_time},
-    {"BlackmanWindow HammingWindow HannWindow", nullptr},
 });
 
 }  // namespace
