@@ -126,7 +126,7 @@ def test_nested_control_flow(tmp_path):
             total = ReduceSum<keepdims = 0>(a)
             is_big = Greater(total, zero)
             a2 = If(is_big) <then_branch = t () => (u) { u = Sub(a, w) },
-                             else_branch = e () => (v) { v = Add(a, x) }>
+                             else_branch = e () => (v) { v = Concat<axis = 0>(a, x) }>
             row = ReduceMax<keepdims = 0>(a2, first)
         }>"""
     source = saved(

@@ -223,6 +223,13 @@ class Printer {
       for (const Value* input : graph.inputs())
         arguments.push_back({{"#", ids_[input] = --last_argument_}, {"TT", type_of(input)}});
       Json inner = Json::array();
+      // What a loop carries has lost the description that oneDNN reads, so it is made anew.
+      for (const Value* input : graph.inputs()) {
+        if (input->dtype() != DType::Float32) continue;
+        const int64_t wide = add(inner, "1.cast", {ids_.at(input)}, {tensor_type(DType::Float64, stated_sizes(input))},
+                                 {attribute("dtype", DType::Float64)});
+        ids_[input] = add(inner, "1.cast", {wide}, {type_of(input)}, {attribute("dtype", DType::Float32)});
+      }
       print_nodes(graph, inner);
       add(inner, "2.yield", read(inner, graph.outputs()), {});
       regions.push_back(region(std::move(arguments), std::move(inner)));

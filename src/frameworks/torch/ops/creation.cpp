@@ -35,7 +35,7 @@ Result full(Call& c) {
 
 Result scalar_tensor(Call& c) { return c.operand("s", c.dtype(DType::Float32)); }
 
-const Datum& first_number(const Datum& datum, int depth = 0) {
+Datum first_number(const Datum& datum, int depth = 0) {
   require(depth < 32, "its lists are nested too deeply");
   return datum.is_sequence() && !datum.is_open_list() && !datum.items().empty()
              ? first_number(datum.items()[0], depth + 1)
@@ -54,7 +54,7 @@ Value* from_lists(Call& c, const Datum& datum, DType dtype, int depth = 0) {
 }
 
 Result tensor(Call& c) {
-  const Datum& first = first_number(c.arg(0));
+  const Datum first = first_number(c.arg(0));
   DType natural = first.is_open_list()  ? first.cell->content.value->dtype()
                   : first.is_sequence() ? DType::Float32
                                         : c.promoted({first});
