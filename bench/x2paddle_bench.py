@@ -4,13 +4,19 @@ import sys
 import tempfile
 from pathlib import Path
 
+import onnx
+
 from timing import MODELS, NETGRAFT, exported_from_torch, measure, measure_copy, print_table
 
 
 def compare(scratch: Path) -> list[list[object]]:
     source, result = MODELS / "resnet50.opset13.onnx", scratch / "result"
-    # x2paddle reads nothing beyond opset 15.
+    # x2paddle reads nothing beyond opset 15, and fails on a pooling that states its dilations, even of 1.
     measure([NETGRAFT, "convert", exported_from_torch("resnet50"), "--opset", "13", "-o", source], 1, source)
+    model = onnx.load(source)
+    for node in (node for node in model.graph.node if node.op_type == "MaxPool"):
+        node.attribute.remove(next(attribute for attribute in node.attribute if attribute.name == "dilations"))
+    onnx.save(model, source)
     peer: list[str | Path] = [Path(sys.executable).parent / "x2paddle", "--framework", "onnx", "--model", source]
     measured = {
         "netgraft": measure([NETGRAFT, "convert", source, "--to", "paddle", "-o", result], 9, result),
