@@ -4,6 +4,7 @@ python = "$$(scripts/environment $(1))/bin/python"
 export PYTHONDONTWRITEBYTECODE := 1
 
 # Each is a folder of tests/ and an environment of environments/. Paddle's tests run in Paddle 2 as well.
+# PyTorch's are in tests/pytorch, because other suites would import a folder named torch as the package.
 FORMATS := caffe onnx paddle tensorflow torch
 SUITES := $(FORMATS) paddle2
 PYTEST ?= --numprocesses auto
@@ -34,7 +35,7 @@ test-models: build
 	$(call python,torch) -m pytest tests/models/test_torch.py $(PYTEST)
 
 test-%: build
-	$(call python,$*) -m pytest tests/$(*:paddle2=paddle) $(PYTEST)
+	$(call python,$*) -m pytest tests/$(patsubst torch,pytorch,$(*:paddle2=paddle)) $(PYTEST)
 
 lint: build
 	@$(call python,lint) scripts/lint.py $(FILES)
