@@ -84,7 +84,7 @@ def test_node_tests_match_or_are_refused_by_name(part, tmp_path, record_property
     record_property("counts", f"{len(cases)} {len(refused)} {' '.join(sorted(refused))}")
     matched = set().union(*(operators_in(case) for case in cases if case.name not in refused))
     assert not set(operators) - matched
-    assert len(refused) < len(cases) / 2
+    assert len(refused) < 0.3 * len(cases)
 
 
 def test_at_least_150_operators_are_listed():
