@@ -188,6 +188,11 @@ std::pair<Dim, Dim> resolve(const SliceRange& range, Dim size) {
   return {*first, floor_div(length - 1, range.step) + 1};
 }
 
+Tensor fill_value(const Node& fill) {
+  return fill.attributes.has("value") ? fill.attributes.tensor("value").reshaped({})
+                                      : Tensor::scalar(DType::Float32, 0);
+}
+
 std::optional<Window> window_of(const Node& node) {
   const Attributes& attributes = node.attributes;
   Window window{.kernel = attributes.ints("kernel_shape", {}), .auto_pad = attributes.text("auto_pad", "NOTSET")};
@@ -208,6 +213,7 @@ std::optional<Window> window_of(const Node& node) {
     require(std::ranges::all_of(*sizes, [](int64_t size) { return size > 0 && size <= INT32_MAX; }),
             "a kernel size, stride or dilation is out of range");
   }
+  require(std::ranges::all_of(window.pads, is_modest_amount), "its pads are out of range");
   return window;
 }
 

@@ -33,6 +33,10 @@ std::pair<int64_t, int64_t> shape_span(const Node& shape);
 /// All the begins, then all the ends.
 std::optional<std::vector<Dim>> pads_of(const Node& pad);
 std::optional<double> pad_value(const Node& pad);
+/// Whether sums of paddings like this one can't overflow.
+inline bool is_modest_amount(int64_t amount) { return amount >= INT32_MIN && amount <= INT32_MAX; }
+/// The scalar that a ConstantOfShape repeats.
+Tensor fill_value(const Node& fill);
 /// A missing bound is infinite.
 std::optional<std::pair<double, double>> clip_bounds(const Node& clip);
 

@@ -1,6 +1,7 @@
 #include "lowering/arithmetic.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -26,7 +27,7 @@ Value* rounded_up(Builder& b, Value* remainder, Value* divisor) {
   return compare(b, "Less", b.op("Mul", {b.cast(remainder, DType::Float32), b.cast(divisor, DType::Float32)}), 0);
 }
 
-/// ONNX Runtime's Max and Min misorder 64-bit integers from 2^31 on, where sizes never are.
+/// ONNX Runtime's Max, Min and Sign misorder 64-bit integers from 2^31 on, where sizes never are.
 bool may_be_misordered(const Value* x) {
   return is_integer(x->dtype()) && bit_width(x->dtype()) == 64 && !x->constant && !holds_only(x, &Dim::is_size);
 }
@@ -44,6 +45,8 @@ Value* widened_op(Builder& b, std::string_view op, Values inputs, Attributes att
   if ((op == "Max" || op == "Min") && inputs.size() == 2 && std::ranges::any_of(inputs, may_be_misordered)) {
     return b.cast(select(b, b.op(op == "Max" ? "Greater" : "Less", inputs), inputs[0], inputs[1]), dtype);
   }
+  if (op == "Sign" && inputs[0]->dtype() == DType::Int64 && !holds_only(inputs[0], &Dim::is_size))
+    inputs[0] = b.cast(inputs[0], DType::Float32);
   return b.cast(b.op(op, std::move(inputs), std::move(attributes)), dtype);
 }
 
@@ -52,6 +55,11 @@ Value* select(Builder& b, Value* condition, Value* if_true, Value* if_false) {
   // Nothing is computed, so any type that keeps the bits will do.
   const DType carrier = dtype == DType::UInt64 ? DType::Int64 : dtype == DType::UInt8 ? dtype : widely_supported(dtype);
   return b.cast(b.op("Where", {condition, b.cast(if_true, carrier), b.cast(if_false, carrier)}), dtype);
+}
+
+Value* choose(Builder& b, Value* condition, Value* if_true, Value* if_false) {
+  if (const auto known = constant_scalar(condition)) return *known != 0 ? if_true : if_false;
+  return b.where(condition, if_true, if_false);
 }
 
 Value* compare(Builder& b, std::string_view op, Value* x, double number) {
@@ -72,6 +80,12 @@ Value* floor_divide(Builder& b, Value* dividend, Value* divisor) {
   return b.sub(quotient, b.cast(rounded_up(b, remainder, divisor), quotient->dtype()));
 }
 
+Value* floored_quotient(Builder& b, Value* x, Value* y) {
+  if (!is_float(x->dtype())) return floor_divide(b, x, y);
+  Value* exact = b.op("Round", {b.div(b.sub(x, floor_modulo(b, x, y)), y)});
+  return b.op("Where", {b.op("IsNaN", {exact}), b.div(x, y), exact});
+}
+
 Value* floor_modulo(Builder& b, Value* dividend, Value* divisor) {
   if (!is_float(dividend->dtype())) return b.op("Mod", {dividend, divisor});
   Value* remainder = truncated_modulo(b, dividend, divisor);
@@ -88,6 +102,35 @@ Value* truncated_modulo(Builder& b, Value* dividend, Value* divisor) {
   if (is_float(dividend->dtype())) return b.op("Mod", {dividend, divisor}, {{"fmod", 1}});
   // ONNX Runtime takes integers through doubles for fmod, which loses the low bits of large ones.
   return b.sub(dividend, b.mul(b.div(dividend, divisor), divisor));
+}
+
+Value* raised(Builder& b, Value* x, Value* y) {
+  if (is_float(x->dtype())) return b.op("Pow", {x, y});
+  const auto exponent = y->has_rank() && y->rank() == 0 ? constant_scalar(y) : std::nullopt;
+  constexpr int kLongestProduct = 4;
+  if (exponent >= 1 && exponent <= kLongestProduct)
+    return exponent == 1 ? x : b.mul(x, raised(b, x, b.scalar_like(x, *exponent - 1)));
+  // Runtimes go through doubles, and lose the low bits of large results. By squaring, integers wrap as they should.
+  Value* one = b.scalar_like(x, 1);
+  Value* two = b.scalar_like(x, 2);
+  Value* result =
+      b.op("Where", {b.op("And", {compare(b, "Less", y, 0), b.op("Not", {b.op("Equal", {b.op("Abs", {x}), one})})}),
+                     b.scalar_like(x, 0), one});
+  y = b.op("Abs", {y});
+  // Beyond 2^6, only the bases 0, 1 and -1 have a result that fits.
+  for (int bit = 0; bit < 7; ++bit) {
+    Value* is_set = b.cast(bit < 6 ? floor_modulo(b, y, two) : y, DType::Bool);
+    result = b.mul(result, b.where(is_set, x, one));
+    x = b.mul(x, x);
+    y = b.div(y, two);
+  }
+  return result;
+}
+
+Value* rounded_to(Builder& b, Value* x, int64_t decimals) {
+  if (decimals == 0) return b.op("Round", {x});
+  Value* unit = b.scalar_like(x, std::pow(10, std::abs(static_cast<double>(decimals))));
+  return decimals > 0 ? b.div(b.op("Round", {b.mul(x, unit)}), unit) : b.mul(b.op("Round", {b.div(x, unit)}), unit);
 }
 
 Value* log_one_plus(Builder& b, Value* x) {

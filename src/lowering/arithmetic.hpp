@@ -13,6 +13,8 @@ DType widely_supported(DType dtype);
 Value* widened_op(Builder& b, std::string_view op, Values inputs, Attributes attributes = {});
 /// Where, for operands of any type.
 Value* select(Builder& b, Value* condition, Value* if_true, Value* if_false);
+/// Where, but for a constant condition no node, and so no broadcast.
+Value* choose(Builder& b, Value* condition, Value* if_true, Value* if_false);
 /// `op` is Equal, Less or another comparison, and `number` takes the type of `x`.
 Value* compare(Builder& b, std::string_view op, Value* x, double number);
 
@@ -22,9 +24,17 @@ bool is_non_negative(const Value* x);
 /// Python's // and %, for integers and floats: the remainder has the divisor's sign.
 Value* floor_divide(Builder& b, Value* dividend, Value* divisor);
 Value* floor_modulo(Builder& b, Value* dividend, Value* divisor);
+/// floor_divide() that takes the remainder off first, so a quotient that rounds up to a whole number isn't taken for
+/// it.
+Value* floored_quotient(Builder& b, Value* x, Value* y);
 /// C's / and %, for integers and floats: the remainder has the dividend's sign.
 Value* truncated_divide(Builder& b, Value* dividend, Value* divisor);
 Value* truncated_modulo(Builder& b, Value* dividend, Value* divisor);
+
+/// x to the power of y, which is exact for integers too.
+Value* raised(Builder& b, Value* x, Value* y);
+/// Of floats. A half goes to the even neighbour.
+Value* rounded_to(Builder& b, Value* x, int64_t decimals);
 
 /// These two stay accurate near zero, which is what they are for.
 Value* log_one_plus(Builder& b, Value* x);

@@ -11,8 +11,6 @@
 namespace netgraft {
 namespace {
 
-Value* real(Builder& b, double value) { return b.scalar(DType::Float32, value); }
-
 /// The smaller of a size and a limit. Min took integers only from opset 12 on.
 Value* at_most(Builder& b, Value* size, int64_t limit) {
   if (limit < 0) return size;
@@ -23,7 +21,7 @@ Value* at_most(Builder& b, Value* size, int64_t limit) {
 /// Zeros in the shape of `like`, with ones at `positions` of the last axis.
 Value* marked(Builder& b, Value* like, Value* positions) {
   return b.op("ScatterElements",
-              {b.fill(b.shape_of(like), real(b, 0)), positions, b.fill(b.shape_of(positions), real(b, 1))},
+              {b.fill(b.shape_of(like), b.real(0)), positions, b.fill(b.shape_of(positions), b.real(1))},
               {{"axis", like->rank() - 1}});
 }
 
@@ -38,8 +36,8 @@ Value* survivors(Builder& b, Value* boxes, Value* scores, const Suppression& opt
   Value* per_group = b.sizes_of(scores, {1});
   Value* selected =
       b.op("NonMaxSuppression", {without_inversions(b, extend_boxes(b, boxes, options.counts_last_pixel ? 1 : 0)),
-                                 b.unsqueeze(scores, {1}), per_group, real(b, std::min(options.overlap, 1.0)),
-                                 options.score_threshold ? real(b, *options.score_threshold) : nullptr});
+                                 b.unsqueeze(scores, {1}), per_group, b.real(std::min(options.overlap, 1.0)),
+                                 options.score_threshold ? b.real(*options.score_threshold) : nullptr});
   Value* group_start = b.mul(b.gather(selected, b.integer(0), 1), per_group);
   return b.add(group_start, b.gather(selected, b.integer(2), 1));
 }
@@ -47,7 +45,7 @@ Value* survivors(Builder& b, Value* boxes, Value* scores, const Suppression& opt
 /// Clears all but the best `limit` marks in each row.
 Value* limited(Builder& b, Value* marks, Value* scores, int64_t limit) {
   if (limit < 0) return marks;
-  Value* standing = b.where(b.cast(marks, DType::Bool), scores, real(b, std::numeric_limits<float>::lowest()));
+  Value* standing = b.where(b.cast(marks, DType::Bool), scores, b.real(std::numeric_limits<float>::lowest()));
   return b.mul(marks, marked(b, marks, best_of_last_axis(b, standing, limit)[1]));
 }
 
@@ -90,20 +88,20 @@ Value* overlap_of(Builder& b, Value* first, Value* second, double last_pixel) {
   const auto area = [&](Value* low, Value* high) {
     Value* size = b.sub(high, low);
     Value* is_inverted = compare(b, "Less", b.reduce("ReduceMin", size, {-1}, false), 0);
-    Value* product = b.reduce("ReduceProd", b.add(size, real(b, last_pixel)), {-1}, false);
-    return b.where(is_inverted, real(b, 0), product);
+    Value* product = b.reduce("ReduceProd", b.add(size, b.real(last_pixel)), {-1}, false);
+    return b.where(is_inverted, b.real(0), product);
   };
   const Values x = b.split(first, -1, {2, 2});
   const Values y = b.split(second, -1, {2, 2});
   Value* low = b.op("Max", {x[0], y[0]});
   Value* shared = area(low, b.op("Min", {x[1], y[1]}));
   Value* ratio = b.div(shared, b.sub(b.op("Add", {area(x[0], x[1]), area(y[0], y[1])}), shared));
-  return b.op("Where", {compare(b, "Greater", shared, 0), ratio, real(b, 0)});
+  return b.op("Where", {compare(b, "Greater", shared, 0), ratio, b.real(0)});
 }
 
 Value* decode_boxes(Builder& b, Value* priors, Value* deltas) {
   Value* size = box_sizes(b, priors);
-  Value* half_size = b.mul(size, real(b, 0.5));
+  Value* half_size = b.mul(size, b.real(0.5));
   Value* prior_centre = b.add(b.slice(priors, -1, 0, 2), half_size);
   const Values change = b.split(deltas, -1, {2, 2});
   Value* centre = b.add(b.mul(change[0], size), prior_centre);
@@ -113,7 +111,7 @@ Value* decode_boxes(Builder& b, Value* priors, Value* deltas) {
 
 Value* boxes_on_grid(Builder& b, Value* features, Value* shapes, Value* step, double offset) {
   const auto shifts = [&](int64_t axis, const Ints& layout, const Reals& coordinates) {
-    Value* cells = b.add(b.cast(positions(b, size_of(b, features, axis)), DType::Float32), real(b, offset));
+    Value* cells = b.add(b.cast(positions(b, size_of(b, features, axis)), DType::Float32), b.real(offset));
     return b.mul(b.reshape(cells, layout), b.constant(Tensor::of_reals(DType::Float32, {4}, coordinates)));
   };
   Value* centres = b.op("Add", {shifts(2, {-1, 1, 1, 1}, {0, 1, 0, 1}), shifts(3, {1, -1, 1, 1}, {1, 0, 1, 0})});

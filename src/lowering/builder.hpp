@@ -42,6 +42,7 @@ class Builder {
   Value* ints(const Ints& values) { return constant(Tensor::list(values)); }
   Value* integer(int64_t value) { return constant(Tensor::list({value}).reshaped({})); }
   Value* scalar(DType dtype, double value) { return constant(Tensor::scalar(dtype, value)); }
+  Value* real(double value) { return scalar(DType::Float32, value); }
   Value* scalar_like(const Value* like, double value) { return scalar(like->dtype(), value); }
 
   Value* add(Value* a, Value* b) { return op("Add", {a, b}); }

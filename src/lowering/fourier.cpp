@@ -1,5 +1,6 @@
 #include "lowering/fourier.hpp"
 
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -37,19 +38,7 @@ Tensor fourier_matrix(DType dtype, int64_t length, int64_t parts, int64_t bins, 
   return Tensor::of_reals(dtype, {length * parts, 2 * bins}, entries);
 }
 
-}  // namespace
-
-Value* part_of(Builder& b, Value* signal, int64_t part) {
-  return b.gather(signal, b.integer(part), signal->rank() - 1);
-}
-
-Value* with_length(Builder& b, Value* x, int64_t axis, Value* length) {
-  if (elements_of(length)->at(0) == x->dim(axis)) return x;
-  Value* missing = as_index_list(b, b.sub(length, size_of(b, x, axis)));
-  return b.op("Pad",
-              {x, b.concat({b.ints(Ints(x->rank() + axis, 0)), missing, b.ints(Ints(x->rank() - axis - 1, 0))}, 0)});
-}
-
+/// Needs opset 17.
 Value* fourier_transform(Builder& b, Value* signal, int64_t axis, bool is_inverse) {
   // ONNX Runtime takes axis 0 for a batch.
   Value* batch = b.unsqueeze(is_inverse ? conjugated(b, signal) : signal, {0});
@@ -59,14 +48,31 @@ Value* fourier_transform(Builder& b, Value* signal, int64_t axis, bool is_invers
   return is_inverse ? conjugated(b, spectrum) : spectrum;
 }
 
+/// The first `bins`, as a product with a constant matrix. The axis must have a fixed size.
 Value* fourier_product(Builder& b, Value* signal, int64_t axis, bool is_inverse, int64_t bins) {
   const int64_t last = signal->rank() - 2;
   Value* matrix =
       b.constant(fourier_matrix(signal->dtype(), signal->dim(axis).value(), signal->dim(-1).value(), bins, is_inverse));
-  Ints order = all_axes(signal);
-  std::swap(order[axis], order[last]);
-  Value* rows = merge_axes(b, b.transpose(signal, order), last, last + 2);
-  return b.transpose(split_axis(b, b.op("MatMul", {rows, matrix}), last, bins, 2), order);
+  Value* rows = merge_axes(b, swapped(b, signal, axis, last), last, last + 2);
+  return swapped(b, split_axis(b, b.op("MatMul", {rows, matrix}), last, bins, 2), axis, last);
+}
+
+}  // namespace
+
+Value* part_of(Builder& b, Value* signal, int64_t part) {
+  return b.gather(signal, b.integer(part), signal->rank() - 1);
+}
+
+Value* transform_axis(Builder& b, int target_opset, Value* signal, int64_t axis, bool is_inverse, bool is_halved) {
+  constexpr int64_t kLongestProduct = 2048;  // The matrix of a real signal then has 16 MB.
+  // Unless the length is a power of two, ONNX Runtime's DFT is slow, and in float32 keeps only three or four digits.
+  const int64_t length = signal->dim(axis).constant().value_or(0);
+  const bool is_fast = std::has_single_bit(static_cast<uint64_t>(length));
+  if (length > 0 && length <= kLongestProduct && (!is_fast || length == 1 || target_opset < 17)) {
+    return fourier_product(b, signal, axis, is_inverse, is_halved ? (length / 2) + 1 : length);
+  }
+  Value* spectrum = fourier_transform(b, is_fast ? signal : b.cast(signal, DType::Float64), axis, is_inverse);
+  return b.cast(is_halved ? first_half(b, spectrum, axis) : spectrum, signal->dtype());
 }
 
 Value* first_half(Builder& b, Value* spectrum, int64_t axis) {

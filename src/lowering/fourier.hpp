@@ -8,12 +8,9 @@ namespace netgraft {
 
 /// Part 0 is the real one.
 Value* part_of(Builder& b, Value* signal, int64_t part);
-/// Cuts the axis to `length`, or pads it with zeros.
-Value* with_length(Builder& b, Value* x, int64_t axis, Value* length);
-/// Needs opset 17.
-Value* fourier_transform(Builder& b, Value* signal, int64_t axis, bool is_inverse);
-/// The first `bins` of the same, as a product with a constant matrix. The axis must have a fixed size.
-Value* fourier_product(Builder& b, Value* signal, int64_t axis, bool is_inverse, int64_t bins);
+/// `is_halved` asks for the first_half() alone. Below opset 17 the axis must be short and have a fixed size.
+Value* transform_axis(Builder& b, int target_opset, Value* signal, int64_t axis, bool is_inverse,
+                      bool is_halved = false);
 /// The bins that determine a real signal.
 Value* first_half(Builder& b, Value* spectrum, int64_t axis);
 /// The opposite, for a real signal of that length.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lowering/arithmetic.hpp"
+#include "lowering/tensors.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
@@ -49,6 +50,20 @@ Attributes reducing_by(std::string_view reduction) {
   return reduction == "none" ? Attributes() : Attributes{{"reduction", std::string(reduction)}};
 }
 
+Value* scatter_repeatedly(Builder& b, Value* data, Value* indices, Value* updates, std::string_view reduction) {
+  const bool has_ranks = data->has_rank() && indices->has_rank() && updates->has_rank();
+  const int64_t depth = has_ranks ? indices->dim(-1).constant().value_or(0) : 0;
+  if (depth == 0) return b.op("ScatterND", {data, indices, updates}, reducing_by(reduction));
+  require(depth <= data->rank(), "it has {} indices for rank {}", depth, data->rank());
+  const int64_t leading = indices->rank() - 1;
+  Values coordinates;
+  for (int64_t i = 0; i < depth; ++i) coordinates.push_back(b.gather(indices, b.integer(i), leading));
+  const Values operands{merge_axes(b, data, 0, depth), merge_axes(b, flat_places(b, data, coordinates), 0, leading),
+                        merge_axes(b, updates, 0, leading)};
+  Value* rows = scatter_rows(b, operands[0], operands[1], operands[2], reduction);
+  return reshape_to(b, rows, b.shape_of(data));
+}
+
 }  // namespace
 
 Value* as_index(Builder& b, Value* x) {
@@ -85,6 +100,13 @@ Value* positions(Builder& b, Value* count, int64_t trailing_axes) {
   return b.unsqueeze(range, axis_range(1, trailing_axes + 1));
 }
 
+Value* window_places(Builder& b, Value* size, Value* length, Value* stride, int64_t dilation) {
+  Value* offsets = times(b, positions(b, length), static_cast<double>(dilation));
+  Value* reach = times(b, b.sub(length, b.integer(1)), static_cast<double>(dilation));
+  Value* starts = b.op("Range", {b.integer(0), b.sub(size, reach), stride});
+  return b.add(b.unsqueeze(starts, {1}), offsets);
+}
+
 Value* places_where(Builder& b, Value* mask) { return b.squeeze(b.op("NonZero", {mask}), {0}); }
 
 Value* reshape_to(Builder& b, Value* x, Value* shape) {
@@ -111,6 +133,20 @@ Value* merge_axes(Builder& b, Value* x, int64_t first, int64_t last) {
   sizes.push_back(b.reduce("ReduceProd", b.sizes_of(x, axis_range(first, last)), {0}, true));
   if (last < x->rank()) sizes.push_back(b.sizes_of(x, axis_range(last, x->rank())));
   return reshape_to(b, x, b.concat(sizes, 0));
+}
+
+Value* in_one_batch(Builder& b, Value* x, int64_t batch_axes, const std::function<Value*(Value*)>& work) {
+  if (batch_axes == 1) return work(x);
+  Value* y = work(merge_axes(b, x, 0, batch_axes));
+  return reshape_to(b, y,
+                    b.concat({b.sizes_of(x, axis_range(0, batch_axes)), b.sizes_of(y, axis_range(1, y->rank()))}, 0));
+}
+
+Value* with_length(Builder& b, Value* x, int64_t axis, Value* length, Value* filler) {
+  if (elements_of(length).value().at(0) == x->dim(axis)) return x;
+  Value* missing = as_index_list(b, b.sub(length, size_of(b, x, axis)));
+  Value* pads = b.concat({b.ints(Ints(x->rank() + axis, 0)), missing, b.ints(Ints(x->rank() - axis - 1, 0))}, 0);
+  return b.op("Pad", {x, pads, filler});
 }
 
 Value* align_leading(Builder& b, Value* x, Value* other) {
@@ -150,6 +186,21 @@ Value* gather_batched(Builder& b, Value* data, Value* indices, int64_t axis, int
   return b.transpose(picked, order);
 }
 
+Value* gather_broadcasting(Builder& b, Value* data, Value* indices, int64_t axis) {
+  const auto spread = [&](Value* x, Value* other) {
+    const Values sizes{b.sizes_of(other, axis_range(0, axis)), b.ints({1}),
+                       b.sizes_of(other, axis_range(axis + 1, other->rank()))};
+    return b.op("Expand", {x, b.concat(sizes, 0)});
+  };
+  return b.op("GatherElements", {spread(data, indices), spread(indices, data)}, {{"axis", axis}});
+}
+
+Value* triangle_of(Builder& b, Value* x, Value* diagonal, bool is_upper) {
+  Value* rows = b.add(positions(b, size_of(b, x, -2), 1), diagonal);
+  Value* is_dropped = b.op(is_upper ? "Less" : "Greater", {positions(b, size_of(b, x, -1)), rows});
+  return select(b, is_dropped, b.scalar_like(x, 0), x);
+}
+
 Value* one_hot_mask(Builder& b, Value* indices, Value* depth, int64_t axis) {
   const int64_t trailing_axes = axis == -1 ? 0 : indices->rank() - normalize_axis(axis, indices->rank() + 1);
   indices = b.cast(indices, widely_supported(indices->dtype()));
@@ -178,6 +229,29 @@ Value* repeat_each(Builder& b, Value* x, Value* repeats, int64_t axis) {
   return merge_axes(b, b.op("Expand", {b.unsqueeze(x, {axis + 1}), shape}), axis, axis + 2);
 }
 
+Value* padding_sources(Builder& b, std::string_view mode, Value* size, Value* before, Value* after) {
+  const auto at_least_zero = [&](Value* x) { return is_non_negative(x) ? x : b.op("Max", {x, b.integer(0)}); };
+  Value* added_before = at_least_zero(before);
+  Value* added_after = at_least_zero(after);
+  // Negative amounts crop, before anything is added.
+  Value* first = added_before == before ? nullptr : b.sub(added_before, before);
+  Value* kept = added_after == after ? size : b.add(size, b.sub(after, added_after));
+  if (first != nullptr) kept = b.sub(kept, first);
+  Value* one = b.integer(1);
+  Value* places = b.op("Range", {b.op("Neg", {added_before}), b.add(kept, added_after), one});
+  const auto shifted = [&](Value* indices) { return first != nullptr ? b.add(indices, first) : indices; };
+  if (mode == "constant") {
+    Value* inside = b.op("And", {b.op("Greater", {places, b.integer(-1)}), b.op("Less", {places, kept})});
+    return b.where(inside, shifted(places), size);
+  }
+  if (mode == "edge") return shifted(b.clip(places, b.integer(0), b.sub(kept, one)));
+  if (mode == "wrap") return shifted(b.op("Mod", {places, kept}));
+  require(mode == "reflect", "there is no mode '{}'", mode);
+  Value* period = b.op("Max", {b.mul(b.sub(kept, one), b.integer(2)), one});
+  Value* phase = b.op("Mod", {b.op("Abs", {places}), period}, {{"fmod", 1}});
+  return shifted(b.op("Min", {phase, b.sub(period, phase)}));
+}
+
 Value* pad_symmetrically(Builder& b, Value* x, int64_t axis, Value* before, Value* after) {
   if (constant_scalar(before) == 0 && constant_scalar(after) == 0) return x;
   Value* size = size_of(b, x, axis);
@@ -187,11 +261,21 @@ Value* pad_symmetrically(Builder& b, Value* x, int64_t axis, Value* before, Valu
   return b.gather(x, b.op("Where", {b.op("Less", {position, size}), source, b.add(mirrored, b.add(size, size))}), axis);
 }
 
+Value* flat_places(Builder& b, Value* x, const Values& coordinates) {
+  Value* flat = nullptr;
+  for (size_t axis = 0; axis < coordinates.size(); ++axis) {
+    Value* size = size_of(b, x, static_cast<int64_t>(axis));
+    Value* place =
+        b.op("Where", {compare(b, "Less", coordinates[axis], 0), b.add(coordinates[axis], size), coordinates[axis]});
+    flat = flat == nullptr ? place : b.add(b.mul(flat, size), place);
+  }
+  return flat;
+}
+
 Value* scatter_nd(Builder& b, Value* data, Value* indices, Value* updates, std::string_view reduction) {
   indices = b.cast(indices, DType::Int64);
-  if (reduction == "none" || !are_distinct(indices)) {
-    return b.op("ScatterND", {data, indices, updates}, reducing_by(reduction));
-  }
+  if (reduction == "none") return b.op("ScatterND", {data, indices, updates});
+  if (!are_distinct(indices)) return scatter_repeatedly(b, data, indices, updates, reduction);
   const auto* op = reduction == "add" ? "Add" : reduction == "mul" ? "Mul" : reduction == "max" ? "Max" : "Min";
   return b.op("ScatterND", {data, indices, widened_op(b, op, {b.op("GatherND", {data, indices}), updates})});
 }
@@ -211,6 +295,10 @@ Value* scatter_along(Builder& b, Value* data, int64_t axis, Value* places, Value
   attributes.set({"axis", axis});
   places = b.op("Expand", {b.unsqueeze(places, axis_range(1, data->rank() - axis)), b.shape_of(updates)});
   return b.op("ScatterElements", {data, places, updates}, attributes);
+}
+
+Value* count_along(Builder& b, Value* x, const Ints& axes) {
+  return axes.empty() ? b.integer(1) : b.reduce("ReduceProd", b.sizes_of(x, axes), {0}, false);
 }
 
 }  // namespace netgraft

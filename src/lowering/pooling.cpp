@@ -45,7 +45,7 @@ Value* adaptive_average(Builder& b, Value* x, const Ints& counts) {
   return x;
 }
 
-Value* plane_size(Builder& b, Value* x) { return b.reduce("ReduceProd", b.sizes_of(x, spatial_axes(x)), {0}, false); }
+Value* plane_size(Builder& b, Value* x) { return count_along(b, x, spatial_axes(x)); }
 
 /// The maxima, and if `locates`, their places in the flattened plane. Going from the last axis finds the first of ties.
 Values adaptive_maximum(Builder& b, Value* x, const Ints& counts, bool locates) {

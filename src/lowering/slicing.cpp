@@ -3,6 +3,8 @@
 #include <ranges>
 
 #include "analysis/operands.hpp"
+#include "lowering/arithmetic.hpp"
+#include "lowering/indexing.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
@@ -15,6 +17,14 @@ bool takes_everything(const Span& span, const Value* x) {
 }
 
 }  // namespace
+
+Span empty_if_starting_outside(Builder& b, Value* x, Span span) {
+  if (constant_scalar(span.step) > 0 || constant_scalar(span.start) >= -1) return span;
+  Value* is_backward = compare(b, "Less", span.step, 0);
+  Value* starts_outside = compare(b, "Less", b.add(span.start, size_of(b, x, span.axis)), 0);
+  span.end = choose(b, b.op("And", {is_backward, starts_outside}), b.ints({0}), span.end);
+  return span;
+}
 
 Value* slice_spans(Builder& b, Value* x, std::vector<Span> spans) {
   std::erase_if(spans, [&](const Span& span) { return takes_everything(span, x); });

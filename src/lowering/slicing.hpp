@@ -13,6 +13,8 @@ struct Span {
   Value* step;
 };
 
+/// Walking back from before the first element yields nothing in Python, but ONNX would start at that element.
+Span empty_if_starting_outside(Builder& b, Value* x, Span span);
 /// Leaves out the spans that take everything.
 Value* slice_spans(Builder& b, Value* x, std::vector<Span> spans);
 /// The index that `item` holds, as a scalar that counts from the front. Null unless it and the size are known.

@@ -5,6 +5,7 @@
 #include "lowering/arithmetic.hpp"
 #include "lowering/control_flow.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/slicing.hpp"
 #include "lowering/tensors.hpp"
 
 namespace netgraft {
@@ -17,6 +18,23 @@ Value* all_true(Builder& b, Value* mask, const Ints& axes, bool keep_dims) {
   return b.op("Not", {any_true(b, b.op("Not", {mask}), axes, keep_dims)});
 }
 
+Value* widened_reduce(Builder& b, std::string_view op, Value* x, const Ints& axes, bool keep_dims) {
+  Value* y = widened(b, x);
+  if ((op != "ReduceMax" && op != "ReduceMin") || y->dtype() != DType::Int64 || is_non_negative(y)) {
+    return b.cast(b.reduce(op, y, axes, keep_dims), x->dtype());
+  }
+  // ONNX Runtime's reductions misorder 64-bit integers from 2^31 on, where sizes never are.
+  for (const int64_t axis : axes) y = extremes(b, y, b.ints({1}), axis, op == "ReduceMax")[0];
+  return b.cast(keep_dims ? y : b.squeeze(y, axes), x->dtype());
+}
+
+Value* logarithm_of_exponentials(Builder& b, Value* x, const Ints& axes, bool keep_dims) {
+  Value* largest = b.reduce("ReduceMax", x, axes, true);
+  largest = b.op("Where", {is_finite(b, largest), largest, b.scalar_like(x, 0)});
+  Value* y = b.add(b.op("Log", {b.reduce("ReduceSum", b.op("Exp", {b.sub(x, largest)}), axes, true)}), largest);
+  return keep_dims ? y : b.squeeze(y, axes);
+}
+
 Value* vector_norm(Builder& b, Value* x, double order, const Ints& axes, bool keep_dims) {
   if (order == 2 && !axes.empty()) return b.reduce("ReduceL2", x, axes, keep_dims);
   if (order == 0) return b.reduce("ReduceSum", b.cast(b.cast(x, DType::Bool), x->dtype()), axes, keep_dims);
@@ -25,6 +43,21 @@ Value* vector_norm(Builder& b, Value* x, double order, const Ints& axes, bool ke
   if (order == 1) return b.reduce("ReduceSum", size, axes, keep_dims);
   Value* total = b.reduce("ReduceSum", b.op("Pow", {size, b.scalar_like(x, order)}), axes, keep_dims);
   return b.op("Pow", {total, b.scalar_like(x, 1 / order)});
+}
+
+Moments moments_of(Builder& b, Value* x, const Ints& axes) {
+  Value* mean = b.reduce("ReduceMean", x, axes, true);
+  Value* centred = b.sub(x, mean);
+  return {mean, centred, b.reduce("ReduceMean", b.mul(centred, centred), axes, true)};
+}
+
+Value* deviation(Builder& b, Value* variance, double epsilon) {
+  return b.op("Sqrt", {b.add(variance, b.scalar_like(variance, epsilon))});
+}
+
+Value* standardized(Builder& b, Value* x, const Ints& axes, double epsilon) {
+  const Moments moments = moments_of(b, x, axes);
+  return b.div(moments.centred, deviation(b, moments.variance, epsilon));
 }
 
 Values extremes(Builder& b, Value* x, Value* count, int64_t axis, bool largest) {
@@ -61,13 +94,27 @@ Value* running(Builder& b, std::string_view op, Value* x, int64_t axis) {
     Value* sources = inner.sub(places, state[0]);
     Value* has_source = inner.unsqueeze(compare(inner, "GreaterOrEqual", sources, 0), axis_range(1, x->rank() - axis));
     Value* earlier = inner.gather(state[1], inner.op("Max", {sources, inner.integer(0)}), axis);
-    return Values{inner.add(state[0], state[0]), inner.where(has_source, inner.op(op, {state[1], earlier}), state[1])};
+    return Values{inner.add(state[0], state[0]),
+                  inner.where(has_source, widened_op(inner, op, {state[1], earlier}), state[1])};
   };
   const auto unfinished = [&](Builder& inner, const Values& state) { return inner.op("Less", {state[0], size}); };
   Values state{b.integer(1), widened(b, x)};
   if (!x->dim(axis).is_constant()) return b.cast(while_loop(b, state, unfinished, step)[1], x->dtype());
   for (int64_t reach = 1; reach < x->dim(axis).value(); reach *= 2) state = step(b, state);
   return b.cast(state[1], x->dtype());
+}
+
+Value* running_product(Builder& b, Value* x, int64_t axis, bool is_exclusive, bool is_reversed) {
+  if (x->rank() == 0) return is_exclusive ? b.scalar_like(x, 1) : x;
+  axis = normalize_axis(axis, x->rank());
+  const Ints flips = is_reversed ? Ints{axis} : Ints();
+  Value* factors = flipped(b, widened(b, x), flips);
+  if (is_exclusive) {
+    Ints pads(2 * x->rank());
+    pads[axis] = 1;
+    factors = b.slice(b.pad(factors, pads, "constant", b.scalar_like(factors, 1)), axis, 0, -1);
+  }
+  return b.cast(flipped(b, running(b, "Mul", factors, axis), flips), x->dtype());
 }
 
 Value* extreme_ignoring_nan(Builder& b, std::string_view op, Value* x, Value* y) {

@@ -1,6 +1,7 @@
 #include "lowering/tensors.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "lowering/arithmetic.hpp"
@@ -54,10 +55,7 @@ Value* split_axis(Builder& b, Value* x, int64_t axis, int64_t first, int64_t sec
 }
 
 Value* shuffle_channels(Builder& b, Value* x, int64_t groups) {
-  Value* grouped = split_axis(b, x, 1, groups, -1);
-  Ints order = all_axes(grouped);
-  std::swap(order[1], order[2]);
-  return merge_axes(b, b.transpose(grouped, order), 1, 3);
+  return merge_axes(b, swapped(b, split_axis(b, x, 1, groups, -1), 1, 2), 1, 3);
 }
 
 Value* along_channels(Builder& b, Value* vector, const Value* x) {
@@ -113,6 +111,25 @@ Value* empty_sequence_of(Builder& b, const Type& item) {
   Value* sequence = b.op("SequenceErase", {b.op("SequenceConstruct", {zeros_of(b, item)})});
   sequence->type.shape = item.shape;
   return sequence;
+}
+
+Value* swapped(Builder& b, Value* x, int64_t first, int64_t second) {
+  if (x->rank() == 0) return x;
+  Ints order = all_axes(x);
+  std::swap(order[normalize_axis(first, x->rank())], order[normalize_axis(second, x->rank())]);
+  return b.transpose(x, order);
+}
+
+Ints moved_axes(int64_t rank, const Ints& from, const Ints& to) {
+  Ints order(rank, -1);
+  for (const auto& [axis, place] : std::views::zip(normalize_axes(from, rank), normalize_axes(to, rank))) {
+    require(order[place] == -1 && !std::ranges::contains(order, axis), "it repeats an axis");
+    order[place] = axis;
+  }
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    if (!std::ranges::contains(order, axis)) *std::ranges::find(order, -1) = axis;
+  }
+  return order;
 }
 
 }  // namespace netgraft

@@ -20,6 +20,9 @@ Value* flattened(Builder& b, Value* x);
 Value* with_rank(Builder& b, Value* x, int64_t rank);
 /// Lets a vector broadcast along axis 1 of `x`.
 Value* along_channels(Builder& b, Value* vector, const Value* x);
+Value* swapped(Builder& b, Value* x, int64_t first, int64_t second);
+/// The permutation that takes each axis of `from` to its place in `to`.
+Ints moved_axes(int64_t rank, const Ints& from, const Ints& to);
 /// Moves the `axes` to the end, in that order.
 Value* with_axes_last(Builder& b, Value* x, const Ints& axes);
 /// Makes two axes of `axis`. One of `first` and `second` may be -1, for whatever is left.

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
+#include "lowering/tensors.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
@@ -194,6 +196,24 @@ Value* convolve_transposed(Builder& b, Value* x, Value* weights, const Window& w
   return b.op("Slice", {whole, begins, b.add(begins, sizes), b.ints(axes)});
 }
 
+Value* convolve_transposed(Builder& b, Value* x, Value* weights, Value* bias, Window window, int64_t groups,
+                           Ints extra) {
+  const size_t rank = window.rank();
+  // With a dilation `extra` may reach the stride, which runtimes get wrong. It then crops less, and pads the rest.
+  const bool is_plain = std::ranges::equal(extra, window.strides, std::less());
+  Ints zeros(2 * (rank + 2), 0);
+  for (size_t axis = 0; !is_plain && axis < rank; ++axis) {
+    int64_t& end = window.pads[rank + axis];
+    zeros[rank + 4 + axis] = std::max<int64_t>(extra[axis] - end, 0);
+    end = std::max<int64_t>(end - std::exchange(extra[axis], 0), 0);
+  }
+  Attributes attributes = attributes_of(window);
+  attributes.set({"group", groups});
+  if (extra != Ints(rank, 0)) attributes.set({"output_padding", extra});
+  Value* y = b.pad(b.op("ConvTranspose", {x, weights, is_plain ? bias : nullptr}, attributes), zeros);
+  return is_plain || bias == nullptr ? y : b.add(y, along_channels(b, bias, y));
+}
+
 Value* max_pool(Builder& b, Value* x, const Window& window) {
   if (const auto portable = portable_pooling(x, window)) return b.op("MaxPool", {x}, attributes_of(*portable));
   Value* lowest = b.scalar_like(x, -std::numeric_limits<double>::infinity());
@@ -208,6 +228,13 @@ Value* average_pool(Builder& b, Value* x, const Window& window) {
   Value* plane = b.concat({b.ints({1, 1}), b.sizes_of(x, axis_range(kFirstSpatialAxis, x->rank()))}, 0);
   Value* share_inside = padded_average(b.fill(plane, b.scalar_like(x, 1)));
   return b.div(padded_average(x), share_inside);
+}
+
+Value* onnx_kernel(Builder& b, Value* kernel) {
+  const int64_t rank = kernel->rank();
+  Ints permutation = axis_range(0, rank - 2);
+  permutation.insert(permutation.begin(), {rank - 1, rank - 2});
+  return b.transpose(kernel, permutation);
 }
 
 }  // namespace netgraft

@@ -20,10 +20,15 @@ std::optional<Window> portable_window(const Value* x, Window window);
 /// Applies the window's padding to the axes from `first_axis` on. `value` may be null, for zero.
 Value* pad_for_window(Builder& b, Value* x, const Window& window, int64_t first_axis, Value* value = nullptr);
 
+/// Weights from TensorFlow's [..., in, out] to [out, in, ...].
+Value* onnx_kernel(Builder& b, Value* kernel);
 /// `bias` may be null.
 Value* convolve(Builder& b, Value* x, Value* weights, Value* bias, const Window& window, int64_t groups);
 /// The gradient of the convolution of an image whose spatial sizes are the int64 vector `sizes`.
 Value* convolve_transposed(Builder& b, Value* x, Value* weights, const Window& window, int64_t groups, Value* sizes);
+/// The same, with `extra` more elements at the end of each axis than the least that fits. `bias` may be null.
+Value* convolve_transposed(Builder& b, Value* x, Value* weights, Value* bias, Window window, int64_t groups,
+                           Ints extra);
 /// In these two, padding is no part of a window's maximum or average.
 Value* max_pool(Builder& b, Value* x, const Window& window);
 Value* average_pool(Builder& b, Value* x, const Window& window);

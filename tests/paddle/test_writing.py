@@ -205,6 +205,11 @@ def test_suppression_over_images_and_classes(tmp_path):
     check(source, [r(2, 30, 4), r(2, 3, 30)], [r(1, 5, 4), r(1, 3, 5) / 2])
 
 
+@pytest.mark.parametrize("mode", ["wrap", "reflect", "edge"])
+def test_padding_crops_first(mode, tmp_path):
+    check(saved(tmp_path, "(float[2,5] x) => (y)", f'y = Pad<mode = "{mode}">(x, pads)', pads=[0, -1, 0, 3]), [r(2, 5)])
+
+
 def test_inverse_fourier_transform(tmp_path):
     check(saved(tmp_path, "(float[1,10,10,2] x) => (y)", "y = DFT<axis = 1, inverse = 1>(x)"), [r(1, 10, 10, 2)])
 

@@ -27,6 +27,7 @@ def labels(*shape, count=3):
 
 
 IMAGES = r(2, 4, 6, 7)
+LARGE = torch.tensor([[1, 2**31 + 5, 3, 4], [-1, -(2**31) - 7, 0, -(2**32) + 1]])
 MATRIX = r(3, 4)
 BOXES = torch.tensor([[0, 1.2, 0.5, 5.1, 4.4], [1, 0.0, 2.0, 3.5, 5.0], [1, 3.3, 1.1, 6.0, 2.9]])
 STATISTICS = (r(4), r(4), r(4), r(4).abs())
@@ -198,6 +199,8 @@ CASES = [
         r(4, 2),
     ),
     code("stft", lambda x: torch.stft(x, 20, 5, 16, torch.hann_window(16), return_complex=True).abs(), r(2, 80)),
+    code("stft of 400", lambda x: torch.stft(x, 400, window=torch.hann_window(400), return_complex=True).abs(), r(900)),
+    code("large integers", lambda x: (x.amax(1), x.amin(1), x.max(), x.cummax(1)[0], x.cummin(1)[0], x.sign()), LARGE),
     code("istft", lambda x: torch.istft(torch.view_as_complex(x), 16, 4, window=torch.hann_window(16)), r(2, 9, 10, 2)),
     code("nms", lambda boxes, scores: torchvision.ops.nms(boxes, scores, 0.3), random_boxes(30), r(30)),
     code("roi_align", lambda x, b: torchvision.ops.roi_align(x, b, (2, 3), 0.9, aligned=True), IMAGES, BOXES),

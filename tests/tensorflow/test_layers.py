@@ -1,6 +1,7 @@
 """What an operator case can't show: one converted model at several sizes, and how few nodes a layer takes."""
 
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
 from tensorflow.python.framework.function import Defun
@@ -179,3 +180,13 @@ def test_a_node_whose_operator_is_a_library_function(tmp_path):
     assert [node.op for node in graph.as_graph_def().node].count("swish_f32") == 2
     (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
     assert_same(run(convert(tmp_path / "graph.pb", tmp_path / "model.onnx"), [x]), [expected])
+
+
+def test_updates_of_one_row_add_up_on_several_threads(tmp_path):
+    specs = tf.TensorSpec([None, 1], tf.int32), [None, 64]
+    model, _ = converted(tmp_path, lambda rows, updates: tf.scatter_nd(rows, updates, [2, 64]), *specs)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 4
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    inputs = [np.zeros((100_000, 1), np.int32), np.ones((100_000, 64), np.float32)]
+    assert_same(run(session, inputs), [tf.scatter_nd(*inputs, [2, 64]).numpy()])

@@ -23,6 +23,7 @@ const OperatorTable& operators() {
           elementwise_layers(),
           normalization_layers(),
           pooling_layers(),
+          proposal_layers(),
           recurrent_layers(),
           region_layers(),
       },

@@ -177,8 +177,7 @@ Bundle::Bundle(Path prefix) : prefix_(std::move(prefix)) {
   std::string index = prefix_.string() + ".index";
   require(prefix_.filename() != "variables" || std::filesystem::exists(index),
           "{}: No such file. A SavedModel keeps its weights in the folder variables/, beside saved_model.pb; copy the "
-          "whole "
-          "SavedModel",
+          "whole SavedModel",
           index);
   in_context([&] { return index; },
              [&] {

@@ -243,7 +243,10 @@ Value* Importer::import_batch(Endpoint tensor) {
 void Importer::import_table(Endpoint at) {
   Values content;
   std::string obstacle;
+  constexpr int kLongestChain = 100;
+  ++open_tables_;
   try {
+    require(open_tables_ <= kLongestChain, "more than {} tables are filled from one another", kLongestChain);
     const auto filler = tables_.filler_of(at);
     require(filler.has_value(), "nothing in the file fills the table; convert the SavedModel, not a frozen graph");
     if (const auto columns = tables_.read_file(*filler, at.definition())) {
@@ -254,6 +257,7 @@ void Importer::import_table(Endpoint at) {
   } catch (const Error& error) {
     obstacle = error.what();
   }
+  --open_tables_;
   Node& table = add_node(at, content);
   if (!obstacle.empty()) refuse_later(table, obstacle);
 }

@@ -71,6 +71,7 @@ class Importer {
   std::map<Endpoint, Value*> fed_;
   Values signature_inputs_;
   std::map<Endpoint, Value*> placeholders_;
+  int open_tables_ = 0;
 };
 
 }  // namespace netgraft::tensorflow

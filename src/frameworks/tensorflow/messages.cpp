@@ -10,6 +10,7 @@
 #include "frameworks/tensorflow/schema.pb.h"
 #include "support/encoding.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::tensorflow {
@@ -220,6 +221,7 @@ Tensor tensor_from(const proto::TensorContent& tensor, const wire::Skeleton& pay
   Strings strings(tensor.string_val().begin(), tensor.string_val().end());
   const int64_t missing = element_count(shape) - std::ssize(strings);
   require(missing >= 0 && missing <= kMostRepeatedStrings, "its {} strings don't fit its shape", strings.size());
+  if (!strings.empty()) require_modest_growth(strings.back().size(), missing * strings.back().size());
   strings.resize(element_count(shape), strings.empty() ? "" : std::string(strings.back()));
   return Tensor::of_strings(std::move(shape), std::move(strings));
 }

@@ -114,8 +114,7 @@ void import_graph(proto::MetaGraph& source, const wire::Skeleton& payloads, cons
     }
     for (const Entry* entry : in_order(signature->outputs(), is_trace)) {
       const Endpoint tensor = tensor_of(program, *entry);
-      const std::string result = tensor.output == 0 ? "Identity:0" : fmt::format("Identity_{}:0", tensor.output);
-      outputs.emplace_back(name_for(*entry, result), tensor);
+      outputs.emplace_back(name_for(*entry, result_name(tensor.output)), tensor);
     }
   } else if (request.outputs.empty() ||
              !std::ranges::all_of(request.outputs, [&](const auto& name) { return program.find(name).has_value(); })) {

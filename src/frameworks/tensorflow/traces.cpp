@@ -134,7 +134,7 @@ void add_outputs(const proto::Structure& outputs, proto::NodeDef& call, proto::S
   auto& types = *add_attribute(call, "Tout").mutable_list();
   for (const auto [i, spec] : std::views::enumerate(specs)) {
     types.add_type(spec->dtype());
-    const std::string key = has_keys ? fields[i]->key() : i == 0 ? "Identity:0" : fmt::format("Identity_{}:0", i);
+    const std::string key = has_keys ? fields[i]->key() : result_name(i);
     fill(*signature.add_outputs(), key, fmt::format("{}:{}", call.name(), i), *spec);
   }
 }

@@ -2,11 +2,17 @@
 #pragma once
 
 #include "frameworks/tensorflow/messages.hpp"
+#include "support/error.hpp"
 
 namespace netgraft::tensorflow {
 
 namespace proto {
 class Signature;
+}
+
+/// What TensorFlow 2 calls a result inside the function.
+inline std::string result_name(int64_t index) {
+  return index == 0 ? "Identity:0" : fmt::format("Identity_{}:0", index);
 }
 
 Strings trace_names(const proto::MetaGraph& graph);

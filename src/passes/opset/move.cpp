@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/copy_model.hpp"
 #include "ir/edit.hpp"
 #include "lowering/calls.hpp"
 #include "onnx/definitions.hpp"
@@ -204,31 +205,6 @@ Strings move_graphs(Model& model, int target) {
   throw Error(message);
 }
 
-std::unique_ptr<Graph> copy_of(const Graph& graph) {
-  auto copy = std::make_unique<Graph>();
-  ValueMap map;
-  map.reserve(2 * graph.node_count());
-  clone_graph(graph, *copy, map);
-  return copy;
-}
-
-/// The parts that a move changes.
-Model snapshot(const Model& model) {
-  Model copy{.graph = copy_of(*model.graph), .opsets = model.opsets, .ir_version = model.ir_version};
-  for (const Function& function : model.functions) {
-    copy.functions.emplace_back(function.name, function.domain, function.overload, function.opsets,
-                                copy_of(*function.body), function.extras);
-  }
-  return copy;
-}
-
-void restore(Model& model, Model saved) {
-  model.graph = std::move(saved.graph);
-  model.opsets = std::move(saved.opsets);
-  model.functions = std::move(saved.functions);
-  model.ir_version = saved.ir_version;
-}
-
 void inline_all_calls(Model& model) {
   inline_calls(model, [](const Node&) { return true; });
 }
@@ -236,7 +212,7 @@ void inline_all_calls(Model& model) {
 /// A function's body has no types, and may take attributes from its caller. What a step needs is then known only at
 /// the calls, and so is whether the target takes their types.
 bool can_keep_functions(const Model& model, int target) {
-  Model trial = snapshot(model);
+  Model trial = copy_model(model);
   if (!move_graphs(trial, target).empty()) return false;
   inline_all_calls(trial);
   return std::ranges::none_of(trial.graph->all_nodes(), [&](const Node* node) {
@@ -267,11 +243,11 @@ void decompose(Node& node) { Mover(kLoweringOpset).decompose(node); }
 
 void move_to_lowest_opset(Model& model, int lowest) {
   for (int opset = lowest; opset < std::min(model.opset(), kNewestOpset); ++opset) {
-    Model saved = snapshot(model);
+    Model saved = copy_model(model);
     const Strings obstacles = try_to_move(model, opset);
     if (obstacles.empty()) return;
     log::verbose("Opset {} won't do for {}", opset, obstacles.front());
-    restore(model, std::move(saved));
+    model = std::move(saved);
   }
   move_to_opset(model, std::max(lowest, std::min(model.opset(), kNewestOpset)));
 }

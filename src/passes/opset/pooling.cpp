@@ -66,7 +66,9 @@ Value* pad_spatial(Builder& b, Value* x, Ints pads, double value) {
 
 /// Sum or Max over the windows of a tensor that is already padded, one axis after another.
 Value* combine_taps(Builder& b, std::string_view op, Value* x, const Window& window) {
+  constexpr int64_t kMostTaps = 4096;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
+    require(window.kernel[axis] <= kMostTaps, "a kernel of {} is too long to be written out", window.kernel[axis]);
     Values taps;
     for (int64_t offset = 0; offset < window.extent(axis); offset += window.dilations[axis]) {
       const int64_t behind = window.extent(axis) - 1 - offset;

@@ -10,8 +10,6 @@
 namespace netgraft::opset {
 namespace {
 
-/// Coordinates are single precision, as in the runtimes, so that ties fall on the same side.
-Value* real(Builder& b, double value) { return b.scalar(DType::Float32, value); }
 Value* as_real(Builder& b, Value* x) { return b.cast(x, DType::Float32); }
 Value* clamped(Builder& b, Value* x, Value* low, Value* high) { return b.op("Min", {b.op("Max", {x, low}), high}); }
 
@@ -32,7 +30,7 @@ void keep_aspect_ratio(Builder& b, std::vector<Stretch>& stretches, std::string_
     scale = b.op(policy == "not_larger" ? "Min" : "Max", {scale, stretches[i].scale});
   for (Stretch& stretch : stretches) {
     stretch.scale = scale;
-    stretch.to = b.op("Floor", {b.add(b.mul(stretch.from, scale), real(b, 0.5))});
+    stretch.to = b.op("Floor", {b.add(b.mul(stretch.from, scale), b.real(0.5))});
   }
 }
 
@@ -72,8 +70,8 @@ std::vector<Stretch> stretches_of(const Node& node, Crossing& b) {
 /// Where in the input each element of the output lies.
 Value* source_coordinates(Builder& b, const Stretch& stretch, std::string_view mode) {
   Value* positions = float_range(b, b.cast(stretch.to, DType::Int64));
-  Value* half = real(b, 0.5);
-  Value* one = real(b, 1);
+  Value* half = b.real(0.5);
+  Value* one = b.real(1);
   if (mode == "asymmetric") return b.div(positions, stretch.scale);
   Value* last = b.sub(stretch.from, one);
   Value* intervals = b.op("Max", {b.sub(stretch.to, one), one});
@@ -97,19 +95,19 @@ Value* source_coordinates(Builder& b, const Stretch& stretch, std::string_view m
 Value* nearest_positions(Builder& b, Value* coordinates, std::string_view mode) {
   if (mode == "floor") return b.op("Floor", {coordinates});
   if (mode == "ceil") return b.op("Ceil", {coordinates});
-  if (mode == "round_prefer_ceil") return b.op("Floor", {b.add(coordinates, real(b, 0.5))});
+  if (mode == "round_prefer_ceil") return b.op("Floor", {b.add(coordinates, b.real(0.5))});
   require(mode == "round_prefer_floor", "there is no nearest mode '{}'", mode);
-  return b.op("Ceil", {b.sub(coordinates, real(b, 0.5))});
+  return b.op("Ceil", {b.sub(coordinates, b.real(0.5))});
 }
 
 Value* cubic_weights(Builder& b, Value* distances, double a) {
   const auto polynomial = [&](const Reals& coefficients) {
-    Value* sum = real(b, coefficients[0]);
-    for (size_t i = 1; i < coefficients.size(); ++i) sum = b.add(b.mul(sum, distances), real(b, coefficients[i]));
+    Value* sum = b.real(coefficients[0]);
+    for (size_t i = 1; i < coefficients.size(); ++i) sum = b.add(b.mul(sum, distances), b.real(coefficients[i]));
     return sum;
   };
-  Value* far = b.where(b.op("Less", {distances, real(b, 2)}), polynomial({a, -5 * a, 8 * a, -4 * a}), real(b, 0));
-  return b.where(b.op("Less", {distances, real(b, 1)}), polynomial({a + 2, -(a + 3), 0, 1}), far);
+  Value* far = b.where(b.op("Less", {distances, b.real(2)}), polynomial({a, -5 * a, 8 * a, -4 * a}), b.real(0));
+  return b.where(b.op("Less", {distances, b.real(1)}), polynomial({a + 2, -(a + 3), 0, 1}), far);
 }
 
 /// Two matrices with a row for each element of the output.
@@ -131,11 +129,11 @@ Taps filter_taps(Builder& b, const Attributes& attributes, const Stretch& stretc
   Value* offsets = as_real(b, b.ints(axis_range(1 - reach, reach + 1)));
   Value* positions = b.add(b.op("Floor", {centres}), offsets);
   Value* distances = b.op("Abs", {b.sub(positions, centres)});
-  if (narrowing < 1) distances = b.mul(distances, real(b, narrowing));
+  if (narrowing < 1) distances = b.mul(distances, b.real(narrowing));
   Value* weights = cubic ? cubic_weights(b, distances, attributes.real("cubic_coeff_a", -0.75))
-                         : b.op("Max", {b.sub(real(b, 1), distances), real(b, 0)});
+                         : b.op("Max", {b.sub(b.real(1), distances), b.real(0)});
   if (attributes.flag("exclude_outside")) {
-    Value* inside = b.op("And", {b.op("Greater", {positions, real(b, -1)}), b.op("Less", {positions, stretch.from})});
+    Value* inside = b.op("And", {b.op("Greater", {positions, b.real(-1)}), b.op("Less", {positions, stretch.from})});
     weights = b.mul(weights, as_real(b, inside));
   }
   if (narrowing < 1 || attributes.flag("exclude_outside"))
@@ -145,9 +143,9 @@ Taps filter_taps(Builder& b, const Attributes& attributes, const Stretch& stretc
 
 Value* resample_axis(Crossing& b, const Attributes& attributes, Value* x, const Stretch& stretch) {
   const int64_t rank = x->rank();
-  Value* last = b.sub(stretch.from, real(b, 1));
+  Value* last = b.sub(stretch.from, b.real(1));
   const auto look_up = [&](Value* positions) {
-    return take(b, x, b.cast(clamped(b, positions, real(b, 0), last), DType::Int64), stretch.axis);
+    return take(b, x, b.cast(clamped(b, positions, b.real(0), last), DType::Int64), stretch.axis);
   };
   Value* coordinates = source_coordinates(b, stretch, attributes.text("coordinate_transformation_mode", "half_pixel"));
   const std::string mode = attributes.text("mode", "nearest");
@@ -162,13 +160,13 @@ Value* resample_axis(Crossing& b, const Attributes& attributes, Value* x, const 
     y = b.reduce("ReduceSum", b.mul(look_up(taps.positions), weights), {stretch.axis + 1}, false);
   }
   if (stretch.region_start == nullptr) return y;
-  Value* outside = b.op("Or", {b.op("Less", {coordinates, real(b, 0)}), b.op("Greater", {coordinates, last})});
+  Value* outside = b.op("Or", {b.op("Less", {coordinates, b.real(0)}), b.op("Greater", {coordinates, last})});
   return b.where(aligned(b, outside, stretch.axis, rank), number(b, x, attributes.real("extrapolation_value", 0)), y);
 }
 
 /// Folds coordinates back into [low, low + span], as between two mirrors.
 Value* reflected(Builder& b, Value* coordinates, Value* low, Value* span) {
-  Value* period = b.op("Max", {b.add(span, span), real(b, 1)});
+  Value* period = b.op("Max", {b.add(span, span), b.real(1)});
   Value* distance = b.op("Abs", {b.sub(coordinates, low)});
   Value* phase = b.sub(distance, b.mul(b.op("Floor", {b.div(distance, period)}), period));
   return b.add(b.op("Min", {phase, b.sub(period, phase)}), low);
@@ -180,18 +178,18 @@ std::vector<Taps> grid_taps(Builder& b, const Attributes& attributes, Value* nor
   require(padding == "zeros" || padding == "border" || padding == "reflection", "there is no padding mode '{}'",
           padding);
   const bool corners = attributes.flag("align_corners");
-  Value* one = real(b, 1);
+  Value* one = b.real(1);
   Value* last = b.sub(size, one);
-  Value* low = real(b, corners ? 0 : -0.5);
+  Value* low = b.real(corners ? 0 : -0.5);
   Value* span = corners ? last : size;
-  Value* coordinates = b.mul(b.add(normalized, one), b.mul(span, real(b, 0.5)));
+  Value* coordinates = b.mul(b.add(normalized, one), b.mul(span, b.real(0.5)));
   if (!corners) coordinates = b.add(coordinates, low);
   if (padding == "reflection") coordinates = reflected(b, coordinates, low, span);
   // The image has been given a border of zeros.
   const auto index = [&](Value* position) {
-    return b.cast(padding == "zeros" ? b.add(clamped(b, position, real(b, -1), size), one)
-                                     : clamped(b, position, real(b, 0), last),
-                  DType::Int64);
+    return b.cast(
+        padding == "zeros" ? b.add(clamped(b, position, b.real(-1), size), one) : clamped(b, position, b.real(0), last),
+        DType::Int64);
   };
   if (attributes.text("mode", "linear") == "nearest") return {{index(b.op("Round", {coordinates})), nullptr}};
   Value* floor = b.op("Floor", {coordinates});

@@ -21,8 +21,7 @@ void constant_as_initializer(Node& node, Crossing& b) {
 }
 
 void fill_by_expand(Node& node, Crossing& b) {
-  const Tensor value =
-      node.attributes.has("value") ? node.attributes.tensor("value") : Tensor::scalar(DType::Float32, 0);
+  const Tensor value = fill_value(node);
   b.replace(b.op("Expand", {b.constant(value.reshaped({})), node.required_input(0)}));
 }
 
@@ -210,29 +209,6 @@ void slice_bounds_to_inputs(Node& node, Crossing& b) {
   node.attributes = {};
 }
 
-/// Where each element of a padded axis comes from. The constant stands at index `size`.
-Value* pad_indices(Builder& b, std::string_view mode, Value* size, Value* before, Value* after) {
-  Value* added_before = at_least_zero(b, before);
-  Value* added_after = at_least_zero(b, after);
-  // Negative amounts crop, before anything is added.
-  Value* first = added_before == before ? nullptr : b.sub(added_before, before);
-  Value* kept = added_after == after ? size : b.add(size, b.sub(after, added_after));
-  if (first != nullptr) kept = b.sub(kept, first);
-  Value* one = b.integer(1);
-  Value* positions = b.op("Range", {b.op("Neg", {added_before}), b.add(kept, added_after), one});
-  const auto shifted = [&](Value* indices) { return first != nullptr ? b.add(indices, first) : indices; };
-  if (mode == "constant") {
-    Value* inside = b.op("And", {b.op("Greater", {positions, b.integer(-1)}), b.op("Less", {positions, kept})});
-    return b.where(inside, shifted(positions), size);
-  }
-  if (mode == "edge") return shifted(b.clip(positions, b.integer(0), b.sub(kept, one)));
-  if (mode == "wrap") return shifted(b.op("Mod", {positions, kept}));
-  require(mode == "reflect", "there is no mode '{}'", mode);
-  Value* period = b.op("Max", {b.mul(b.sub(kept, one), b.integer(2)), one});
-  Value* phase = b.op("Mod", {b.op("Abs", {positions}), period}, {{"fmod", 1}});
-  return shifted(b.op("Min", {phase, b.sub(period, phase)}));
-}
-
 Value* with_constant_slice(Builder& b, Value* x, int64_t axis, Value* value) {
   Values sizes;
   for (int64_t i = 0; i < x->rank(); ++i) sizes.push_back(i == axis ? b.ints({1}) : b.sizes_of(x, {i}));
@@ -248,7 +224,7 @@ void pad_by_gather(Node& node, Crossing& b) {
     Value* before = element(b, pads, axis);
     Value* after = element(b, pads, rank + axis);
     if (constant_scalar(before) == 0 && constant_scalar(after) == 0) continue;
-    Value* indices = pad_indices(b, mode, size_of(b, y, axis), before, after);
+    Value* indices = padding_sources(b, mode, size_of(b, y, axis), before, after);
     y = take(b, mode == "constant" ? with_constant_slice(b, y, axis, node.input(2)) : y, indices, axis);
   }
   b.replace(y);

@@ -177,11 +177,6 @@ Value* aligned(Builder& b, Value* x, int64_t axis, int64_t rank, int64_t own_ran
   return b.unsqueeze(x, axis_range(own_rank, rank - axis));
 }
 
-Value* choose(Builder& b, Value* condition, Value* yes, Value* no) {
-  if (const auto known = constant_scalar(condition)) return *known != 0 ? yes : no;
-  return b.where(condition, yes, no);
-}
-
 bool is_never_negative(const Value* x) {
   constexpr int kMostSteps = 8;
   return is_never_negative_within(x, kMostSteps);

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
 #include "passes/opset/step.hpp"
 
@@ -27,8 +28,6 @@ void count_axes_from_front(Node& node, Crossing& b);
 
 /// Turns `x`, which has `own_rank` axes, into one that broadcasts from `axis` on in a tensor of `rank`.
 Value* aligned(Builder& b, Value* x, int64_t axis, int64_t rank, int64_t own_rank = 1);
-/// Where, but for a constant condition no node.
-Value* choose(Builder& b, Value* condition, Value* yes, Value* no);
 bool is_never_negative(const Value* x);
 /// Adds `size` to the negative ones. The result is `indices` itself if there can't be any.
 Value* from_front(Builder& b, Value* indices, Value* size);

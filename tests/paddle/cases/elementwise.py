@@ -37,6 +37,8 @@ CASES = [
     each("atan2 fmax/elementwise_fmax fmin/elementwise_fmin", floats(3, 4), floats(3, 4)),
     each("fmax/elementwise_fmax fmin/elementwise_fmin", fed([np.nan, 1, np.nan]), fed([2, np.nan, np.nan])),
     each("heaviside/elementwise_heaviside", fed([-1.0, 0.0, 2.0]), floats(3)),
+    each("floor_divide/", fed([1.0, -1.0, 0.7]), fed([0.1, 0.1, 0.1])),
+    each("sign", fed([1, 2**31 + 5, -(2**31) - 7, 0], np.int64)),
     api("elementwise_pow", paddle.pow, floats(2, 3, low=0.1), floats(3)),
     api("pow", lambda x, n: [paddle.pow(x, 1.5), paddle.pow(n, 3)], floats(2, 3, low=0.1), ints(4)),
     old("pow", X=floats(2, 3), FactorTensor=fed([2.0]), factor=5.0),

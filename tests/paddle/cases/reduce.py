@@ -15,6 +15,7 @@ def positions(x):
     return [f(x, **chosen) for f in (paddle.argmax, paddle.argmin) for chosen in options]
 
 
+LARGE = [[1, 2**31 + 5, 3, 4], [-1, -(2**31) - 7, 0, -(2**32) + 1]]
 PLAIN = "sum/reduce_sum max/reduce_max min/reduce_min prod/reduce_prod"
 
 CASES = [
@@ -49,6 +50,8 @@ CASES = [
     old("cumsum", X=floats(3, 4), exclusive=True, reverse=True),
     api("cumprod", lambda x: [paddle.cumprod(x, 0), paddle.cumprod(x, -1)], fed([[2.0, -1, 0, 3], [0.5, 4, -2, 1]])),
     api("cumprod", paddle.cumprod, floats(2, 7, 3), 1),
+    api("cumprod/", lambda x: [paddle._C_ops.cumprod(x, 1, True, back) for back in (False, True)], floats(2, 5)),
+    api("max/reduce_max min/reduce_min", lambda x: [x.max(1), x.min(1), x.max()], fed(LARGE, np.int64)),
     api(
         "p_norm",
         lambda x: [paddle.norm(x, p, 1, keepdim=p == 1) for p in (0, 1, 2, 3, 0.5, np.inf, -np.inf)] + [paddle.norm(x)],

@@ -125,6 +125,7 @@ CASES = [
         floats(2, 4, 6),
     ).since(17),
     api("fft_r2c", lambda x: paddle.as_real(paddle.fft.ihfft(x, axis=0)), floats(6, 2)).since(17),
+    api("fft_r2c", lambda x: paddle.abs(paddle.fft.rfft(x)), floats(2, 400)).since(17),
     api("fft_r2c/", paddle.fft.rfft, floats(2, 8)).refused("its result is complex"),
     # Paddle 2 ends every program with a scale.
     api("/fft_r2c", paddle.fft.rfft, floats(2, 8)).refused("no arithmetic on complex numbers"),

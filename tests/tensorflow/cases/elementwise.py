@@ -57,6 +57,7 @@ CASES = [
     raw("AccumulateNV2", inputs=[floats(2, 3), floats(2, 3)], shape=[2, 3]),
     raw("SquaredDifference", x=floats(2, 3), y=floats(3)),
     raw("Pow", x=column([-2.0, 0.0, 1.5]), y=fed([0.0, 2.0, 3.0, -1.0, 0.5])),
+    raw("Pow", x=fed([3, -7], "int64"), y=fed([39, 21], "int64")),
     raw("Pow", x=ints(2, 3), y=ints(3, low=0, high=5)),
     *(case for op in ("Div", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod") for case in divisions(op)),
     raw("FloorDiv", x=ints(9), y=np.int32(-2)),

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "frameworks/caffe/ops/families.hpp"
+#include "lowering/tensors.hpp"
 
 namespace netgraft::caffe {
 namespace {
@@ -116,10 +117,7 @@ Outputs shuffle_channels(Layer& l) {
   const int64_t groups = l.positive_param("group", 1);
   const auto channels = x->dim(1).constant();
   require(channels.value_or(0) % groups == 0, "{} groups don't divide its {} channels", groups, x->dim(1));
-  Ints order = axis_range(0, x->rank() + 1);
-  std::swap(order[1], order[2]);
-  Value* grouped = replace_axes(l, x, 1, 2, {groups, channels ? *channels / groups : -1});
-  return replace_axes(l, l.transpose(grouped, order), 1, 3, {channels.value_or(-1)});
+  return netgraft::shuffle_channels(l, x, groups);
 }
 
 /// YOLOv2's. Darknet's kernel takes its input's sizes for those of the deep side in either direction, so going from

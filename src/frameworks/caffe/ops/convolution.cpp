@@ -2,6 +2,7 @@
 #include <array>
 
 #include "frameworks/caffe/ops/families.hpp"
+#include "lowering/indexing.hpp"
 #include "lowering/windows.hpp"
 
 namespace netgraft::caffe {
@@ -41,14 +42,8 @@ Values apply(Layer& l, std::string_view op, const Geometry& geometry, int64_t gr
       require(room.constant().value_or(0) >= 0, "its kernel is larger than its bottom of shape {}",
               to_string(x->shape()));
     }
-    if (axis == 1) {
-      tops.push_back(l.op(op, {x, weights, bias}, attributes));
-      continue;
-    }
-    Value* batched = l.reshape(x, l.concat({l.ints({-1}), l.sizes_of(x, axis_range(axis, x->rank()))}, 0));
-    Value* y = l.op(op, {batched, weights, bias}, attributes);
     tops.push_back(
-        l.reshape(y, l.concat({l.sizes_of(x, axis_range(0, axis)), l.sizes_of(y, axis_range(1, y->rank()))}, 0)));
+        in_one_batch(l, x, axis, [&](Value* batch) { return l.op(op, {batch, weights, bias}, attributes); }));
   }
   return tops;
 }

@@ -15,7 +15,13 @@ Family detection_layers();
 Family elementwise_layers();
 Family normalization_layers();
 Family pooling_layers();
+Family proposal_layers();
 Family recurrent_layers();
 Family region_layers();
+
+/// A vector as float32 [K, 1].
+Value* as_column(Layer& l, Value* x);
+/// Appends rows of zeros, up to the int64 [1] `count`.
+Value* padded_to(Layer& l, Value* rows, Value* count);
 
 }  // namespace netgraft::caffe

@@ -61,7 +61,6 @@ class Layer : public Builder {
   /// Whether the layer has `phase: TRAIN`, which overrides the net's.
   bool is_training() const { return has("phase"); }
 
-  Value* real(double value) { return scalar(DType::Float32, value); }
   Value* reals(const Ints& shape, const Reals& values) {
     return constant(Tensor::of_reals(DType::Float32, shape, values));
   }

@@ -2,18 +2,15 @@
 #include <array>
 
 #include "frameworks/caffe/ops/families.hpp"
+#include "lowering/statistics.hpp"
 
 namespace netgraft::caffe {
 namespace {
 
-Value* centred(Layer& l, Value* x, const Ints& axes) { return l.sub(x, l.reduce("ReduceMean", x, axes, true)); }
-Value* mean_square(Layer& l, Value* x, const Ints& axes) { return l.reduce("ReduceMean", l.mul(x, x), axes, true); }
-
 Value* normalize_by_batch(Layer& l, Value* x, double epsilon) {
   Ints axes = axis_range(0, x->rank());
   std::erase(axes, 1);
-  Value* deviations = centred(l, x, axes);
-  return l.div(deviations, l.op("Sqrt", {l.affine(mean_square(l, deviations, axes), 1, epsilon)}));
+  return standardized(l, x, axes, epsilon);
 }
 
 /// The blobs are sums: of means, of variances, and of the weights with which those were added up.
@@ -79,9 +76,9 @@ Outputs mean_variance(Layer& l) {
   Value* x = l.unsqueeze(l.bottom(), axis_range(l.bottom()->rank(), 4));
   const Ints axes = axis_range(l.flag("across_channels") ? 1 : 2, 4);
   const double epsilon = l.real_param("eps", 1e-9);
-  Value* deviations = centred(l, x, axes);
-  if (!l.flag("normalize_variance", true)) return deviations;
-  return l.div(deviations, l.affine(l.op("Sqrt", {mean_square(l, deviations, axes)}), 1, epsilon));
+  const Moments moments = moments_of(l, x, axes);
+  if (!l.flag("normalize_variance", true)) return moments.centred;
+  return l.div(moments.centred, l.affine(l.op("Sqrt", {moments.variance}), 1, epsilon));
 }
 
 /// SSD's.

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "frameworks/caffe/ops/families.hpp"
+#include "lowering/pooling.hpp"
 #include "lowering/resize.hpp"
 #include "lowering/windows.hpp"
 
@@ -67,11 +68,9 @@ Window without_padding(Window window) {
 
 Value* spatial_sizes(Layer& l, Value* x) { return l.sizes_of(x, axis_range(kFirstSpatialAxis, x->rank())); }
 
-/// The mask holds positions within one channel, where ONNX counts through the whole tensor.
 Values maximum_and_mask(Layer& l, const Window& window) {
-  const Values results = l.op_n("MaxPool", l.bottoms(), 2, attributes_of(window));
-  Value* area = l.reduce("ReduceProd", spatial_sizes(l, l.bottom()), {0}, false);
-  return {results[0], l.cast(l.sub(results[1], l.mul(l.div(results[1], area), area)), DType::Float32)};
+  const Values results = max_pool_with_places(l, l.bottom(), window, true);
+  return {results[0], l.cast(results[1], DType::Float32)};
 }
 
 Outputs maximum(Layer& l, const Pooling& pooling) {
@@ -89,14 +88,7 @@ Value* average(Layer& l, const Pooling& pooling) {
           "its stride is longer than its kernel, so that the last window can lie outside its bottom of shape {}, where "
           "Caffe divides by zero; choose a size that fits with --input-shapes",
           to_string(l.bottom()->shape()));
-  const Window& window = pooling.window;
-  if (std::ranges::max(pooling.overhang) > 0) {
-    Value* padded = pad_for_window(l, l.bottom(), window, kFirstSpatialAxis);
-    return average_pool(l, padded, with_overhang(without_padding(window), pooling.overhang));
-  }
-  Attributes attributes = attributes_of(window);
-  if (attributes.has("pads")) attributes.set({"count_include_pad", 1});
-  return l.op("AveragePool", l.bottoms(), attributes);
+  return average_with_padding(l, l.bottom(), with_overhang(pooling.window, pooling.overhang));
 }
 
 Outputs global_pooling(Layer& l, int64_t rank, bool is_maximum) {
@@ -160,11 +152,7 @@ Value* unpool(Layer& l) {
   if (l.has("upsample_h") || l.has("upsample_w")) {
     sizes = l.ints({l.positive_param("upsample_h"), l.positive_param("upsample_w")});
   }
-  Value* planes = l.sizes_of(x, {0, 1});
-  Value* zeros = l.fill(l.concat({planes, l.reduce("ReduceProd", sizes, {0}, true)}, 0), l.real(0));
-  Value* positions = l.cast(l.reshape(l.bottom(1), Ints{0, 0, -1}), DType::Int64);
-  Value* flat = l.op("ScatterElements", {zeros, positions, l.reshape(x, Ints{0, 0, -1})}, {{"axis", 2}});
-  return l.reshape(flat, l.concat({planes, sizes}, 0));
+  return max_unpool(l, x, l.bottom(1), sizes);
 }
 
 /// With one bottom it is YOLO's, which repeats each element. Those forks differ on the default scale.

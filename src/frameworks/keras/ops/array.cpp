@@ -38,24 +38,14 @@ Outputs transpose(Context& c) {
 
 Outputs swap_axes(Context& c) {
   Value* x = first(c);
-  Ints order = all_axes(x);
-  std::swap(order[normalize_axis(c.int_attr("axis1"), x->rank())],
-            order[normalize_axis(c.int_attr("axis2"), x->rank())]);
-  return c.transpose(x, order);
+  const int64_t axis = c.int_attr("axis1");
+  return swapped(c, x, axis, c.int_attr("axis2"));
 }
 
 Outputs move_axes(Context& c) {
   Value* x = first(c);
-  const Ints from = normalize_axes(integers(c, "source"), x->rank());
-  const Ints to = normalize_axes(integers(c, "destination", from.size()), x->rank());
-  require(distinct_axes(from, x).size() == from.size() && distinct_axes(to, x).size() == to.size(),
-          "it repeats an axis");
-  Ints order(x->rank(), -1);
-  for (size_t i = 0; i < from.size(); ++i) order[to[i]] = from[i];
-  for (const int64_t axis : all_axes(x)) {
-    if (!std::ranges::contains(from, axis)) *std::ranges::find(order, -1) = axis;
-  }
-  return c.transpose(x, order);
+  const Ints from = integers(c, "source");
+  return c.transpose(x, moved_axes(x->rank(), from, integers(c, "destination", from.size())));
 }
 
 Outputs concatenate(Context& c) { return c.concat(promoted(c, items_of(c, "0")), axis_of(c)); }
@@ -139,9 +129,7 @@ Outputs rotate(Context& c) {
 template <bool is_upper>
 Outputs triangle(Context& c) {
   Value* x = first(c);
-  Value* offsets = c.op("Sub", {positions(c, size_of(c, x, -1)), positions(c, size_of(c, x, -2), 1)});
-  Value* is_dropped = c.op(is_upper ? "Less" : "Greater", {offsets, c.integer(c.int_attr("k", 0))});
-  return select(c, is_dropped, c.scalar_like(x, 0), x);
+  return triangle_of(c, x, c.integer(c.int_attr("k", 0)), is_upper);
 }
 
 template <OpName op>

@@ -31,16 +31,13 @@ Outputs convolution(Context& c) {
   require(groups > 0 && format.rank < raw_input(c)->rank() - 1, "its groups or the rank of its input are too few");
   // Any axes before those of one image are batches.
   Value* batches = real_input(c);
-  const int64_t batch_axes = batches->rank() - format.rank - 1;
-  const auto with_batch = [&](Value* images, int64_t replaced, Value* batch) {
-    if (batch_axes == 1) return images;
-    return c.reshape(images, c.concat({batch, c.sizes_of(images, axis_range(replaced, images->rank()))}, 0));
-  };
-  Value* x = format.to_onnx(c, with_batch(batches, batch_axes, c.ints({-1})));
-  Weights weights(c);
-  Value* kernel = weights.next(kernel_shape(window, floor_div(x->dim(1), groups), filters), x->dtype());
-  Value* y = format.from_onnx(c, convolve(c, x, onnx_kernel(c, kernel), bias_of(c, weights, filters), window, groups));
-  return activated(c, with_batch(y, 1, c.sizes_of(batches, axis_range(0, batch_axes))));
+  return activated(c, in_one_batch(c, batches, batches->rank() - format.rank - 1, [&](Value* images) {
+                     Value* x = format.to_onnx(c, images);
+                     Weights weights(c);
+                     Value* kernel = onnx_kernel(
+                         c, weights.next(kernel_shape(window, floor_div(x->dim(1), groups), filters), x->dtype()));
+                     return format.from_onnx(c, convolve(c, x, kernel, bias_of(c, weights, filters), window, groups));
+                   }));
 }
 
 /// Followed by a pointwise convolution if it is `separable`.
@@ -102,9 +99,9 @@ Outputs locally_connected(Context& c) {
   Value* x = format.checked(real_input(c));
   // From [N, places..., C] to [N, places..., kernel..., C].
   for (int64_t axis = format.rank; axis > 0; --axis) {
-    const int64_t count = floor_div(x->dim(axis) - window.kernel[axis - 1], window.strides[axis - 1]).value() + 1;
-    Value* starts = c.mul(positions(c, c.integer(count), 1), c.integer(window.strides[axis - 1]));
-    x = c.gather(x, c.add(starts, positions(c, c.integer(window.kernel[axis - 1]))), axis);
+    const Values sizes{c.integer(x->dim(axis).value()), c.integer(window.kernel[axis - 1]),
+                       c.integer(window.strides[axis - 1])};
+    x = c.gather(x, window_places(c, sizes[0], sizes[1], sizes[2]), axis);
   }
   if (format.rank == 2) x = c.transpose(x, {0, 1, 3, 2, 4, 5});
   Shape result(x->shape().begin() + 1, x->shape().begin() + 1 + format.rank);
@@ -211,13 +208,6 @@ Window convolution_window(Context& c, int64_t rank, const std::string& prefix) {
   if (padding == "same") window.auto_pad = "SAME_UPPER";
   if (padding == "causal") window.pads[0] = window.extent(0) - 1;
   return window;
-}
-
-Value* onnx_kernel(Builder& b, Value* kernel) {
-  const int64_t rank = kernel->rank();
-  Ints permutation = axis_range(0, rank - 2);
-  permutation.insert(permutation.begin(), {rank - 1, rank - 2});
-  return b.transpose(kernel, permutation);
 }
 
 }  // namespace netgraft::keras

@@ -37,8 +37,6 @@ Value* unit_length(Builder& b, Value* x, const Ints& axes, double least);
 
 /// Reads kernel_size, strides, dilation_rate and padding.
 Window convolution_window(Context& c, int64_t rank, const std::string& prefix = "");
-/// [..., in, out] to [out, in, ...].
-Value* onnx_kernel(Builder& b, Value* kernel);
 
 /// The type in which an operator computes on these arguments, and then each in that type.
 Values promoted(Context& c, const Strings& names);

@@ -95,12 +95,7 @@ Outputs take_along_axis(Context& c) {
   Value* indices = is_given(c, "axis") ? indices_of(c) : flattened(c, indices_of(c));
   const int64_t axis = normalize_axis(c.int_attr("axis", 0), x->rank());
   require(indices->rank() == x->rank(), "its indices have rank {}, and its input {}", indices->rank(), x->rank());
-  const auto expanded = [&](Value* value, Value* other) {
-    const Values sizes{c.sizes_of(other, axis_range(0, axis)), c.ints({1}),
-                       c.sizes_of(other, axis_range(axis + 1, x->rank()))};
-    return c.op("Expand", {value, c.concat(sizes, 0)});
-  };
-  return c.op("GatherElements", {expanded(x, indices), expanded(indices, x)}, {{"axis", axis}});
+  return gather_broadcasting(c, x, indices, axis);
 }
 
 Outputs gather(Context& c) {

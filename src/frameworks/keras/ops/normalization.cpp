@@ -4,6 +4,7 @@
 
 #include "frameworks/keras/ops/families.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/statistics.hpp"
 #include "lowering/tensors.hpp"
 
 namespace netgraft::keras {
@@ -43,17 +44,7 @@ struct Affine {
   Value* offset = nullptr;
 };
 
-Value* deviation(Builder& b, Value* variance, double epsilon) {
-  return b.op("Sqrt", {b.add(variance, b.scalar_like(variance, epsilon))});
-}
-
 Value* mean_square(Builder& b, Value* x, const Ints& axes) { return b.reduce("ReduceMean", b.mul(x, x), axes, true); }
-Value* centred(Builder& b, Value* x, const Ints& axes) { return b.sub(x, b.reduce("ReduceMean", x, axes, true)); }
-
-Value* standardized(Builder& b, Value* x, const Ints& axes, double epsilon) {
-  x = centred(b, x, axes);
-  return b.div(x, deviation(b, mean_square(b, x, axes), epsilon));
-}
 
 Outputs batch_normalization(Context& c) {
   for (const Attribute& attribute : c.source().attributes) {
@@ -99,7 +90,7 @@ Outputs layer_normalization(Context& c) {
     // That has a scale and no offset whatever these say, and divides by the variance despite its name.
     c.ignore("scale");
     c.ignore("center");
-    y = c.div(x, deviation(c, mean_square(c, centred(c, x, axes), axes), epsilon));
+    y = c.div(x, deviation(c, moments_of(c, x, axes).variance, epsilon));
     y = c.mul(y, spread(c, weights.next(shape, x->dtype()), axes, x));
   } else if (const Affine affine(c, weights, shape, x->dtype()); axes == axis_range(axes[0], x->rank())) {
     Value* scale = affine.scale != nullptr ? affine.scale : c.fill(c.sizes_of(x, axes), c.scalar_like(x, 1));

@@ -1,4 +1,6 @@
 // TensorFlowOpLayer, in which TensorFlow 2.0 to 2.3 kept one node of a graph.
+#include <absl/strings/escaping.h>
+
 #include <array>
 
 #include "frameworks/keras/ops/families.hpp"
@@ -9,17 +11,9 @@ namespace {
 
 constexpr std::string_view kNodeAttributes = "node_def.attr.";
 
-std::string from_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+std::string from_base64(const std::string& text) {
   std::string bytes;
-  uint32_t pending = 0;
-  int bits = 0;
-  for (const char digit : text.substr(0, text.find('='))) {
-    require(kDigits.contains(digit), "'{}' is not base64", text);
-    pending = (pending << 6) | kDigits.find(digit);
-    bits += 6;
-    if (bits >= 8) bytes += static_cast<char>(pending >> (bits -= 8));
-  }
+  require(absl::Base64Unescape(text, &bytes), "'{}' is not base64", text);
   return bytes;
 }
 

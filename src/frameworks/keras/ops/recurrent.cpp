@@ -6,6 +6,8 @@
 
 #include "frameworks/keras/ops/cells.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/slicing.hpp"
+#include "lowering/tensors.hpp"
 
 namespace netgraft::keras {
 namespace {
@@ -17,13 +19,7 @@ struct Run {
   Values states;
 };
 
-Value* swap_batch_and_time(Builder& b, Value* x) {
-  Ints order = axis_range(0, x->rank());
-  std::swap(order.at(0), order.at(1));
-  return b.transpose(x, order);
-}
-
-Value* reversed(Builder& b, Value* sequence) { return b.slice(sequence, {{0, -1, -INT64_MAX, -1}}); }
+Value* reversed(Builder& b, Value* sequence) { return flipped(b, sequence, {0}); }
 
 /// One direction, whose options start with `prefix`.
 struct Rnn {
@@ -147,14 +143,7 @@ Values native_layer(Builder& b, const std::vector<const Cell*>& directions, Valu
 
 /// A masked step passes the states on, and repeats the output before it, which is zero at first.
 Run scan(Context& c, const Cell& cell, const Rnn& rnn, Value* x, Value* mask, Values states) {
-  Value* projected = nullptr;
-  if (cell.window) {
-    Value* images = cell.project(c, merge_axes(c, x, 0, 2));
-    Value* sizes = c.sizes_of(images, axis_range(1, images->rank()));
-    projected = reshape_to(c, images, c.concat({c.sizes_of(x, {0, 1}), sizes}, 0));
-  } else {
-    projected = cell.project(c, x);
-  }
+  Value* projected = in_one_batch(c, x, cell.window ? 2 : 1, [&](Value* steps) { return cell.project(c, steps); });
   Value* shape =
       c.concat({c.sizes_of(x, {1}), c.ints({cell.units}), c.sizes_of(projected, axis_range(3, x->rank()))}, 0);
   Value* zeros = c.fill(shape, c.scalar_like(x, 0));
@@ -238,7 +227,7 @@ struct Operands {
             initial.size());
     require(mask == nullptr || mask->rank() == 2, "its mask should have one entry for each sample and step");
     x = rnn.to_onnx(b, x);
-    if (mask != nullptr && !rnn.is_time_major) mask = swap_batch_and_time(b, mask);
+    if (mask != nullptr && !rnn.is_time_major) mask = swapped(b, mask, 0, 1);
     for (Value*& state : initial) state = rnn.state_to_onnx(b, state);
   }
 

@@ -102,10 +102,9 @@ Outputs softmax(Context& c) {
 Outputs maxout(Context& c) {
   Value* x = c.input(0);
   const int64_t axis = normalize_axis(c.int_attr("axis", 1), x->rank());
-  Value* shape = c.concat({c.sizes_of(x, axis_range(0, axis)), c.ints({-1, c.int_attr("groups")}),
-                           c.sizes_of(x, axis_range(axis + 1, x->rank()))},
-                          0);
-  return c.reduce("ReduceMax", c.op("Reshape", {x, shape}), {axis + 1}, false);
+  const int64_t groups = c.int_attr("groups");
+  require(groups > 0, "its number of groups should be positive");
+  return c.reduce("ReduceMax", split_axis(c, x, axis, -1, groups), {axis + 1}, false);
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

@@ -11,8 +11,6 @@
 namespace netgraft::paddle {
 namespace {
 
-Value* real(Builder& b, double value) { return b.scalar(DType::Float32, value); }
-
 /// (width, height, width, height)
 Value* extent_of(Builder& b, Value* image) { return b.cast(b.sizes_of(image, {3, 2, 3, 2}), DType::Float32); }
 
@@ -53,7 +51,7 @@ Outputs prior_box(Context& c) {
   Value* step = step_of(c);
   Value* boxes = boxes_on_grid(c, c.input(0), box_list(c, shapes), step, c.real_attr("offset", 0.5));
   boxes = c.div(boxes, extent_of(c, c.input(1)));
-  return with_variances(c, c.flag("clip", true) ? c.clip(boxes, real(c, 0), real(c, 1)) : boxes);
+  return with_variances(c, c.flag("clip", true) ? c.clip(boxes, c.real(0), c.real(1)) : boxes);
 }
 
 /// Each size is repeated density times density within a cell. The places are whole pixels apart.
@@ -76,14 +74,14 @@ Outputs density_prior_box(Context& c) {
         add_centred_box(shapes, sizes[i] * std::sqrt(ratio), sizes[i] / std::sqrt(ratio));
       }
     }
-    Value* shift = c.op("Floor", {c.div(span, real(c, static_cast<double>(densities[i])))});
+    Value* shift = c.op("Floor", {c.div(span, c.real(static_cast<double>(densities[i])))});
     Value* centres = c.op("Sub", {c.mul(box_list(c, places), shift), times(c, span, 0.5)});
     parts.push_back(c.add(centres, box_list(c, shapes)));
   }
   Value* boxes = boxes_on_grid(c, c.input(0), c.concat(parts, 0), step, c.real_attr("offset", 0.5));
   const Values corners = c.split(c.div(boxes, extent_of(c, c.input(1))), -1, {2, 2});
-  boxes = c.concat({c.op("Max", {corners[0], real(c, 0)}), c.op("Min", {corners[1], real(c, 1)})}, -1);
-  if (c.flag("clip", true)) boxes = c.clip(boxes, real(c, 0), real(c, 1));
+  boxes = c.concat({c.op("Max", {corners[0], c.real(0)}), c.op("Min", {corners[1], c.real(1)})}, -1);
+  if (c.flag("clip", true)) boxes = c.clip(boxes, c.real(0), c.real(1));
   return with_variances(c, c.flag("flatten_to_2d") ? c.reshape(boxes, Ints{-1, 4}) : boxes);
 }
 
@@ -99,7 +97,7 @@ Outputs anchor_generator(Context& c) {
   }
   // A cell's centre lies `offset` of the way from its first pixel to its last.
   const double offset = c.real_attr("offset", 0.5);
-  Value* centred = c.sub(box_list(c, shapes), real(c, offset));
+  Value* centred = c.sub(box_list(c, shapes), c.real(offset));
   Value* step = floats(c, {stride[0], stride[1], stride[0], stride[1]});
   return with_variances(c, boxes_on_grid(c, c.input(0), centred, step, offset));
 }
@@ -136,9 +134,9 @@ Outputs box_clip(Context& c) {
   require_one_image(c.input(1));
   Value* info = flattened(c, c.input(1));
   Value* extent = c.op("Div", {c.gather(info, c.ints({1, 0, 1, 0})), c.gather(info, c.ints({2}))});
-  Value* last_pixel = c.op("Floor", {c.sub(extent, real(c, 0.5))});
+  Value* last_pixel = c.op("Floor", {c.sub(extent, c.real(0.5))});
   Value* boxes = c.input(0)->dim(-1) == 4 ? c.input(0) : c.reshape(c.input(0), Ints{-1, 4});
-  boxes = c.op("Max", {c.op("Min", {boxes, last_pixel}), real(c, 0)});
+  boxes = c.op("Max", {c.op("Min", {boxes, last_pixel}), c.real(0)});
   return reshape_to(c, boxes, c.shape_of(c.input(0)));
 }
 
@@ -148,7 +146,7 @@ Value* yolo_boxes(Context& c, Value* fields, const Reals& anchors) {
   const double scale = c.real_attr("scale_x_y", 1);
   Value* cells = c.cast(c.sizes_of(x, {3, 2}), DType::Float32);
   const Values grid = grid_of(c, {positions(c, size_of(c, x, 2)), positions(c, size_of(c, x, 3))});
-  Value* corner = c.add(c.cast(stacked_last(c, {grid[1], grid[0]}), DType::Float32), real(c, (1 - scale) / 2));
+  Value* corner = c.add(c.cast(stacked_last(c, {grid[1], grid[0]}), DType::Float32), c.real((1 - scale) / 2));
   const Values halves = c.split(fields, -1, {2, 2});
   Value* centre = c.div(c.add(times(c, c.op("Sigmoid", {halves[0]}), scale), corner), cells);
   Value* half_anchors = c.reshape(times(c, floats(c, anchors), 0.5), Ints{-1, 1, 1, 2});
@@ -157,7 +155,7 @@ Value* yolo_boxes(Context& c, Value* fields, const Reals& anchors) {
   Value* extent = c.unsqueeze(c.cast(c.gather(c.input(1), c.ints({1, 0}), 1), DType::Float32), {1, 2, 3});
   Values corners{c.mul(c.sub(centre, reach), extent), c.mul(c.add(centre, reach), extent)};
   if (c.flag("clip_bbox", true)) {
-    corners = {c.op("Max", {corners[0], real(c, 0)}), c.op("Min", {corners[1], c.sub(extent, real(c, 1))})};
+    corners = {c.op("Max", {corners[0], c.real(0)}), c.op("Min", {corners[1], c.sub(extent, c.real(1))})};
   }
   return c.concat(corners, -1);
 }
@@ -178,11 +176,11 @@ Outputs yolo_box(Context& c) {
   Value* confidence = c.op("Sigmoid", {fields[1]});
   if (leading > 0) {
     Value* overlap = c.op("Sigmoid", {c.unsqueeze(c.slice(x, 1, 0, leading), {-1})});
-    confidence = c.op("Mul", {c.op("Pow", {confidence, real(c, 1 - share)}), c.op("Pow", {overlap, real(c, share)})});
+    confidence = c.op("Mul", {c.op("Pow", {confidence, c.real(1 - share)}), c.op("Pow", {overlap, c.real(share)})});
   }
   Value* is_weak = compare(c, "Less", confidence, c.real_attr("conf_thresh", 0.01));
   Values results{yolo_boxes(c, fields[0], anchors), c.mul(c.op("Sigmoid", {fields[2]}), confidence)};
-  for (Value*& result : results) result = merge_axes(c, c.where(is_weak, real(c, 0), result), 1, 4);
+  for (Value*& result : results) result = merge_axes(c, c.where(is_weak, c.real(0), result), 1, 4);
   return results;
 }
 

@@ -85,13 +85,10 @@ Outputs join(Context& c) {
     joined = c.op("ConcatFromSequence", {array}, {{"axis", axis}, {"new_axis", stacks}});
   }
   if (!c.is_output_used(1)) return joined;
-  Value* count = length_of(c, array);
-  const auto unfinished = [&](Builder& b, const Values& state) { return b.op("Less", {state[0], count}); };
-  const auto note_size = [&](Builder& b, const Values& state) {
-    Value* size = b.sizes_of(b.op("SequenceAt", {array, state[0]}), {axis});
-    return Values{b.add(state[0], b.integer(1)), b.concat({state[1], size}, 0)};
+  const auto note_size = [&](Builder& b, Value* index, const Values&) {
+    return Values{size_of(b, b.op("SequenceAt", {array, index}), axis)};
   };
-  return {joined, c.cast(while_loop(c, {c.integer(0), c.ints({})}, unfinished, note_size)[1], DType::Int32)};
+  return {joined, c.cast(iterate(c, length_of(c, array), {}, {}, note_size)[0], DType::Int32)};
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
@@ -122,13 +119,10 @@ Value* array_slice(Builder& b, Value* array, Value* start, Value* end) {
   if (const auto indices = constant_ints(chosen); indices && known_items(array)) {
     return array_of(b, permuted(*known_items(array), *indices), array->dtype());
   }
-  Value* count = b.op("Size", {chosen});
-  const auto unfinished = [&](Builder& inner, const Values& state) { return inner.op("Less", {state[0], count}); };
-  const auto copy = [&](Builder& inner, const Values& state) {
-    Value* item = inner.op("SequenceAt", {array, inner.gather(chosen, state[0])});
-    return Values{inner.add(state[0], inner.integer(1)), inner.op("SequenceInsert", {state[1], item})};
+  const auto copy = [&](Builder& inner, Value* index, const Values& state) {
+    return Values{inner.op("SequenceInsert", {state[0], inner.op("SequenceAt", {array, inner.gather(chosen, index)})})};
   };
-  return while_loop(b, {b.integer(0), empty_sequence_of(b, array->type)}, unfinished, copy)[1];
+  return iterate(b, b.op("Size", {chosen}), {empty_sequence_of(b, array->type)}, {}, copy)[0];
 }
 
 Family array_ops() { return kOperators; }

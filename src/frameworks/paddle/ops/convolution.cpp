@@ -54,10 +54,7 @@ Outputs transposed_convolution(Context& c) {
   const auto window = with_known_padding(x, stated);
   if (!window) return in_layout(c, transposed_with_free_padding(c, x, stated, sizes, extra));
   if (sizes != nullptr) return in_layout(c, convolve_transposed(c, x, c.input(1), *window, groups_of(c), sizes));
-  Attributes attributes = attributes_of(*window);
-  attributes.set({"group", groups_of(c)});
-  if (extra != Ints(extra.size(), 0)) attributes.set({"output_padding", extra});
-  return in_layout(c, c.op("ConvTranspose", {x, c.input(1)}, attributes));
+  return in_layout(c, convolve_transposed(c, x, c.input(1), nullptr, *window, groups_of(c), extra));
 }
 
 /// The first version has no mask.

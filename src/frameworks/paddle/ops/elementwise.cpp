@@ -110,9 +110,7 @@ Outputs round(Context& c) {
     Value* goes_up = c.cast(compare(c, "GreaterOrEqual", c.sub(size, whole), 0.5), x->dtype());
     return c.op("Mul", {c.op("Sign", {x}), c.add(whole, goes_up)});
   }
-  if (decimals == 0) return c.op("Round", {x});
-  Value* unit = c.scalar_like(x, std::pow(10, std::abs(decimals)));
-  return decimals > 0 ? c.div(c.op("Round", {c.mul(x, unit)}), unit) : c.mul(c.op("Round", {c.div(x, unit)}), unit);
+  return rounded_to(c, x, decimals);
 }
 
 /// For integers the factor and the bias are cut to integers first.
@@ -234,7 +232,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"exp", "exp", real_function<"Exp">},
     {"expm1", "expm1", expm1},
     {"floor", "floor", rounding<"Floor">},
-    {"floor_divide", "elementwise_floordiv", computed_by<floor_divide>, "X Y"},
+    {"floor_divide", "elementwise_floordiv", computed_by<floored_quotient>, "X Y"},
     {"fmax", "elementwise_fmax", ignoring_nan<"Max">, "X Y"},
     {"fmin", "elementwise_fmin", ignoring_nan<"Min">, "X Y"},
     {"greater_equal", "greater_equal", comparison<"GreaterOrEqual">, "X Y"},

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "frameworks/paddle/ops/families.hpp"
+#include "lowering/complex.hpp"
+#include "lowering/fourier.hpp"
 #include "lowering/indexing.hpp"
 
 namespace netgraft::paddle {
 namespace {
 
-bool is_complex(const Value* x) {
-  return x != nullptr && (x->dtype() == DType::Complex64 || x->dtype() == DType::Complex128);
-}
+bool is_complex(const Value* x) { return x != nullptr && netgraft::is_complex(x->dtype()); }
 
 Value* carried(const Context& c, Value* spectrum) {
   require(!c.source().output()->is_graph_output(),
@@ -28,12 +28,12 @@ Outputs real_transform(Context& c) {
   Value* spectrum = c.unsqueeze(x, {-1});
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
     const bool is_halved = is_one_sided && axis == axes.rbegin();
-    spectrum = c.op("DFT", {spectrum, nullptr, c.integer(*axis)}, {{"onesided", is_halved}});
+    spectrum = transform_axis(c, c.target_opset(), spectrum, *axis, false, is_halved);
   }
   // Of real numbers, the inverse transform is the conjugate.
   if (!is_forward) spectrum = c.mul(spectrum, c.cast(c.ints({1, -1}), x->dtype()));
   if (normalization == (is_forward ? "backward" : "forward")) return carried(c, spectrum);
-  Value* count = c.cast(c.reduce("ReduceProd", c.sizes_of(x, axes), {0}, false), x->dtype());
+  Value* count = c.cast(count_along(c, x, axes), x->dtype());
   return carried(c, c.div(spectrum, normalization == "ortho" ? c.op("Sqrt", {count}) : count));
 }
 
@@ -47,8 +47,7 @@ Outputs both_parts(Context& c) { return spectrum_input(c); }
 
 template <int64_t part>
 Outputs one_part(Context& c) {
-  Value* x = spectrum_input(c);
-  return c.gather(x, c.integer(part), x->rank() - 1);
+  return part_of(c, spectrum_input(c), part);
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

@@ -56,13 +56,8 @@ Value* nonzero_places(Builder& b, Value* x) { return b.op("NonZero", {b.cast(x, 
 Outputs nonzero(Context& c) { return c.transpose(nonzero_places(c, c.input(0)), {1, 0}); }
 
 Outputs masked_select(Context& c) {
-  Value* x = c.input(0);
-  Value* mask = c.input(1);
-  if (x->type.shape != mask->type.shape) {
-    x = c.op("Expand", {x, c.shape_of(mask)});
-    mask = c.op("Expand", {mask, c.shape_of(x)});
-  }
-  return c.op("Compress", {flattened(c, x), flattened(c, mask)}, {{"axis", 0}});
+  const Values pair = broadcast_together(c, {c.input(0), c.input(1)});
+  return c.op("Compress", {flattened(c, pair[0]), flattened(c, pair[1])}, {{"axis", 0}});
 }
 
 /// Without `overwrite`, the rows that are named start from zero and add up their updates.
@@ -80,11 +75,8 @@ Outputs scatter(Context& c) {
 Outputs scatter_nd_add(Context& c) { return scatter_nd(c, c.input(0), c.input(1), c.input(2), "add"); }
 
 Outputs index_add(Context& c) {
-  Ints order = all_axes(c.input(0));
-  std::swap(order[normalize_axis(c.int_attr("axis", 0), std::ssize(order))], order[0]);
-  Value* x = c.transpose(c.input(0), order);
-  Value* updates = c.transpose(c.input(2), order);
-  return c.transpose(scatter_rows(c, x, indices_at(c, 1), updates, "add"), order);
+  const int64_t axis = normalize_axis(c.int_attr("axis", 0), c.input(0)->rank());
+  return scatter_along(c, c.input(0), axis, indices_at(c, 1), c.input(2), "add");
 }
 
 Outputs put_along_axis(Context& c) {
@@ -123,8 +115,8 @@ Outputs index_put(Context& c) {
     for (const int64_t axis : all_axes(index)) coordinates.push_back(c.gather(places, c.integer(axis)));
   }
   require(std::ssize(coordinates) <= x->rank(), "it has {} indices for rank {}", coordinates.size(), x->rank());
-  Value* common = c.shape_of(sum_of(c, coordinates));
-  for (Value*& coordinate : coordinates) coordinate = c.op("Expand", {coordinate, common});
+  coordinates = broadcast_together(c, coordinates);
+  Value* common = c.shape_of(coordinates.at(0));
   Value* shape = c.concat({common, c.sizes_of(x, axis_range(std::ssize(coordinates), x->rank()))}, 0);
   Value* updates = reshape_to(c, c.op("Expand", {c.cast(c.input(2), x->dtype()), shape}), shape);
   return scatter_nd(c, x, stacked_last(c, coordinates), updates, c.flag("accumulate") ? "add" : "none");

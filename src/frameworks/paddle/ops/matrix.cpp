@@ -7,12 +7,7 @@ namespace netgraft::paddle {
 namespace {
 
 /// A vector stays as it is.
-Value* transposed_if(Builder& b, bool wanted, Value* x) {
-  if (!wanted || x->rank() < 2) return x;
-  Ints order = all_axes(x);
-  std::swap(order[x->rank() - 2], order.back());
-  return b.transpose(x, order);
-}
+Value* transposed_if(Builder& b, bool wanted, Value* x) { return wanted && x->rank() >= 2 ? swapped(b, x, -2, -1) : x; }
 
 Outputs matmul(Context& c) {
   Value* x = transposed_if(c, c.flag(either_name(c, "transpose_x", "trans_x")), c.input(0));

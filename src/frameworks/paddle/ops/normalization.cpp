@@ -3,6 +3,7 @@
 #include "frameworks/paddle/ops/layers.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/statistics.hpp"
 
 namespace netgraft::paddle {
 namespace {
@@ -25,9 +26,9 @@ Outputs batch_norm(Context& c) {
   if (c.flag("trainable_statistics") && !uses_stored) {
     Ints axes = all_axes(x);
     axes.erase(axes.begin() + normalize_axis(1, x->rank()));
-    mean = c.reduce("ReduceMean", x, axes, false);
-    Value* centred = c.sub(x, along_channels(c, mean, x));
-    variance = c.reduce("ReduceMean", c.mul(centred, centred), axes, false);
+    const Moments moments = moments_of(c, x, axes);
+    mean = c.squeeze(moments.mean, axes);
+    variance = c.squeeze(moments.variance, axes);
   }
   const Values operands{x, per_channel(c, 3, x, 1), per_channel(c, 4, x, 0), mean, variance};
   return in_layout(c, c.op("BatchNormalization", operands, {epsilon_of(c)}));

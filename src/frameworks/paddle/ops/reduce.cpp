@@ -21,7 +21,7 @@ Value* reduced(Context& c, std::string_view op, Value* x) {
   c.ignore("in_dtype");  // The operand has its own.
   x = c.cast(x, type_attr(c, either_name(c, "dtype", "out_dtype"), x->dtype()));
   const Ints axes = axes_of(c);
-  return c.cast(c.reduce(op, widened(c, x), axes, keeps_axes(c)), x->dtype());
+  return widened_reduce(c, op, x, axes, keeps_axes(c));
 }
 
 template <OpName op>
@@ -106,8 +106,7 @@ Outputs kth_value(Context& c) {
 }
 
 Outputs cumulative_product(Context& c) {
-  require(!c.flag("exclusive") && !c.flag("reverse"), "only an inclusive product from the front is supported");
-  return running(c, "Mul", c.input(0), c.int_attr("dim"));
+  return running_product(c, c.input(0), c.int_attr("dim"), c.flag("exclusive"), c.flag("reverse"));
 }
 
 Outputs cosine(Context& c) {

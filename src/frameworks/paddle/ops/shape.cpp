@@ -4,6 +4,7 @@
 #include "frameworks/paddle/ops/families.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/slicing.hpp"
 
 namespace netgraft::paddle {
 namespace {
@@ -150,9 +151,7 @@ Outputs tile(Context& c) {
 
 Outputs flip(Context& c) {
   Value* x = c.input(0);
-  std::vector<SliceRange> ranges;
-  for (const int64_t axis : distinct_axes(known_ints(c, 1, "axis"), x)) ranges.push_back({axis, -1, -INT64_MAX, -1});
-  return c.slice(x, ranges);
+  return flipped(c, x, distinct_axes(known_ints(c, 1, "axis"), x));
 }
 
 Outputs roll_axes(Context& c) {

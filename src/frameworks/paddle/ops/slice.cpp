@@ -24,9 +24,7 @@ void adapt_backward_walk(Context& c, Subscript& span) {
     Value* is_open = c.op("And", {is_backward, compare(c, "Equal", span.end, -1)});
     span.end = c.where(is_open, c.ints({-INT64_MAX}), span.end);
   }
-  if (constant_scalar(span.start) >= -1) return;
-  Value* starts_outside = compare(c, "Less", c.add(span.start, size_of(c, c.input(0), span.axis)), 0);
-  span.end = c.where(c.op("And", {is_backward, starts_outside}), c.ints({0}), span.end);
+  span.end = empty_if_starting_outside(c, c.input(0), span).end;
 }
 
 /// Operands `first` and on are the starts, the ends and perhaps the steps.

@@ -13,7 +13,6 @@
 namespace netgraft::paddle {
 namespace {
 
-Value* real(Builder& b, double value) { return b.scalar(DType::Float32, value); }
 Value* as_column(Builder& b, Value* x, DType dtype) { return b.unsqueeze(b.cast(x, dtype), {1}); }
 
 void require_plain_boxes(const Value* boxes) {
@@ -64,7 +63,7 @@ Values suppress_regions(Context& c, const Suppression& options) {
   if (Value* counts = c.optional_input(2); counts != nullptr && counts->dim(0) != 1) {
     batch = size_of(c, counts, 0);
     Value* is_own = c.op("Equal", {positions(c, batch, 2), repeated_positions(c, c.cast(counts, DType::Int64))});
-    by_image = c.where(is_own, by_image, real(c, -FLT_MAX));
+    by_image = c.where(is_own, by_image, c.real(-FLT_MAX));
     boxes = c.op("Expand", {boxes, c.concat({as_index_list(c, batch), c.ints({1, 1, 1})}, 0)});
   } else if (counts == nullptr) {
     require_one_image(model_images(c));
@@ -97,10 +96,10 @@ Value* decay_of(Context& c, Value* boxes, double last_pixel) {
   Value* count = size_of(c, boxes, 2);
   Value* is_better = c.op("Greater", {positions(c, count, 1), positions(c, count)});
   Value* pairs = overlap_of(c, c.unsqueeze(boxes, {-2}), c.unsqueeze(boxes, {-3}), last_pixel);
-  Value* overlap = c.where(is_better, pairs, real(c, 0));
+  Value* overlap = c.where(is_better, pairs, c.real(0));
   Value* covered = c.unsqueeze(c.reduce("ReduceMax", overlap, {3}, false), {2});
   const double sigma = c.real_attr("gaussian_sigma", 2);
-  Value* one = real(c, 1);
+  Value* one = c.real(1);
   Value* decay = c.flag("use_gaussian")
                      ? c.op("Exp", {times(c, c.op("Sub", {c.mul(covered, covered), c.mul(overlap, overlap)}), sigma)})
                      : c.op("Div", {c.sub(one, overlap), c.sub(one, covered)});
@@ -121,7 +120,7 @@ Outputs matrix_nms(Context& c) {
       c.op("Not", {c.op("Equal", {positions(c, size_of(c, scores, 1), 1), c.integer(options.background)})});
   Value* stays = c.op("And", {compare(c, "Greater", candidates[0], options.score_threshold.value_or(0)),
                               compare(c, "Greater", decayed, c.real_attr("post_threshold", 0))});
-  Value* standing = c.op("Where", {c.op("And", {stays, is_class}), decayed, real(c, -FLT_MAX)});
+  Value* standing = c.op("Where", {c.op("And", {stays, is_class}), decayed, c.real(-FLT_MAX)});
   const Values best = best_of_last_axis(c, merge_axes(c, standing, 1, 3), options.results_per_image);
 
   Value* places = c.op("NonZero", {compare(c, "Greater", best[0], -FLT_MAX)});
@@ -152,7 +151,7 @@ Value* is_usable_proposal(Context& c, Value* boxes, Value* info, double last_pix
   // The first version measures in the image before it was scaled.
   Value* measured = c.source_op() == "generate_proposals" ? c.div(size, c.gather(info, c.ints({2}), 2)) : size;
   const double least = std::max(c.real_attr("min_size"), 1.0);
-  Value* fits = compare(c, "GreaterOrEqual", c.add(measured, real(c, last_pixel)), least);
+  Value* fits = compare(c, "GreaterOrEqual", c.add(measured, c.real(last_pixel)), least);
   return all_true(c, fits, {2}, true);
 }
 
@@ -172,15 +171,15 @@ Outputs generate_proposals(Context& c) {
   deltas = c.op("Min", {c.mul(deltas, of_best(4)), floats(c, {FLT_MAX, FLT_MAX, most_growth, most_growth})});
   Value* boxes = extend_boxes(c, decode_boxes(c, extend_boxes(c, of_best(3), last_pixel), deltas), -last_pixel);
   Value* info = c.unsqueeze(c.input(2), {1});
-  Value* edges = c.sub(c.gather(info, c.ints({1, 0, 1, 0}), 2), real(c, last_pixel));
-  boxes = c.op("Max", {c.op("Min", {boxes, edges}), real(c, 0)});
+  Value* edges = c.sub(c.gather(info, c.ints({1, 0, 1, 0}), 2), c.real(last_pixel));
+  boxes = c.op("Max", {c.op("Min", {boxes, edges}), c.real(0)});
 
   // An image with no usable box gets one of zeros.
   Value* is_usable = is_usable_proposal(c, boxes, info, last_pixel);
   Value* has_any = any_true(c, is_usable, {1}, true);
   Value* is_filler =
       c.op("And", {c.op("Not", {has_any}), compare(c, "Equal", positions(c, size_of(c, boxes, 1), 1), 0)});
-  Value* others = c.op("Where", {is_filler, real(c, 0), real(c, -FLT_MAX)});
+  Value* others = c.op("Where", {is_filler, c.real(0), c.real(-FLT_MAX)});
   Value* scores = c.transpose(c.where(is_usable, c.unsqueeze(best[0], {2}), others), {0, 2, 1});
   const Suppression options{.overlap = c.real_attr("nms_thresh"),
                             .score_threshold = -FLT_MAX,
@@ -188,7 +187,7 @@ Outputs generate_proposals(Context& c) {
                             .counts_last_pixel = last_pixel != 0};
   require(options.overlap > 0, "without a positive nms_thresh its results are in no defined order");
   require_steady_threshold(c.real_attr("eta", 1), options.overlap);
-  const Detections found = suppress_per_class(c, c.where(has_any, boxes, real(c, 0)), scores, options);
+  const Detections found = suppress_per_class(c, c.where(has_any, boxes, c.real(0)), scores, options);
   return {found.boxes, c.unsqueeze(found.scores, {1}), rows_per_image(c, found.images, size_of(c, boxes, 0))};
 }
 

@@ -62,6 +62,7 @@ Mappers indexing_mappers();
 Mappers layer_mappers();
 Mappers recurrent_mappers();
 Mappers reduction_mappers();
+Mappers resize_mappers();
 Mappers shape_mappers();
 Mappers signal_mappers();
 Mappers window_mappers();

@@ -5,6 +5,8 @@
 #include "frameworks/tensorflow/ops/layers.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/statistics.hpp"
+#include "lowering/tensors.hpp"
 
 namespace netgraft::tensorflow {
 namespace {
@@ -26,7 +28,7 @@ bool is_double(const Value* x) { return x->dtype() == DType::Float64; }
 
 /// `x` where it is positive, and elsewhere `slope` times `below`.
 Value* rectify(Builder& b, Value* x, double slope, Value* below) {
-  return b.op("Where", {compare(b, "Greater", x, 0), x, b.mul(below, b.scalar_like(x, slope))});
+  return b.op("Where", {compare(b, "Greater", x, 0), x, times(b, below, slope)});
 }
 
 Outputs leaky_relu(Context& c) {
@@ -81,19 +83,7 @@ Outputs bias_add(Context& c) {
 bool is_filled_with(const Value* value, double number) {
   if (value->constant) return value->constant->uniform_value() == number;
   const Node* fill = value->produced_by("ConstantOfShape");
-  return fill != nullptr && fill->attributes.has("value") && fill->attributes.tensor("value").uniform_value() == number;
-}
-
-struct Moments {
-  Value* mean;
-  Value* centred;
-  Value* variance;
-};
-
-Moments moments_of(Builder& b, Value* x, const Ints& axes) {
-  Value* mean = b.reduce("ReduceMean", x, axes, true);
-  Value* centred = b.sub(x, mean);
-  return {mean, centred, b.reduce("ReduceMean", b.mul(centred, centred), axes, true)};
+  return fill != nullptr && fill_value(*fill).uniform_value() == number;
 }
 
 /// Keras normalises layers as one image of [1, rows, features, 1] with channels first. Null for anything else.
@@ -110,7 +100,7 @@ Values normalize_by_batch(Context& c, Value* x, const DataFormat& format, double
   axes.insert(axes.begin(), 0);
   const Moments moments = moments_of(c, x, axes);
   Value* y = as_layer_normalization(c, x, format, epsilon);
-  if (y == nullptr) y = c.div(moments.centred, c.op("Sqrt", {c.add(moments.variance, c.scalar_like(x, epsilon))}));
+  if (y == nullptr) y = c.div(moments.centred, deviation(c, moments.variance, epsilon));
   if (!is_filled_with(c.input(1), 1)) y = c.mul(y, along_channels(c, c.input(1), format));
   if (!is_filled_with(c.input(2), 0)) y = c.add(y, along_channels(c, c.input(2), format));
   if (!c.is_output_used(1) && !c.is_output_used(2)) return {y};
@@ -123,7 +113,7 @@ Values normalize_by_batch(Context& c, Value* x, const DataFormat& format, double
   };
   // The running variance is the unbiased one.
   Value* one = c.scalar_like(x, 1);
-  Value* count = c.cast(c.reduce("ReduceProd", c.sizes_of(x, axes), {0}, false), x->dtype());
+  Value* count = c.cast(count_along(c, x, axes), x->dtype());
   Value* correction = c.div(count, c.op("Max", {c.sub(count, one), one}));
   return {y, updated(c.input(3), moments.mean), updated(c.input(4), c.mul(moments.variance, correction))};
 }
@@ -134,12 +124,12 @@ Outputs batch_norm(Context& c) {
   const double epsilon = c.real_attr("epsilon", 1e-4);
   const double update_rate = c.real_attr("exponential_avg_factor", 1.0);
   // An image of 16 bits is normalised in the type of the parameters.
-  Value* x = c.cast(with_rank(c, c.input(0), format.rank), c.input(1)->dtype());
+  Value* x = c.cast(of_rank(c, c.input(0), format.rank), c.input(1)->dtype());
   Values results;
   if (c.flag("is_training", true)) {
     results = normalize_by_batch(c, x, format, epsilon, update_rate);
   } else {
-    require(with_rank(c, c.input(3), 1)->dim(0) != 0, "it is not training, but has no stored mean and variance");
+    require(of_rank(c, c.input(3), 1)->dim(0) != 0, "it is not training, but has no stored mean and variance");
     Value* y = c.op("BatchNormalization", {format.to_onnx(c, x), c.input(1), c.input(2), c.input(3), c.input(4)},
                     {{"epsilon", epsilon}});
     results = {format.from_onnx(c, y), c.input(3), c.input(4)};
@@ -186,8 +176,8 @@ Outputs cross_entropy(Context& c) {
 
 Outputs sparse_cross_entropy(Context& c) {
   c.ignore("Tlabels");  // The type of an operand.
-  Value* logits = with_rank(c, c.input(0), 2);
-  Value* labels = c.unsqueeze(c.cast(with_rank(c, c.input(1), 1), DType::Int64), {1});
+  Value* logits = of_rank(c, c.input(0), 2);
+  Value* labels = c.unsqueeze(c.cast(of_rank(c, c.input(1), 1), DType::Int64), {1});
   Value* chosen = c.op("GatherElements", {over_last_axis(c, "LogSoftmax", logits), labels}, {{"axis", 1}});
 
   Value* one_hot = c.cast(c.op("Equal", {labels, positions(c, size_of(c, logits, 1))}), logits->dtype());

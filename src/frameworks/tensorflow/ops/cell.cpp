@@ -16,8 +16,8 @@ Value* affine(Builder& b, Value* x, Value* state, Value* weights, Value* bias) {
 }
 
 Outputs gru_cell(Context& c) {
-  Value* x = with_rank(c, c.input(0), 2);
-  Value* state = with_rank(c, c.input(1), 2);
+  Value* x = of_rank(c, c.input(0), 2);
+  Value* state = of_rank(c, c.input(1), 2);
   const Values gates = c.split_evenly(c.op("Sigmoid", {affine(c, x, state, c.input(2), c.input(4))}), 1, 2);
   Value* fresh = c.op("Tanh", {affine(c, x, c.mul(state, gates[0]), c.input(3), c.input(5))});
   return {gates[0], gates[1], fresh, c.add(c.mul(gates[1], c.sub(state, fresh)), fresh)};
@@ -30,8 +30,8 @@ constexpr size_t kHidden = 6;
 struct Lstm {
   /// `first` is the place of the input x, which the other operands follow.
   Lstm(Context& c, size_t first)
-      : cell(with_rank(c, c.input(first + 1), 2)),
-        hidden(with_rank(c, c.input(first + 2), 2)),
+      : cell(of_rank(c, c.input(first + 1), 2)),
+        hidden(of_rank(c, c.input(first + 2), 2)),
         weights(c.input(first + 3)),
         bias(c.input(first + 7)) {
     const bool is_second_version = c.source_op().ends_with("V2");
@@ -75,7 +75,7 @@ struct Lstm {
 
 Outputs lstm_cell(Context& c) {
   const Lstm lstm(c, 0);
-  return lstm.step(c, with_rank(c, c.input(0), 2), lstm.cell, lstm.hidden);
+  return lstm.step(c, of_rank(c, c.input(0), 2), lstm.cell, lstm.hidden);
 }
 
 /// The hidden state at every step, from ONNX's LSTM.
@@ -109,7 +109,7 @@ Values scan_steps(Builder& b, const Lstm& lstm, Value* x, const Ints& wanted) {
 /// Steps from seq_len_max on give zeros. TensorFlow promises that of the two states, and leaves the gates unwritten.
 Outputs lstm_sequence(Context& c) {
   const Lstm lstm(c, 1);
-  Value* x = with_rank(c, c.input(1), 3);
+  Value* x = of_rank(c, c.input(1), 3);
   Ints wanted = axis_range(0, kHidden + 1);
   std::erase_if(wanted, [&](int64_t index) { return !c.is_output_used(index); });
   // ONNX's LSTM gives no other result at every step, and its clip applies to the gates.

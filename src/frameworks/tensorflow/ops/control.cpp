@@ -18,7 +18,7 @@ Outputs pass_through(Context& c) {
 
 /// Models state a shape just where it can't be inferred, and what follows often needs the rank.
 Outputs ensure_shape(Context& c) {
-  return c.has_attr("shape") ? with_rank(c, c.input(0), std::ssize(c.ints_attr("shape"))) : c.input(0);
+  return c.has_attr("shape") ? of_rank(c, c.input(0), std::ssize(c.ints_attr("shape"))) : c.input(0);
 }
 
 Outputs print(Context& c) {

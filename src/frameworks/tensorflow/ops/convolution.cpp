@@ -10,16 +10,11 @@
 namespace netgraft::tensorflow {
 namespace {
 
-/// [..., in, out] to [out, in, ...].
-Value* onnx_weights(Builder& b, Value* filter, int64_t rank) {
-  Ints permutation = axis_range(0, rank - 2);
-  permutation.insert(permutation.begin(), {rank - 1, rank - 2});
-  return b.transpose(with_rank(b, filter, rank), permutation);
-}
+Value* onnx_weights(Builder& b, Value* filter, int64_t rank) { return onnx_kernel(b, of_rank(b, filter, rank)); }
 
 /// [height, width, channels, multiplier] to [channels * multiplier, 1, height, width].
 Value* depthwise_weights(Builder& b, Value* filter) {
-  return onnx_weights(b, b.reshape(with_rank(b, filter, 4), {0, 0, 1, -1}), 4);
+  return onnx_weights(b, b.reshape(of_rank(b, filter, 4), {0, 0, 1, -1}), 4);
 }
 
 Window window_for(Context& c, const DataFormat& format, const Value* weights) {
@@ -60,16 +55,13 @@ Outputs general_convolution(Context& c) {
   require(format.rank >= 3, "its filter has rank {}", format.rank);
   const int64_t batch_axes = c.int_attr("batch_dims", 1);
   require(batch_axes >= 0 && batch_axes <= 32, "batch_dims {} is out of range", batch_axes);
-  Value* x = with_rank(c, c.input(0), batch_axes + format.rank - 1);
-  const auto with_batch = [&](Value* images, int64_t replaced, Value* batch) {
-    if (batch_axes == 1) return images;
-    return reshape_to(c, images, c.concat({batch, c.sizes_of(images, axis_range(replaced, images->rank()))}, 0));
-  };
-  Value* images = format.to_onnx(c, with_batch(x, batch_axes, c.ints({-1})));
-  Value* weights = onnx_weights(c, c.input(1), format.rank);
-  const int64_t groups = std::max(c.int_attr("groups", 1), group_count(images->dim(1), weights));
-  Value* y = format.from_onnx(c, convolve(c, images, weights, nullptr, window_for(c, format, weights), groups));
-  return with_batch(y, 1, c.sizes_of(x, axis_range(0, batch_axes)));
+  Value* x = of_rank(c, c.input(0), batch_axes + format.rank - 1);
+  return in_one_batch(c, x, batch_axes, [&](Value* batch) {
+    Value* images = format.to_onnx(c, batch);
+    Value* weights = onnx_weights(c, c.input(1), format.rank);
+    const int64_t groups = std::max(c.int_attr("groups", 1), group_count(images->dim(1), weights));
+    return format.from_onnx(c, convolve(c, images, weights, nullptr, window_for(c, format, weights), groups));
+  });
 }
 
 Outputs depthwise(Context& c) {
@@ -82,7 +74,7 @@ Outputs depthwise(Context& c) {
 
 /// Input 0 is the shape of the result, or only its spatial sizes.
 Value* transposed_with(Context& c, const DataFormat& format, Value* weights, int64_t groups) {
-  Value* sizes = c.cast(with_rank(c, c.input(0), 1), DType::Int64);
+  Value* sizes = c.cast(of_rank(c, c.input(0), 1), DType::Int64);
   if (sizes->dim(0) != format.rank - 2) sizes = c.gather(sizes, c.ints(format.spatial_axes()));
   Value* x = format.to_onnx(c, c.input(2));
   return format.from_onnx(c, convolve_transposed(c, x, weights, window_for(c, format, weights), groups, sizes));
@@ -171,7 +163,7 @@ Outputs fused_convolution(Context& c) {
 
 Outputs fused_matmul(Context& c) {
   const auto operand = [&](size_t index, std::string_view flag) {
-    return c.transpose(with_rank(c, c.input(index), 2), c.flag(flag) ? Ints{1, 0} : Ints{0, 1});
+    return c.transpose(of_rank(c, c.input(index), 2), c.flag(flag) ? Ints{1, 0} : Ints{0, 1});
   };
   return finish_fused(c, c.op("MatMul", {operand(0, "transpose_a"), operand(1, "transpose_b")}), {2});
 }

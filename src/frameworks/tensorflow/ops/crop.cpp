@@ -11,7 +11,6 @@
 namespace netgraft::tensorflow {
 namespace {
 
-Value* real(Builder& b, double value) { return b.scalar(DType::Float32, value); }
 Value* to_real(Builder& b, Value* x) { return b.cast(x, DType::Float32); }
 
 /// Where the crops sample one axis of the image, as [boxes, height, 1] or [boxes, 1, width].
@@ -27,7 +26,7 @@ Samples samples_along(Context& c, Value* image, Value* boxes, int64_t axis) {
   Value* edge = to_real(c, c.op("Sub", {size_of(c, image, axis + 1), c.integer(1)}));
   Value* count = list_item(c, c.input(3), axis);
   Value* intervals = to_real(c, c.sub(count, c.integer(1)));
-  Value* place = c.mul(c.mul(c.add(first, last), real(c, 0.5)), edge);
+  Value* place = c.mul(c.mul(c.add(first, last), c.real(0.5)), edge);
   if (constant_scalar(count) != 1) {
     Value* step = c.div(c.mul(c.sub(last, first), edge), intervals);
     Value* spread = c.op("Add", {c.mul(first, edge), c.mul(to_real(c, positions(c, count)), step)});
@@ -35,17 +34,17 @@ Samples samples_along(Context& c, Value* image, Value* boxes, int64_t axis) {
   }
   place = c.unsqueeze(place, {2 - axis});
   Value* is_outside = c.op("Or", {compare(c, "Less", place, 0), c.op("Greater", {place, edge})});
-  return {is_outside, c.where(is_outside, real(c, 0), place)};
+  return {is_outside, c.where(is_outside, c.real(0), place)};
 }
 
 /// RoiAlign clamps samples near the edge, and GridSample blends them with its padding, so the pixels are gathered.
 Outputs crop_and_resize(Context& c) {
-  Value* image = with_rank(c, c.input(0), 4);
-  Value* boxes = with_rank(c, c.input(1), 2);
+  Value* image = of_rank(c, c.input(0), 4);
+  Value* boxes = of_rank(c, c.input(1), 2);
   const Samples y = samples_along(c, image, boxes, 0);
   const Samples x = samples_along(c, image, boxes, 1);
   Value* pixels = merge_axes(c, image, 0, 3);
-  Value* owner = c.unsqueeze(c.cast(with_rank(c, c.input(2), 1), DType::Int64), {1, 2});
+  Value* owner = c.unsqueeze(c.cast(of_rank(c, c.input(2), 1), DType::Int64), {1, 2});
   Value* first_row = c.mul(owner, size_of(c, image, 1));
   const auto whole = [&](std::string_view rounding, Value* place) {
     return c.cast(c.op(rounding, {place}), DType::Int64);
@@ -70,7 +69,7 @@ Outputs crop_and_resize(Context& c) {
     crops = blend({across("Floor"), across("Ceil")}, y.place);
   }
   Value* is_outside = c.unsqueeze(c.op("Or", {y.is_outside, x.is_outside}), {3});
-  return c.where(is_outside, real(c, c.real_attr("extrapolation_value", 0)), crops);
+  return c.where(is_outside, c.real(c.real_attr("extrapolation_value", 0)), crops);
 }
 
 std::pair<double, double> range_attr(Context& c, std::string_view name, Reals fallback) {
@@ -90,8 +89,8 @@ Attempts draw_sizes(Context& c, Value* image, const Values& chances) {
   const auto [narrowest, widest] = range_attr(c, "aspect_ratio_range", {0.75, 1.33F});
   const auto [least_share, most_share] = range_attr(c, "area_range", {0.05F, 1});
   const Values room = c.split(image, 0, {1, 1});
-  Value* ratio = c.op("Add", {c.mul(chances[0], real(c, widest - narrowest)), real(c, narrowest)});
-  const auto area_at = [&](double share) { return c.mul(c.mul(real(c, share), room[1]), room[0]); };
+  Value* ratio = c.op("Add", {c.mul(chances[0], c.real(widest - narrowest)), c.real(narrowest)});
+  const auto area_at = [&](double share) { return c.mul(c.mul(c.real(share), room[1]), room[0]); };
   Value* least_area = area_at(least_share);
   Value* most_area = area_at(most_share);
   const auto height_for = [&](Value* area) { return c.op("Round", {c.op("Sqrt", {c.div(area, ratio)})}); };
@@ -100,11 +99,11 @@ Attempts draw_sizes(Context& c, Value* image, const Values& chances) {
   const auto is_small = [&](Value* height) { return c.op("Less", {c.mul(width_at(height), height), least_area}); };
   const auto is_large = [&](Value* height) { return c.op("Greater", {c.mul(width_at(height), height), most_area}); };
 
-  Value* fitting = c.op("Floor", {c.div(c.add(room[1], real(c, 0.5)), ratio)});
+  Value* fitting = c.op("Floor", {c.div(c.add(room[1], c.real(0.5)), ratio)});
   fitting = c.sub(fitting, to_real(c, is_wide(fitting)));
   Value* tallest = c.op("Min", {height_for(most_area), fitting, room[0]});
   Value* shortest = c.op("Min", {height_for(least_area), tallest});
-  Value* choices = c.op("Add", {c.sub(tallest, shortest), real(c, 1)});
+  Value* choices = c.op("Add", {c.sub(tallest, shortest), c.real(1)});
   Value* height = c.add(shortest, c.op("Floor", {c.mul(chances[1], choices)}));
   // An area that rounding has put out of range gets one correction each way.
   height = c.add(height, to_real(c, is_small(height)));
@@ -127,7 +126,7 @@ Value* covers_an_object(Context& c, Value* image, Value* starts, Value* sizes) {
                                c.op("Max", {c.unsqueeze(starts, {1}), corners[0]})});
   Value* covered = c.reduce("ReduceProd", c.op("Relu", {extent}), {2}, false);
   Value* area = c.reduce("ReduceProd", c.sub(corners[1], corners[0]), {1}, false);
-  Value* least = c.optional_input(2) != nullptr ? c.input(2) : real(c, c.real_attr("min_object_covered", 0.1F));
+  Value* least = c.optional_input(2) != nullptr ? c.input(2) : c.real(c.real_attr("min_object_covered", 0.1F));
   Value* is_enough =
       c.op("And", {c.op("GreaterOrEqual", {c.div(covered, area), least}), compare(c, "Greater", area, 0)});
   return any_true(c, is_enough, {1}, true);
@@ -142,7 +141,7 @@ Outputs sample_box(Context& c) {
   const Attempts attempts = draw_sizes(c, image, chances);
   Value* starts = c.op("Floor", {c.mul(chances[2], c.sub(image, attempts.sizes))});
   Value* is_good = c.op("And", {c.op("Not", {attempts.is_void}), covers_an_object(c, image, starts, attempts.sizes)});
-  Value* marks = c.pad(to_real(c, is_good), {0, 0, 1, 0}, "constant", real(c, 1));
+  Value* marks = c.pad(to_real(c, is_good), {0, 0, 1, 0}, "constant", c.real(1));
   Value* winner = c.squeeze(c.op("ArgMax", {marks}, {{"axis", 0}}), {0, 1});
   Value* start = c.gather(c.pad(starts, {0, 0, 1, 0}), winner);
   Value* size = c.gather(c.concat({attempts.sizes, c.unsqueeze(image, {0})}, 0), winner);

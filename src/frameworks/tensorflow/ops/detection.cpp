@@ -15,9 +15,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Value* real(Builder& b, double value) { return b.scalar(DType::Float32, value); }
 Value* real_input(Context& c, size_t index, int64_t rank) {
-  return c.cast(with_rank(c, c.input(index), rank), DType::Float32);
+  return c.cast(of_rank(c, c.input(index), rank), DType::Float32);
 }
 Value* count_input(Context& c, size_t index) { return as_index(c, c.input(index)); }
 
@@ -27,9 +26,9 @@ struct Candidates {
       : scores(real_input(c, 1, 1)),
         most(count_input(c, 2)),
         overlap_threshold(c.optional_input(3) != nullptr ? real_input(c, 3, 0)
-                                                         : real(c, c.real_attr("iou_threshold", 0.5))),
+                                                         : c.real(c.real_attr("iou_threshold", 0.5))),
         score_threshold(c.optional_input(4) != nullptr ? real_input(c, 4, 0)
-                                                       : real(c, std::numeric_limits<float>::lowest())) {}
+                                                       : c.real(std::numeric_limits<float>::lowest())) {}
   Value* scores;
   Value* most;
   Value* overlap_threshold;
@@ -77,7 +76,7 @@ Values choose_one_by_one(Builder& b, const Candidates& all, const Rescoring& res
 Values suppress_softly(Builder& b, Value* boxes, const Candidates& all, Value* sigma) {
   const Values corners = b.split(boxes, 1, {2, 2});
   Value* upright = b.concat({b.op("Min", corners), b.op("Max", corners)}, 1);
-  Value* rate = b.div(real(b, -0.5), sigma);
+  Value* rate = b.div(b.real(-0.5), sigma);
   return choose_one_by_one(b, all, [&](Builder& inner, Value* scores, Value* places, Value* chosen) {
     Value* others = inner.gather(upright, places);
     Value* overlap = overlap_of(inner, others, inner.gather(upright, chosen));
@@ -119,7 +118,7 @@ Outputs suppression_by_overlaps(Context& c) {
   Value* overlaps = real_input(c, 0, 2);
   const Values found = choose_one_by_one(c, all, [&](Builder& b, Value* scores, Value* places, Value* chosen) {
     Value* overlap = b.gather(b.squeeze(b.gather(overlaps, chosen, 1), {1}), places);
-    return b.op("Where", {b.op("Greater", {overlap, all.overlap_threshold}), real(b, -kInfinity), scores});
+    return b.op("Where", {b.op("Greater", {overlap, all.overlap_threshold}), b.real(-kInfinity), scores});
   });
   return c.cast(found[0], DType::Int32);
 }
@@ -143,7 +142,7 @@ Value* surviving_scores(Context& c, Value* boxes, Value* scores) {
   Value* places = c.op("Add", {c.mul(list, count), column(2)});
   Value* by_image = merge_axes(c, scores, 1, 3);
   Value* flat = merge_axes(c, by_image, 0, 2);
-  Value* nothing = c.op("Expand", {real(c, -kInfinity), c.shape_of(flat)});
+  Value* nothing = c.op("Expand", {c.real(-kInfinity), c.shape_of(flat)});
   Value* kept = scatter_rows(c, nothing, places, c.gather(flat, places), "none");
   return reshape_to(c, kept, c.shape_of(by_image));
 }
@@ -152,7 +151,7 @@ Value* surviving_scores(Context& c, Value* boxes, Value* scores) {
 Outputs combined_suppression(Context& c) {
   // One more box, of zeros and never chosen, pads the results and keeps the list from being empty.
   Value* boxes = c.pad(real_input(c, 0, 4), {0, 0, 0, 0, 0, 1, 0, 0});
-  Value* scores = c.pad(real_input(c, 1, 3), {0, 0, 0, 0, 1, 0}, "constant", real(c, -kInfinity));
+  Value* scores = c.pad(real_input(c, 1, 3), {0, 0, 0, 0, 1, 0}, "constant", c.real(-kInfinity));
   scores = c.transpose(scores, {0, 2, 1});
   Value* batch = c.sizes_of(scores, {0});
   Value* classes = size_of(c, scores, 1);
@@ -161,7 +160,7 @@ Outputs combined_suppression(Context& c) {
   if (c.flag("pad_per_class")) total = lesser(total, c.mul(count_input(c, 2), classes));
   total = as_index_list(c, total);
 
-  Value* filler = c.fill(c.concat({batch, total}, 0), real(c, -kInfinity));
+  Value* filler = c.fill(c.concat({batch, total}, 0), c.real(-kInfinity));
   const Values best = c.op_n("TopK", {c.concat({surviving_scores(c, boxes, scores), filler}, 1), total}, 2);
   Value* is_valid = compare(c, "Greater", best[0], -kInfinity);
   Value* count = size_of(c, scores, 2);
@@ -171,7 +170,7 @@ Outputs combined_suppression(Context& c) {
   Value* sets = size_of(c, boxes, 2);
   if (boxes->dim(2) != 1) row = c.op("Add", {c.mul(row, sets), floor_modulo(c, label, sets)});
   Value* found = gather_batched(c, merge_axes(c, boxes, 1, 3), row, 1, 1);
-  return {c.flag("clip_boxes", true) ? clipped(c, found, 0, 1) : found, c.where(is_valid, best[0], real(c, 0)),
+  return {c.flag("clip_boxes", true) ? clipped(c, found, 0, 1) : found, c.where(is_valid, best[0], c.real(0)),
           c.cast(label, DType::Float32), c.reduce("ReduceSum", c.cast(is_valid, DType::Int32), {1}, false)};
 }
 

@@ -7,6 +7,7 @@
 #include "lowering/arithmetic.hpp"
 #include "lowering/complex.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/tensors.hpp"
 
 namespace netgraft::tensorflow {
 namespace {
@@ -22,15 +23,13 @@ Outputs binary(Context& c) {
 }
 
 template <OpName op>
-Outputs widened(Context& c) {
+Outputs in_wide_type(Context& c) {
   return widened_op(c, op.view(), {c.input(0), c.input(1)});
 }
 
 Outputs add_all(Context& c) {
   c.ignore("shape");  // Of every operand.
-  Value* sum = c.input(0);
-  for (size_t i = 1; i < c.inputs().size(); ++i) sum = c.add(sum, c.input(i));
-  return sum;
+  return sum_of(c, c.inputs());
 }
 
 Value* square(Builder& b, Value* x) { return b.mul(x, x); }
@@ -49,9 +48,11 @@ Value* reciprocal(Builder& b, Value* x) {
   return is_float(x->dtype()) ? b.op("Reciprocal", {x}) : b.div(b.scalar_like(x, 1), x);
 }
 
-/// ONNX Runtime gets the sign of some large 64-bit integers wrong.
-Value* sign(Builder& b, Value* x) {
-  return b.cast(b.op("Sign", {x->dtype() == DType::Int64 ? b.cast(x, DType::Float32) : x}), x->dtype());
+Value* sign(Builder& b, Value* x) { return widened_op(b, "Sign", {x}); }
+
+Value* power(Builder& b, Value* x, Value* y) {
+  Value* base = widened(b, x);
+  return b.cast(raised(b, base, widened(b, y)), x->dtype());
 }
 
 /// Runtimes have only the sine in float64, which position encodings are often computed in.
@@ -220,14 +221,14 @@ constexpr auto kTranslators = std::to_array<Translator>({
     {"LogicalAnd", direct<"And">},
     {"LogicalNot", direct<"Not">},
     {"LogicalOr", direct<"Or">},
-    {"Maximum", widened<"Max">},
-    {"Minimum", widened<"Min">},
+    {"Maximum", in_wide_type<"Max">},
+    {"Minimum", in_wide_type<"Min">},
     {"Mod", binary<truncated_modulo>},
     {"Mul", direct<"Mul">},
     {"MulNoNan", binary<multiply_no_nan>},
     {"Neg", direct<"Neg">},
     {"NotEqual", not_equal},
-    {"Pow", widened<"Pow">},
+    {"Pow", binary<power>},
     {"RealDiv", direct<"Div">},
     {"Reciprocal", unary<reciprocal>},
     {"RightShift", binary<shift_right>},

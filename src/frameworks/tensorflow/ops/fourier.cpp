@@ -15,20 +15,6 @@
 namespace netgraft::tensorflow {
 namespace {
 
-/// The matrix of a real signal of this length has 16 MB.
-constexpr int64_t kLongestProduct = 2048;
-
-/// Unless the length is a power of two, ONNX Runtime's DFT is slow, and in float32 keeps only three or four digits.
-Value* transform_axis(Context& c, Value* signal, int64_t axis, bool is_inverse, bool is_halved = false) {
-  const int64_t length = signal->dim(axis).constant().value_or(0);
-  const bool is_fast = std::has_single_bit(static_cast<uint64_t>(length));
-  if (length > 0 && length <= kLongestProduct && (!is_fast || length == 1 || c.target_opset() < 17)) {
-    return fourier_product(c, signal, axis, is_inverse, is_halved ? (length / 2) + 1 : length);
-  }
-  Value* spectrum = fourier_transform(c, is_fast ? signal : c.cast(signal, DType::Float64), axis, is_inverse);
-  return c.cast(is_halved ? first_half(c, spectrum, axis) : spectrum, signal->dtype());
-}
-
 Value* complex_signal(Context& c) {
   const ComplexParts z = complex_parts(c, c.input(0));
   return stacked_last(c, {z.real, z.imaginary});
@@ -45,14 +31,14 @@ Ints last_axes(const Context& c, int64_t count) {
 Value* stated_length(Context& c, size_t index) { return as_index(c, list_item(c, c.input(1), index)); }
 
 Value* divided_by_count(Builder& b, Value* x, const Ints& axes) {
-  return b.div(x, b.cast(b.reduce("ReduceProd", b.sizes_of(x, axes), {0}, false), x->dtype()));
+  return b.div(x, b.cast(count_along(b, x, axes), x->dtype()));
 }
 
 template <int64_t count, bool is_inverse>
 Outputs complex_transform(Context& c) {
   const Ints axes = last_axes(c, count);
   Value* x = complex_signal(c);
-  for (const int64_t axis : axes) x = transform_axis(c, x, axis, is_inverse);
+  for (const int64_t axis : axes) x = transform_axis(c, c.target_opset(), x, axis, is_inverse);
   return as_complex(c, is_inverse ? divided_by_count(c, x, axes) : x);
 }
 
@@ -61,8 +47,8 @@ Outputs from_real(Context& c) {
   const Ints axes = last_axes(c, count);
   Value* x = c.input(0);
   for (size_t i = 0; i < count; ++i) x = with_length(c, x, axes[i], stated_length(c, i));
-  x = transform_axis(c, c.unsqueeze(x, {-1}), axes.back(), false, true);
-  for (size_t i = 0; i + 1 < count; ++i) x = transform_axis(c, x, axes[i], false);
+  x = transform_axis(c, c.target_opset(), c.unsqueeze(x, {-1}), axes.back(), false, true);
+  for (size_t i = 0; i + 1 < count; ++i) x = transform_axis(c, c.target_opset(), x, axes[i], false);
   return as_complex(c, x);
 }
 
@@ -71,9 +57,10 @@ Outputs to_real(Context& c) {
   const Ints axes = last_axes(c, count);
   Value* x = complex_signal(c);
   for (size_t i = 0; i + 1 < count; ++i) {
-    x = transform_axis(c, with_length(c, x, axes[i], stated_length(c, i)), axes[i], true);
+    x = transform_axis(c, c.target_opset(), with_length(c, x, axes[i], stated_length(c, i)), axes[i], true);
   }
-  x = transform_axis(c, whole_spectrum(c, x, axes.back(), stated_length(c, count - 1)), axes.back(), true);
+  x = transform_axis(c, c.target_opset(), whole_spectrum(c, x, axes.back(), stated_length(c, count - 1)), axes.back(),
+                     true);
   return divided_by_count(c, part_of(c, x, 0), axes);
 }
 
@@ -86,12 +73,10 @@ Outputs spectrogram(Context& c) {
   Reals window;
   for (int64_t i = 0; i < width; ++i) window.push_back(0.5 - (0.5 * std::cos(2 * std::numbers::pi * i / width)));
   Value* samples = c.transpose(c.input(0), {1, 0});
-  Value* limit = c.op("Sub", {size_of(c, samples, 1), c.integer(width - 1)});
-  Value* starts = c.unsqueeze(c.op("Range", {c.integer(0), limit, c.integer(stride)}), {1});
-  Value* frames = c.gather(samples, c.add(starts, positions(c, c.integer(width))), 1);
+  Value* frames = c.gather(samples, window_places(c, size_of(c, samples, 1), c.integer(width), c.integer(stride)), 1);
   frames = c.mul(frames, c.constant(Tensor::of_reals(DType::Float32, {width}, window)));
   frames = with_length(c, frames, 2, c.integer(std::bit_ceil<uint64_t>(width)));
-  Value* spectrum = transform_axis(c, c.unsqueeze(frames, {3}), 2, false, true);
+  Value* spectrum = transform_axis(c, c.target_opset(), c.unsqueeze(frames, {3}), 2, false, true);
   Value* power = squared_size(c, {part_of(c, spectrum, 0), part_of(c, spectrum, 1)});
   return c.flag("magnitude_squared") ? power : c.op("Sqrt", {power});
 }

@@ -8,7 +8,7 @@
 namespace netgraft::tensorflow {
 
 Value* DataFormat::to_onnx(Builder& b, Value* x) const {
-  return channels_first ? with_rank(b, x, rank) : b.channels_first(with_rank(b, x, rank));
+  return channels_first ? of_rank(b, x, rank) : b.channels_first(of_rank(b, x, rank));
 }
 
 Ints DataFormat::spatial_entries(const Ints& list, std::string_view what) const {
@@ -24,7 +24,7 @@ DataFormat data_format(Context& c, int64_t rank) {
   return {.rank = rank, .channels_first = name.starts_with("NC")};
 }
 
-Value* with_rank(Builder& b, Value* x, int64_t rank) {
+Value* of_rank(Builder& b, Value* x, int64_t rank) {
   if (!x->has_rank()) {
     // What holds inside a branch needn't hold outside it.
     if (&x->graph() != &b.graph()) x = b.op("Identity", {x});

@@ -24,7 +24,7 @@ struct DataFormat {
 /// Reads the attribute data_format, of an operator on tensors of rank 4 or 5.
 DataFormat data_format(Context& c, int64_t rank);
 /// `x`, which the operator requires to have this rank. Old graphs often leave the rank of an input open.
-Value* with_rank(Builder& b, Value* x, int64_t rank);
+Value* of_rank(Builder& b, Value* x, int64_t rank);
 /// Reads the attributes padding and explicit_paddings. The lists have an entry for each spatial axis.
 Window padded_window(Context& c, const DataFormat& format, Ints kernel, Ints strides, Ints dilations);
 /// A scalar is true unless it is zero, and any other tensor unless it is empty.

@@ -151,11 +151,7 @@ Outputs pop(Context& c) { return {c.op("SequenceErase", {list_input(c, 0)}), ite
 Outputs resize(Context& c) {
   Value* list = list_input(c, 0);
   Value* length = as_index(c, c.input(1));
-  if (Value* rows = rows_of(list)) {
-    Value* missing = as_index_list(c, c.sub(length, size_of(c, rows, 0)));
-    Value* pads = c.concat({c.ints(Ints(rows->rank(), 0)), missing, c.ints(Ints(rows->rank() - 1, 0))}, 0);
-    return list_of_rows(c, c.op("Pad", {rows, pads}));
-  }
+  if (Value* rows = rows_of(list)) return list_of_rows(c, with_length(c, rows, 0, length));
   const auto is_long = [&](Builder& b, const Values& state) { return b.op("Less", {length, length_of(b, state[0])}); };
   const auto shorten = [](Builder& b, const Values& state) { return Values{b.op("SequenceErase", {state[0]})}; };
   return resized(c, while_loop(c, {list}, is_long, shorten)[0], length, zeros_of(c, {list->dtype(), list->type.shape}));

@@ -37,11 +37,9 @@ bool is_scalar(const Value* x, double number) {
 
 /// Rows that no iteration reached are zeros.
 Value* padded_to(Builder& b, Value* rows, Value* length) {
-  Value* missing = b.op("Max", {b.sub(length, size_of(b, rows, 0)), b.integer(0)});
-  if (constant_scalar(missing) == 0 || constant_scalar(length) == 0) return rows;
-  const int64_t rank = rows->rank();
-  Value* padded =
-      b.op("Pad", {rows, b.concat({b.ints(Ints(rank, 0)), as_index_list(b, missing), b.ints(Ints(rank - 1, 0))}, 0)});
+  if (constant_scalar(length) == 0) return rows;
+  Value* padded = with_length(b, rows, 0, b.op("Max", {length, size_of(b, rows, 0)}));
+  if (padded == rows) return rows;
   padded->type.shape = rows->shape();
   const Dim wanted = elements_of(length).value().front();
   padded->type.shape->front() = maximum(wanted, rows->dim(0));

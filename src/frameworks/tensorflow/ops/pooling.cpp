@@ -18,7 +18,7 @@ Value* max_over_channels(Context& c, Value* x, int64_t count) {
   c.choice_attr("padding", {"VALID", "SAME"});  // The windows must fit, so there is no padding either way.
   c.ignore("explicit_paddings");                // It goes with EXPLICIT, which is refused here.
   require(count > 0, "its ksize must be positive");
-  return c.reduce("ReduceMax", c.reshape(with_rank(c, x, 4), {0, 0, 0, -1, count}), {4}, false);
+  return c.reduce("ReduceMax", c.reshape(of_rank(c, x, 4), {0, 0, 0, -1, count}), {4}, false);
 }
 
 Value* max_pool_with(Context& c, const DataFormat& format, const Ints& kernel, const Ints& strides) {
@@ -85,18 +85,15 @@ Value* unfold_axis(Builder& b, Value* x, int64_t axis, const Window& window, siz
       return b.reshape(x, shape);
     }
   }
-  Value* limit = b.sub(size_of(b, x, axis), b.integer(window.extent(window_axis) - 1));
-  Value* starts = b.unsqueeze(b.op("Range", {b.integer(0), limit, b.integer(stride)}), {1});
-  Value* offsets =
-      b.op("Range", {b.integer(0), b.integer(window.extent(window_axis)), b.integer(window.dilations[window_axis])});
-  return b.gather(x, b.add(starts, offsets), axis);
+  Value* size = size_of(b, x, axis);
+  return b.gather(x, window_places(b, size, b.integer(kernel), b.integer(stride), window.dilations[window_axis]), axis);
 }
 
 Outputs extract_patches(Context& c) {
   const DataFormat format{4};
   const auto list = [&](const char* name) { return format.spatial_entries(c.ints_attr(name), name); };
   const Window window = padded_window(c, format, list("ksizes"), list("strides"), list("rates"));
-  Value* x = pad_for_window(c, with_rank(c, c.input(0), 4), window, 1);
+  Value* x = pad_for_window(c, of_rank(c, c.input(0), 4), window, 1);
   Value* windows = unfold_axis(c, unfold_axis(c, x, 2, window, 1), 1, window, 0);
   const Dim depth = x->dim(3) * window.kernel[0] * window.kernel[1];
   return c.reshape(c.transpose(windows, {0, 1, 3, 2, 4, 5}), {0, 0, 0, depth.constant().value_or(-1)});

@@ -6,6 +6,7 @@
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/statistics.hpp"
+#include "lowering/tensors.hpp"
 
 namespace netgraft::tensorflow {
 namespace {
@@ -26,11 +27,9 @@ Value* reduce_over_axes(Context& c, std::string_view op, Value* x, bool always_k
   return c.op(op, {x, as_index_list(c, c.input(1))}, {{"keepdims", keep_dims}, {"noop_with_empty_axes", 1}});
 }
 
-Value* widen(Builder& b, Value* x) { return b.cast(x, widely_supported(x->dtype())); }
-
 template <OpName op>
 Outputs reduction(Context& c) {
-  return c.cast(reduce_over_axes(c, op.view(), widen(c, c.input(0))), c.input(0)->dtype());
+  return c.cast(reduce_over_axes(c, op.view(), widened(c, c.input(0))), c.input(0)->dtype());
 }
 
 /// Integers are summed in 64 bits.
@@ -42,7 +41,7 @@ Outputs mean(Context& c) {
 /// ONNX Runtime misorders 64-bit integers from 2^31 on, where sizes never are. Their halves are exact as float64.
 template <OpName op>
 Outputs extreme(Context& c) {
-  Value* x = widen(c, c.input(0));
+  Value* x = widened(c, c.input(0));
   if (x->dtype() != DType::Int64 || is_non_negative(x)) return reduction<op>(c);
   constexpr int64_t kHalf = int64_t{1} << 32;
   Value* high = c.div(x, c.integer(kHalf));
@@ -55,7 +54,7 @@ Outputs extreme(Context& c) {
 }
 
 /// Counting gives the right answer for an empty axis at every opset, which a maximum doesn't.
-Value* any_of(Context& c, Value* x) { return c.cast(reduce_over_axes(c, "ReduceSum", widen(c, x)), DType::Bool); }
+Value* any_of(Context& c, Value* x) { return c.cast(reduce_over_axes(c, "ReduceSum", widened(c, x)), DType::Bool); }
 Outputs any(Context& c) { return any_of(c, c.input(0)); }
 Outputs all(Context& c) { return c.op("Not", {any_of(c, c.op("Not", {c.input(0)}))}); }
 
@@ -68,36 +67,26 @@ Outputs euclidean_norm(Context& c) {
 /// The first of equal elements wins in both.
 template <OpName op>
 Outputs extreme_position(Context& c) {
-  Value* x = widen(c, c.input(0));
+  Value* x = widened(c, c.input(0));
   int64_t axis = c.int_input(1, "axis");
   if (x->has_rank()) axis = normalize_axis(axis, x->rank());
   return c.cast(c.op(op.view(), {x}, {{"axis", axis}, {"keepdims", 0}}), c.dtype_attr("output_type", DType::Int64));
 }
 
 Outputs cumulative_sum(Context& c) {
-  Value* sums = c.op("CumSum", {widen(c, c.input(0)), as_index(c, c.input(1))},
+  Value* sums = c.op("CumSum", {widened(c, c.input(0)), as_index(c, c.input(1))},
                      {{"exclusive", c.flag("exclusive")}, {"reverse", c.flag("reverse")}});
   return c.cast(sums, c.input(0)->dtype());
 }
 
-/// Every result multiplies the whole axis, with ones for the factors that it doesn't reach. Logarithms would be
-/// cheaper, but lose zeros, signs and integers.
 Outputs cumulative_product(Context& c) {
-  Value* x = widen(c, c.input(0));
-  const int64_t axis = normalize_axis(c.int_input(1, "axis"), x->rank());
-  Value* size = size_of(c, x, axis);
-  Value* earlier = positions(c, size, x->rank() - axis - 1);
-  Value* later = positions(c, size, x->rank() - axis);
-  if (c.flag("reverse")) std::swap(earlier, later);
-  Value* reached = c.op(c.flag("exclusive") ? "Less" : "LessOrEqual", {earlier, later});
-  Value* factors = c.where(reached, c.unsqueeze(x, {axis}), c.scalar_like(x, 1));
-  return c.cast(c.reduce("ReduceProd", factors, {axis + 1}, false), c.input(0)->dtype());
+  return running_product(c, c.input(0), c.int_input(1, "axis"), c.flag("exclusive"), c.flag("reverse"));
 }
 
 Outputs top_k(Context& c) {
   c.ignore("sorted");  // Without it any order is right, so the sorted one is too.
   Value* k = c.has_attr("k") ? c.ints({c.int_attr("k")}) : as_index_list(c, c.input(1));
-  const Values found = c.op_n("TopK", {widen(c, c.input(0)), k}, 2);
+  const Values found = c.op_n("TopK", {widened(c, c.input(0)), k}, 2);
   return {c.cast(found[0], c.input(0)->dtype()), c.cast(found[1], c.dtype_attr("index_type", DType::Int32))};
 }
 

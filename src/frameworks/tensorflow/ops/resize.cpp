@@ -16,11 +16,10 @@ namespace {
 
 constexpr DataFormat kImage{.rank = 4};
 
-Value* real(Builder& b, double number) { return b.scalar(DType::Float32, number); }
 Value* entry(Builder& b, Value* vector, int64_t index) { return b.gather(vector, b.integer(index)); }
-Value* wanted_sizes(Context& c) { return c.cast(with_rank(c, c.input(1), 1), DType::Int64); }
+Value* wanted_sizes(Context& c) { return c.cast(of_rank(c, c.input(1), 1), DType::Int64); }
 /// Everything but nearest neighbour gives float32, whatever it is given.
-Value* float_image(Context& c) { return c.cast(with_rank(c, c.input(0), 4), DType::Float32); }
+Value* float_image(Context& c) { return c.cast(of_rank(c, c.input(0), 4), DType::Float32); }
 
 Sampling sampling_of(Context& c) {
   const bool corners = c.flag("align_corners");
@@ -42,18 +41,18 @@ Outputs bilinear(Context& c) {
 
 /// Highest power first.
 Value* polynomial(Builder& b, Value* x, const Reals& coefficients) {
-  Value* sum = real(b, coefficients[0]);
-  for (size_t i = 1; i < coefficients.size(); ++i) sum = b.add(b.mul(sum, x), real(b, coefficients[i]));
+  Value* sum = b.real(coefficients[0]);
+  for (size_t i = 1; i < coefficients.size(); ++i) sum = b.add(b.mul(sum, x), b.real(coefficients[i]));
   return sum;
 }
 
 /// `inside` where `distance` is less than `radius`, and elsewhere `outside`.
 Value* within(Builder& b, Value* distance, double radius, Value* inside, Value* outside) {
-  return b.where(b.op("Less", {distance, real(b, radius)}), inside, outside);
+  return b.where(b.op("Less", {distance, b.real(radius)}), inside, outside);
 }
 
 Value* piecewise_cubic(Builder& b, Value* distance, const Reals& near, const Reals& far) {
-  Value* outer = within(b, distance, 2, polynomial(b, distance, far), real(b, 0));
+  Value* outer = within(b, distance, 2, polynomial(b, distance, far), b.real(0));
   return within(b, distance, 1, polynomial(b, distance, near), outer);
 }
 
@@ -65,7 +64,7 @@ Value* keys_cubic(Builder& b, Value* distance, double a) {
 Value* normalize_rows(Builder& b, Value* weights) {
   Value* sums = b.reduce("ReduceSum", weights, {1}, true);
   constexpr double kNegligible = 1000.0 * std::numeric_limits<float>::min();
-  return b.div(weights, within(b, b.op("Abs", {sums}), kNegligible, real(b, 1), sums));
+  return b.div(weights, within(b, b.op("Abs", {sums}), kNegligible, b.real(1), sums));
 }
 
 /// TensorFlow looks its cubic weights up in a table of this many steps from one pixel to the next.
@@ -83,11 +82,11 @@ bool hits_cubic_steps(const Value* x, const Value* sizes, Sampling sampling) {
 /// `x` is [N, H, W, C], and `out` an int64 scalar.
 Value* cubic_along(Builder& b, Value* x, int64_t axis, Value* out, const ResizeMode& mode) {
   Value* in = size_of(b, x, axis);
-  Value* shift = real(b, mode.sampling == Sampling::HalfPixel ? 0.5 : 0);
+  Value* shift = b.real(mode.sampling == Sampling::HalfPixel ? 0.5 : 0);
   Value* centres = b.unsqueeze(b.add(float_range(b, out), shift), {1});
   Value* places = b.sub(b.mul(centres, sampling_step(b, in, out, mode.sampling)), shift);
   Value* below = b.op("Floor", {places});
-  Value* steps = real(b, kCubicSteps);
+  Value* steps = b.real(kCubicSteps);
   Value* fraction = b.div(b.op("Round", {b.mul(b.sub(places, below), steps)}), steps);
 
   Value* taps = b.constant(Tensor::of_ints(DType::Float32, {4}, Ints{-1, 0, 1, 2}));
@@ -96,7 +95,7 @@ Value* cubic_along(Builder& b, Value* x, int64_t axis, Value* out, const ResizeM
   Value* last = b.cast(b.sub(in, b.integer(1)), DType::Float32);
   Value* indices = b.op("Min", {b.op("Relu", {wanted}), last});
   if (mode.exclude_outside) {
-    weights = normalize_rows(b, within(b, b.op("Abs", {b.sub(indices, wanted)}), 1, weights, real(b, 0)));
+    weights = normalize_rows(b, within(b, b.op("Abs", {b.sub(indices, wanted)}), 1, weights, b.real(0)));
   }
   Value* neighbours = b.gather(x, b.cast(indices, DType::Int64), axis);
   return b.reduce("ReduceSum", b.mul(neighbours, b.unsqueeze(weights, axis_range(2, 5 - axis))), {axis + 1}, false);
@@ -134,28 +133,28 @@ Outputs area(Context& c) {
     step = within(c, c.cast(out, DType::Float32), 2, length, step);
     Value* cells = c.unsqueeze(float_range(c, out), {1});
     Value* pixels = float_range(c, in);
-    Value* pixel_ends = c.add(pixels, real(c, 1));
-    pixel_ends = c.where(c.op("Less", {pixel_ends, length}), pixel_ends, c.mul(length, real(c, 2)));
+    Value* pixel_ends = c.add(pixels, c.real(1));
+    pixel_ends = c.where(c.op("Less", {pixel_ends, length}), pixel_ends, c.mul(length, c.real(2)));
     Value* from = c.op("Max", {c.mul(cells, step), pixels});
-    Value* to = c.op("Min", {c.mul(c.add(cells, real(c, 1)), step), pixel_ends});
+    Value* to = c.op("Min", {c.mul(c.add(cells, c.real(1)), step), pixel_ends});
     return c.div(c.op("Relu", {c.sub(to, from)}), step);
   });
 }
 
 Value* lanczos(Builder& b, Value* distance, double radius) {
-  Value* angle = b.mul(distance, real(b, std::numbers::pi));
-  Value* waves = b.mul(b.op("Sin", {angle}), b.op("Sin", {b.div(angle, real(b, radius))}));
-  Value* weight = b.div(b.mul(waves, real(b, radius)), b.mul(angle, angle));
-  return within(b, distance, 1e-3, real(b, 1), within(b, distance, radius, weight, real(b, 0)));
+  Value* angle = b.mul(distance, b.real(std::numbers::pi));
+  Value* waves = b.mul(b.op("Sin", {angle}), b.op("Sin", {b.div(angle, b.real(radius))}));
+  Value* weight = b.div(b.mul(waves, b.real(radius)), b.mul(angle, angle));
+  return within(b, distance, 1e-3, b.real(1), within(b, distance, radius, weight, b.real(0)));
 }
 
 Value* filter_weight(Builder& b, const std::string& kernel, Value* distance) {
-  Value* zero = real(b, 0);
+  Value* zero = b.real(0);
   if (kernel.starts_with("lanczos")) return lanczos(b, distance, kernel.back() - '0');
-  if (kernel == "triangle") return b.op("Relu", {b.sub(real(b, 1), distance)});
+  if (kernel == "triangle") return b.op("Relu", {b.sub(b.real(1), distance)});
   if (kernel == "keyscubic") return keys_cubic(b, distance, -0.5);
   if (kernel == "gaussian") return within(b, distance, 1.5, b.op("Exp", {polynomial(b, distance, {-2, 0, 0})}), zero);
-  if (kernel == "box") return b.mul(b.add(b.op("Sign", {b.sub(real(b, 0.5), distance)}), real(b, 1)), real(b, 0.5));
+  if (kernel == "box") return b.mul(b.add(b.op("Sign", {b.sub(b.real(0.5), distance)}), b.real(1)), b.real(0.5));
   return piecewise_cubic(b, distance, {7.0 / 6, -2, 0, 8.0 / 9}, {-7.0 / 18, 2, -10.0 / 3, 16.0 / 9});
 }
 
@@ -165,16 +164,16 @@ Outputs scale_and_translate(Context& c) {
       "kernel_type", {"lanczos3", "lanczos1", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"});
   const bool antialias = c.flag("antialias", true);
   return resample(c, [&](int64_t index, Value* in, Value* out) {
-    Value* one = real(c, 1);
-    Value* half = real(c, 0.5);
+    Value* one = c.real(1);
+    Value* half = c.real(0.5);
     Value* step = c.div(one, entry(c, c.input(2), index));
     Value* offset = c.mul(step, entry(c, c.input(3), index));
     Value* places = c.unsqueeze(c.sub(c.mul(c.add(float_range(c, out), half), step), offset), {1});
     Value* distance = c.op("Abs", {c.sub(c.add(float_range(c, in), half), places)});
     if (antialias) distance = c.mul(distance, c.div(one, c.op("Max", {step, one})));
     Value* beyond = c.op("Greater", {places, c.cast(in, DType::Float32)});
-    Value* outside = c.op("Or", {c.op("Less", {places, real(c, 0)}), beyond});
-    return c.where(outside, real(c, 0), normalize_rows(c, filter_weight(c, kernel, distance)));
+    Value* outside = c.op("Or", {c.op("Less", {places, c.real(0)}), beyond});
+    return c.where(outside, c.real(0), normalize_rows(c, filter_weight(c, kernel, distance)));
   });
 }
 

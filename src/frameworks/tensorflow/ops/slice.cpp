@@ -12,12 +12,6 @@
 namespace netgraft::tensorflow {
 namespace {
 
-/// Where, decided now if it can be.
-Value* choose(Builder& b, Value* condition, Value* if_true, Value* if_false) {
-  if (const auto known = constant_scalar(condition)) return *known != 0 ? if_true : if_false;
-  return b.where(condition, if_true, if_false);
-}
-
 /// A size of -1 takes the rest of the axis.
 Value* end_of(Builder& b, Value* begin, Value* size) {
   return choose(b, compare(b, "Equal", size, -1), b.integer(INT64_MAX), b.add(begin, size));
@@ -72,11 +66,7 @@ Span span_of(Context& c, const Masks& masks, int64_t entry, int64_t axis) {
   Value* end = has_bit(masks.open_end, entry) ? choose(c, is_backward, c.ints({-INT64_MAX}), c.ints({INT64_MAX}))
                                               : list_item(c, c.input(2), entry);
   if (has_bit(masks.open_begin, entry)) return {axis, choose(c, is_backward, c.ints({-1}), c.ints({0})), end, step};
-  Value* start = list_item(c, c.input(1), entry);
-  if (constant_scalar(is_backward) == 0 || constant_scalar(start) >= -1) return {axis, start, end, step};
-  // Walking back from before the first element yields nothing, but ONNX would start at that element.
-  Value* starts_outside = compare(c, "Less", c.add(start, size_of(c, c.input(0), axis)), 0);
-  return {axis, start, choose(c, c.op("And", {is_backward, starts_outside}), c.ints({0}), end), step};
+  return empty_if_starting_outside(c, c.input(0), {axis, list_item(c, c.input(1), entry), end, step});
 }
 
 Value* index_of(Context& c, int64_t entry, int64_t axis) {

@@ -31,12 +31,10 @@ Value* column_of(Builder& b, Value* x, Value* k) { return b.gather(x, k, x->rank
 
 /// Applies `step` for each k below the number of rows. It gets k as a vector of one, and must keep the shape.
 Value* for_each_pivot(Builder& b, Value* x, const std::function<Value*(Builder&, Value* x, Value* k)>& step) {
-  Value* count = size_of(b, x, -2);
-  const auto unfinished = [&](Builder& inner, const Values& state) { return inner.op("Less", {state[0], count}); };
-  const auto advance = [&](Builder& inner, const Values& state) {
-    return Values{inner.add(state[0], inner.integer(1)), step(inner, state[1], inner.unsqueeze(state[0], {0}))};
+  const auto advance = [&](Builder& inner, Value* k, const Values& state) {
+    return Values{step(inner, state[0], inner.unsqueeze(k, {0}))};
   };
-  return while_loop(b, {b.integer(0), x}, unfinished, advance)[1];
+  return iterate(b, size_of(b, x, -2), {x}, {}, advance)[0];
 }
 
 /// Gauss-Jordan elimination with partial pivoting. A singular matrix gives NaN or infinity.

@@ -12,10 +12,10 @@ namespace {
 
 /// From scores [T, N, classes] and lengths to a sparse matrix of labels, and the negated sum of the best scores.
 Outputs decode_greedily(Context& c) {
-  Value* scores = c.transpose(with_rank(c, c.input(0), 3), {1, 0, 2});
+  Value* scores = c.transpose(of_rank(c, c.input(0), 3), {1, 0, 2});
   Value* labels = c.op("ArgMax", {scores}, {{"axis", 2}, {"keepdims", 0}});
   Value* steps = positions(c, size_of(c, scores, 1));
-  Value* is_inside = c.op("Less", {steps, c.unsqueeze(c.cast(with_rank(c, c.input(1), 1), DType::Int64), {1})});
+  Value* is_inside = c.op("Less", {steps, c.unsqueeze(c.cast(of_rank(c, c.input(1), 1), DType::Int64), {1})});
   const int64_t stated_blank = c.int_attr("blank_index", -1);
   Value* blank = c.integer(stated_blank);
   if (stated_blank < 0) blank = c.add(size_of(c, scores, 2), blank);
@@ -41,7 +41,7 @@ Outputs gather_ragged(Context& c) {
   Values results;
   // The axes of the indices become levels whose rows all have the same length.
   for (int64_t axis = 1; axis < indices->rank(); ++axis) {
-    Value* count = c.reduce("ReduceProd", c.sizes_of(indices, axis_range(0, axis)), {0}, false);
+    Value* count = count_along(c, indices, axis_range(0, axis));
     results.push_back(c.op("Mul", {positions(c, c.add(count, c.integer(1))), size_of(c, indices, axis)}));
   }
   Value* picked = merge_axes(c, indices, 0, indices->rank());
@@ -108,8 +108,8 @@ Outputs combine_sets(Context& c) {
 
 Outputs sparse_times_dense(Context& c) {
   require(is_arithmetic(c.input(1)->dtype()), "matrices of type {} are not supported", c.input(1)->dtype());
-  Value* indices = c.cast(with_rank(c, c.input(0), 2), DType::Int64);
-  Value* dense = c.transpose(with_rank(c, c.input(3), 2), c.flag("adjoint_b") ? Ints{1, 0} : Ints());
+  Value* indices = c.cast(of_rank(c, c.input(0), 2), DType::Int64);
+  Value* dense = c.transpose(of_rank(c, c.input(3), 2), c.flag("adjoint_b") ? Ints{1, 0} : Ints());
   const int64_t row_axis = c.flag("adjoint_a") ? 1 : 0;
   Value* terms =
       c.op("Mul", {c.unsqueeze(c.input(1), {1}), c.gather(dense, c.gather(indices, c.integer(1 - row_axis), 1))});

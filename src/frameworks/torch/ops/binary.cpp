@@ -48,13 +48,6 @@ Result sum(Call& c) {
   return plain<op>(c, pair[first], scaled(c, pair[1 - first], "alpha"));
 }
 
-/// PyTorch takes the remainder off first, so that a quotient which rounds up to a whole number isn't taken for it.
-Value* floored_quotient(Builder& b, Value* x, Value* y) {
-  if (!is_float(x->dtype())) return floor_divide(b, x, y);
-  Value* exact = b.op("Round", {b.div(b.sub(x, floor_modulo(b, x, y)), y)});
-  return b.op("Where", {b.op("IsNaN", {exact}), b.div(x, y), exact});
-}
-
 Result divide(Call& c) {
   const bool is_old = c.machine.operator_version < 4 && c.name() == "div" && !is_float(common_type(c));
   const std::string mode = c.has("rounding_mode") ? c.text_arg("rounding_mode") : is_old ? "trunc" : "";
@@ -62,29 +55,6 @@ Result divide(Call& c) {
   return mode.empty()      ? of_floats<plain<"Div">>(c)
          : mode == "trunc" ? promoted<truncated_divide>(c)
                            : promoted<floored_quotient>(c);
-}
-
-Value* power(Builder& b, Value* x, Value* y) {
-  if (is_float(x->dtype())) return b.op("Pow", {x, y});
-  const auto exponent = y->rank() == 0 ? constant_scalar(y) : std::nullopt;
-  constexpr int kLongestProduct = 4;
-  if (exponent >= 1 && exponent <= kLongestProduct)
-    return exponent == 1 ? x : b.mul(x, power(b, x, b.scalar_like(x, *exponent - 1)));
-  // Runtimes go through doubles, and lose the low bits of large results. By squaring, integers wrap as PyTorch's do.
-  Value* one = b.scalar_like(x, 1);
-  Value* two = b.scalar_like(x, 2);
-  Value* result =
-      b.op("Where", {b.op("And", {compare(b, "Less", y, 0), b.op("Not", {b.op("Equal", {b.op("Abs", {x}), one})})}),
-                     b.scalar_like(x, 0), one});
-  y = b.op("Abs", {y});
-  // Beyond 2^6, only the bases 0, 1 and -1 have a result that fits.
-  for (int bit = 0; bit < 7; ++bit) {
-    Value* is_set = b.cast(bit < 6 ? floor_modulo(b, y, two) : y, DType::Bool);
-    result = b.mul(result, b.where(is_set, x, one));
-    x = b.mul(x, x);
-    y = b.div(y, two);
-  }
-  return result;
 }
 
 Result float_power(Call& c) { return c.op("Pow", operands(c, DType::Float64)); }
@@ -224,7 +194,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"floor_divide floordiv", "self:X, other:X", promoted<floored_quotient>},
     {"remainder", "self:X, other:X", promoted<floor_modulo>},
     {"fmod", "self, other:X", promoted<truncated_modulo>},
-    {"pow", "self:X, exponent:X", promoted<power>},
+    {"pow", "self:X, exponent:X", promoted<raised>},
     {"float_power", "self:X, exponent:X", float_power},
     {"maximum max", "self, other:T", promoted<plain<"Max">>},
     {"minimum min", "self, other:T", promoted<plain<"Min">>},

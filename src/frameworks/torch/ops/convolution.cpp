@@ -19,25 +19,6 @@ Window window_for(Call& c, const Ints& kernel) {
   return window;
 }
 
-Value* transposed_convolution(Call& c, Value* x, Value* weight, Window window) {
-  const size_t rank = window.rank();
-  Ints extra = c.ints_arg("output_padding", rank);
-  // With a dilation it may reach the stride, which runtimes get wrong. It then crops less, and pads the rest.
-  const bool is_plain = std::ranges::equal(extra, window.strides, std::less());
-  Ints zeros(2 * (rank + 2), 0);
-  for (size_t axis = 0; !is_plain && axis < rank; ++axis) {
-    int64_t& end = window.pads[rank + axis];
-    zeros[rank + 4 + axis] = std::max<int64_t>(extra[axis] - end, 0);
-    end = std::max<int64_t>(end - std::exchange(extra[axis], 0), 0);
-  }
-  Attributes attributes = attributes_of(window);
-  attributes.set({"group", c.int_arg("groups")});
-  if (extra != Ints(rank, 0)) attributes.set({"output_padding", extra});
-  Value* bias = c.optional_tensor("bias");
-  Value* y = c.pad(c.op("ConvTranspose", {x, weight, is_plain ? bias : nullptr}, attributes), zeros);
-  return is_plain || bias == nullptr ? y : c.add(y, along_channels(c, bias, y));
-}
-
 Result convolution(Call& c) {
   Value* weight = c.tensor("weight");
   require(is_float(weight->dtype()), "convolutions of integers are not supported");
@@ -46,8 +27,10 @@ Result convolution(Call& c) {
   const Window window = window_for(c, *kernel);
   const bool is_transposed = c.name().contains("transpose") || c.flag("transposed");
   return batched(c, c.self(), weight->rank(), [&](Value* x) {
-    if (is_transposed) return transposed_convolution(c, x, weight, window);
-    return convolve(c, x, weight, c.optional_tensor("bias"), window, c.int_arg("groups"));
+    Value* bias = c.optional_tensor("bias");
+    const int64_t groups = c.int_arg("groups");
+    if (!is_transposed) return convolve(c, x, weight, bias, window, groups);
+    return convolve_transposed(c, x, weight, bias, window, groups, c.ints_arg("output_padding", window.rank()));
   });
 }
 

@@ -6,22 +6,11 @@ Value* expanded_like(Builder& b, Value* x, Value* like) {
   return x->has_rank() && x->type.shape == like->type.shape ? x : b.op("Expand", {x, b.shape_of(like)});
 }
 
-Value* count_along(Builder& b, Value* x, const Ints& axes) {
-  return axes.empty() ? b.integer(1) : b.reduce("ReduceProd", b.sizes_of(x, axes), {0}, false);
-}
-
 Value* mean_along(Builder& b, Value* x, const Ints& axes, bool keep_dims) {
   Value* mean = b.reduce("ReduceMean", x, axes, keep_dims);
   // Of nothing, runtimes give 0.
   if (product(permuted(x->shape(), axes)) != 0) return mean;
   return b.fill(b.shape_of(mean), b.scalar_like(x, std::numeric_limits<double>::quiet_NaN()));
-}
-
-Value* swapped(Builder& b, Value* x, int64_t first, int64_t second) {
-  if (x->rank() == 0) return x;
-  Ints order = all_axes(x);
-  std::swap(order[normalize_axis(first, x->rank())], order[normalize_axis(second, x->rank())]);
-  return b.transpose(x, order);
 }
 
 Value* linear(Builder& b, Value* x, Value* weight, Value* bias) {

@@ -60,10 +60,7 @@ inline Value* batched(Builder& b, Value* x, int64_t rank, const auto& work) {
 inline int64_t spatial_rank_of(std::string_view name) { return name[name.find_first_of("123")] - '0'; }
 
 Value* expanded_like(Builder& b, Value* x, Value* like);
-/// The product of all sizes along `axes`, as an int64 scalar.
-Value* count_along(Builder& b, Value* x, const Ints& axes);
 Value* mean_along(Builder& b, Value* x, const Ints& axes, bool keep_dims);
-Value* swapped(Builder& b, Value* x, int64_t first, int64_t second);
 /// x W^T + bias, where `bias` may be null.
 Value* linear(Builder& b, Value* x, Value* weight, Value* bias);
 Value* layer_norm(Builder& b, Value* x, int64_t axis, Value* weight, Value* bias, double epsilon);

@@ -18,9 +18,13 @@ Result as_complex(Builder& b, Value* signal) {
   return Result::complex(real, part_of(b, signal, 1));
 }
 
+Value* transformed(Call& c, Value* signal, int64_t axis, bool is_inverse, bool is_halved = false) {
+  return transform_axis(c, c.machine.evaluation.target_opset, signal, axis, is_inverse, is_halved);
+}
+
 /// The real signal of that length whose spectrum starts with `half`, without any scaling.
-Value* from_half(Builder& b, Value* half, int64_t axis, Value* length) {
-  return b.unsqueeze(part_of(b, fourier_transform(b, whole_spectrum(b, half, axis, length), axis, true), 0), {-1});
+Value* from_half(Call& c, Value* half, int64_t axis, Value* length) {
+  return c.unsqueeze(part_of(c, transformed(c, whole_spectrum(c, half, axis, length), axis, true), 0), {-1});
 }
 
 Result transform(Call& c) {
@@ -42,8 +46,7 @@ Result transform(Call& c) {
     if (!lengths.empty() && lengths[i] != Datum::of(int64_t{-1})) length = c.operand(lengths[i], DType::Int64);
     count = c.mul(count, length);
     x = is_last && is_inverse ? from_half(c, x, axes[i], length)
-                              : fourier_transform(c, with_length(c, x, axes[i], length), axes[i], is_inverse);
-    if (is_last && !is_inverse) x = first_half(c, x, axes[i]);
+                              : transformed(c, with_length(c, x, axes[i], length), axes[i], is_inverse, is_last);
   }
   const std::string norm = c.has("norm") ? c.text_arg("norm") : "backward";
   count = c.cast(count, x->dtype());
@@ -88,9 +91,8 @@ Result short_time(Call& c) {
   }
   Value* frames = c.op(
       "Div", {c.op("Sub", {size_of(c, x, axis), c.integer(framing.length - framing.hop)}), c.integer(framing.hop)});
-  Value* spectrum = fourier_transform(
-      c, c.unsqueeze(c.mul(c.gather(x, framing.places(c, frames), axis), framing.window), {-1}), axis + 1, false);
-  if (!c.has("onesided") || c.flag("onesided")) spectrum = first_half(c, spectrum, axis + 1);
+  Value* pieces = c.unsqueeze(c.mul(c.gather(x, framing.places(c, frames), axis), framing.window), {-1});
+  Value* spectrum = transformed(c, pieces, axis + 1, false, !c.has("onesided") || c.flag("onesided"));
   if (c.flag("normalized")) spectrum = times(c, spectrum, 1 / std::sqrt(framing.length));
   spectrum = swapped(c, spectrum, axis, axis + 1);
   return c.flag("return_complex") ? as_complex(c, spectrum) : spectrum;

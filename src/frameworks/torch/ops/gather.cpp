@@ -48,13 +48,7 @@ Result take_along(Call& c) {
   Value* x = c.self();
   Value* places = c.operand("indices", DType::Int64);
   if (!c.has("dim")) return c.op("Gather", {flattened(c, x), flattened(c, places)});
-  const int64_t axis = c.axis("dim", x);
-  const auto spread = [&](Value* value, Value* other) {
-    return c.op("Expand", {value, c.concat({c.sizes_of(other, axis_range(0, axis)), c.ints({1}),
-                                            c.sizes_of(other, axis_range(axis + 1, other->rank()))},
-                                           0)});
-  };
-  return c.op("GatherElements", {spread(x, places), spread(places, x)}, {{"axis", axis}});
+  return gather_broadcasting(c, x, places, c.axis("dim", x));
 }
 
 Result masked_select(Call& c) {

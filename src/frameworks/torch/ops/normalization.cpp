@@ -15,8 +15,9 @@ bool is_native(const Call& c) { return c.name().contains("native"); }
 
 /// The mean and the variance.
 Values moments(Builder& b, Value* x, const Ints& axes, bool keep_dims) {
-  Value* centred = b.sub(x, b.reduce("ReduceMean", x, axes, true));
-  return {b.reduce("ReduceMean", x, axes, keep_dims), b.reduce("ReduceMean", b.mul(centred, centred), axes, keep_dims)};
+  const Moments found = moments_of(b, x, axes);
+  const Ints dropped = keep_dims ? Ints() : axes;
+  return {b.squeeze(found.mean, dropped), b.squeeze(found.variance, dropped)};
 }
 
 /// The native forms also return the mean and the inverse of the deviation.

@@ -83,6 +83,14 @@ Result roll_axes(Call& c) {
   return axes.empty() ? reshape_to(c, x, c.shape_of(c.self())) : x;
 }
 
+/// Unlike Pad, PyTorch reflects and repeats elements that a negative amount crops.
+Value* uncropped_sources(Builder& b, bool reflects, Value* size, Value* before, Value* after) {
+  Value* places = b.op("Range", {b.op("Neg", {before}), b.add(size, after), b.integer(1)});
+  Value* last = b.sub(size, b.integer(1));
+  if (reflects) return b.sub(last, b.op("Abs", {b.sub(last, b.op("Abs", {places}))}));
+  return b.op("Min", {b.op("Max", {places, b.integer(0)}), last});
+}
+
 /// PyTorch lists both sides of each axis, from the last axis on. A negative amount crops.
 Result pad(Call& c) {
   Value* x = c.self();
@@ -101,19 +109,10 @@ Result pad(Call& c) {
       Value* size = size_of(c, x, axis);
       Value* before = c.gather(amounts, c.integer(2 * i));
       Value* after = c.gather(amounts, c.integer((2 * i) + 1));
-      Value* zero = c.integer(0);
-      Value* places = c.op("Range", {c.op("Neg", {before}), c.add(size, after), c.integer(1)});
-      Value* last = c.sub(size, c.integer(1));
-      if (mode == "circular") {
-        // It wraps around what is left after cropping.
-        Value* first = c.op("Max", {c.op("Neg", {before}), zero});
-        Value* kept = c.op("Add", {c.sub(size, first), c.op("Min", {after, zero})});
-        places = c.add(floor_modulo(c, c.sub(places, first), kept), first);
-      } else {
-        places = mode == "reflect" ? c.sub(last, c.op("Abs", {c.sub(last, c.op("Abs", {places}))}))
-                                   : c.op("Min", {c.op("Max", {places, zero}), last});
-      }
-      x = c.gather(x, places, axis);
+      x = c.gather(x,
+                   mode == "circular" ? padding_sources(c, "wrap", size, before, after)
+                                      : uncropped_sources(c, mode == "reflect", size, before, after),
+                   axis);
     }
     return x;
   }
@@ -132,11 +131,7 @@ Result pad(Call& c) {
 }
 
 /// Runs `work` on [N, C, H, W], whatever the number of leading axes.
-Value* as_images(Builder& b, Value* x, const auto& work) {
-  if (x->rank() == 4) return work(x);
-  Value* y = work(merge_axes(b, x, 0, x->rank() - 3));
-  return reshape_to(b, y, b.concat({b.sizes_of(x, axis_range(0, x->rank() - 3)), b.sizes_of(y, {1, 2, 3})}, 0));
-}
+Value* as_images(Builder& b, Value* x, const auto& work) { return in_one_batch(b, x, x->rank() - 3, work); }
 
 Result pixel_shuffle(Call& c) {
   const Attributes attributes{{"blocksize", c.int_arg("upscale_factor")}, {"mode", std::string("CRD")}};
@@ -177,9 +172,7 @@ Result meshgrid(Call& c) {
 
 Result triangle(Call& c) {
   Value* x = c.self();
-  Value* rows = c.op("Add", {positions(c, size_of(c, x, -2), 1), c.index("diagonal")});
-  Value* is_kept = c.op(c.name() == "tril" ? "LessOrEqual" : "GreaterOrEqual", {positions(c, size_of(c, x, -1)), rows});
-  return select(c, is_kept, x, c.scalar_like(x, 0));
+  return triangle_of(c, x, c.index("diagonal"), c.name() != "tril");
 }
 
 Result diag_embed(Call& c) {

@@ -3,6 +3,7 @@
 
 #include "frameworks/torch/ops/families.hpp"
 #include "lowering/control_flow.hpp"
+#include "lowering/slicing.hpp"
 
 namespace netgraft::torch {
 namespace {
@@ -58,22 +59,16 @@ Values projected_layer(Builder& b, Value* x, std::span<const RecurrentWeights> d
     const int64_t direction = std::ssize(parts[0]);
     Value* driven = linear(b, x, weights.input, weights.input_bias);
     Value* first = b.gather(states[0], b.integer(direction));
-    Value* outputs = b.fill(b.concat({b.sizes_of(x, {0}), b.shape_of(first)}, 0), b.scalar_like(x, 0));
-    const auto is_unfinished = [&](Builder& inner, const Values& state) { return inner.op("Less", {state[0], count}); };
-    const auto step = [&](Builder& inner, const Values& state) {
-      Value* next = inner.add(state[0], inner.integer(1));
-      Value* time = direction == 0 ? state[0] : inner.sub(count, next);
-      const Values cell = lstm_step(
-          inner,
-          sum_of(inner, {inner.gather(driven, time), linear(inner, state[1], weights.state, weights.state_bias)}),
-          state[2]);
+    Value* steps = direction == 0 ? driven : flipped(b, driven, {0});
+    const auto step = [&](Builder& inner, Value* time, const Values& state) {
+      const Values terms{inner.gather(steps, time), linear(inner, state[0], weights.state, weights.state_bias)};
+      const Values cell = lstm_step(inner, sum_of(inner, terms), state[1]);
       Value* hidden = linear(inner, cell[0], projections[direction], nullptr);
-      return Values{next, hidden, cell[1], inner.op("ScatterND", {state[3], as_index_list(inner, time), hidden})};
+      return Values{hidden, cell[1], hidden};
     };
-    const Values last =
-        while_loop(b, {b.integer(0), first, b.gather(states[1], b.integer(direction)), outputs}, is_unfinished, step);
-    parts[0].push_back(last[3]);
-    for (const size_t i : {1, 2}) parts[i].push_back(b.unsqueeze(last[i], {0}));
+    const Values last = iterate(b, count, {first, b.gather(states[1], b.integer(direction))}, {}, step);
+    parts[0].push_back(direction == 0 ? last[2] : flipped(b, last[2], {0}));
+    for (const size_t i : {0, 1}) parts[1 + i].push_back(b.unsqueeze(last[i], {0}));
   }
   return {b.concat(parts[0], 2), b.concat(parts[1], 0), b.concat(parts[2], 0)};
 }
@@ -142,8 +137,7 @@ Result unpack(Call& c) {
   const Packing packing(c, c.tensor("batch_sizes"));
   Value* filler = c.operand("padding_value", c.self()->dtype());
   Value* x = packing.padded(c, c.self(), filler);
-  Value* missing = c.op("Max", {c.op("Sub", {c.sizes("total_length"), c.sizes_of(x, {0})}), c.integer(0)});
-  x = c.op("Pad", {x, c.concat({c.ints(Ints(x->rank(), 0)), missing, c.ints(Ints(x->rank() - 1, 0))}, 0), filler});
+  x = with_length(c, x, 0, c.op("Max", {c.index("total_length"), size_of(c, x, 0)}), filler);
   return {c.flag("batch_first") ? swapped(c, x, 0, 1) : x, packing.lengths};
 }
 
@@ -151,13 +145,11 @@ Result pad_sequences(Call& c) {
   Values rows = c.tensors("sequences");
   require(!rows.empty() && c.text_arg("padding_side") == "right", "it must pad at least one sequence, on the right");
   Values sizes;
-  for (Value* row : rows) sizes.push_back(c.sizes_of(row, {0}));
+  for (Value* row : rows) sizes.push_back(size_of(c, row, 0));
   Value* longest = c.op("Max", sizes);
   const int64_t axis = c.flag("batch_first") ? 0 : 1;
   for (Value*& row : rows) {
-    Value* pads = c.concat(
-        {c.ints(Ints(row->rank(), 0)), c.sub(longest, c.sizes_of(row, {0})), c.ints(Ints(row->rank() - 1, 0))}, 0);
-    row = c.unsqueeze(c.op("Pad", {row, pads, c.operand("padding_value", row->dtype())}), {axis});
+    row = c.unsqueeze(with_length(c, row, 0, longest, c.operand("padding_value", row->dtype())), {axis});
   }
   return c.concat(rows, axis);
 }

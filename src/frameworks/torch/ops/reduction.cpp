@@ -17,7 +17,7 @@ Value* without_nan(Builder& b, Value* x) {
 
 Value* reduced(Call& c, std::string_view op, Value* x) {
   const Ints axes = c.axes("dim", x);
-  return c.cast(c.reduce(op, widened(c, x), axes, c.flag("keepdim")), x->dtype());
+  return widened_reduce(c, op, x, axes, c.flag("keepdim"));
 }
 
 Result sum(Call& c) {
@@ -79,10 +79,7 @@ Result truth(Call& c) {
 Result log_sum_exp(Call& c) {
   Value* x = floating_self(c);
   const Ints axes = c.axes("dim", x);
-  Value* largest = c.reduce("ReduceMax", x, axes, true);
-  largest = c.op("Where", {is_finite(c, largest), largest, c.scalar_like(x, 0)});
-  Value* y = c.add(c.op("Log", {c.reduce("ReduceSum", c.op("Exp", {c.sub(x, largest)}), axes, true)}), largest);
-  return c.flag("keepdim") ? y : c.squeeze(y, axes);
+  return logarithm_of_exponentials(c, x, axes, c.flag("keepdim"));
 }
 
 Result spread(Call& c) {

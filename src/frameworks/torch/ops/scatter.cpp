@@ -4,17 +4,6 @@
 namespace netgraft::torch {
 namespace {
 
-/// One number for each place among the leading axes of `x`, which `places` [..., K] index.
-Value* flat_places(Builder& b, Value* x, const Values& places) {
-  Value* flat = nullptr;
-  for (size_t axis = 0; axis < places.size(); ++axis) {
-    Value* size = size_of(b, x, static_cast<int64_t>(axis));
-    Value* place = b.op("Where", {compare(b, "Less", places[axis], 0), b.add(places[axis], size), places[axis]});
-    flat = flat == nullptr ? place : b.add(b.mul(flat, size), place);
-  }
-  return flat;
-}
-
 Result index_put(Call& c) {
   Value* x = c.self();
   Value* values = c.operand("values", x->dtype());

@@ -132,15 +132,9 @@ Result reverse_axes(Call& c) {
 
 Result move_axes(Call& c) {
   const int64_t rank = c.self()->rank();
-  const Ints sources = normalize_axes(c.ints_arg("source"), std::max<int64_t>(rank, 1));
-  const Ints places = normalize_axes(c.ints_arg("destination", sources.size()), std::max<int64_t>(rank, 1));
-  Ints order(rank, -1);
-  for (size_t i = 0; rank > 0 && i < sources.size(); ++i) order[places[i]] = sources[i];
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    const auto free = std::ranges::find(order, -1);
-    if (!std::ranges::contains(sources, axis) && free != order.end()) *free = axis;
-  }
-  return permuted_view(c, order);
+  const Ints sources = c.ints_arg("source");
+  const Ints places = c.ints_arg("destination", sources.size());
+  return permuted_view(c, rank == 0 ? Ints() : moved_axes(rank, sources, places));
 }
 
 Value* expanded_view(Call& c, Value* shape) {

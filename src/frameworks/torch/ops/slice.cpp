@@ -203,8 +203,7 @@ Result unfold(Call& c) {
   Value* length = c.index("size");
   Value* step = c.index("step");
   if (x->rank() == 0) return c.gather(c.unsqueeze(x, {0}), positions(c, length));
-  Value* count = c.add(c.div(c.sub(size_of(c, x, axis), length), step), c.integer(1));
-  Value* places = c.op("Add", {c.mul(positions(c, count, 1), step), positions(c, length)});
+  Value* places = window_places(c, size_of(c, x, axis), length, step);
   return with_axes_last(c, c.gather(x, places, axis), {axis + 1});
 }
 

@@ -30,10 +30,7 @@ Result rounded(Call& c) {
 
 Result round(Call& c) {
   if (!c.has("decimals") || c.int_arg("decimals") == 0) return rounded<"Round">(c);
-  Value* x = c.self();
-  Value* power = c.scalar_like(x, std::pow(10, std::abs(c.int_arg("decimals"))));
-  const bool is_finer = c.int_arg("decimals") > 0;
-  return c.op(is_finer ? "Div" : "Mul", {c.op("Round", {c.op(is_finer ? "Mul" : "Div", {x, power})}), power});
+  return rounded_to(c, c.self(), c.int_arg("decimals"));
 }
 
 Value* truncated(Builder& b, Value* x) {

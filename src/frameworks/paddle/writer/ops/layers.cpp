@@ -72,10 +72,9 @@ Value* inverse_deviation(Mapping& c, Value* variance) {
 
 /// The normalised tensor, the mean and the inverse of the deviation.
 Values normalized(Mapping& c, Value* x, const Ints& axes) {
-  Value* mean = c.reduce("ReduceMean", x, axes, true);
-  Value* centred = c.sub(x, mean);
-  Value* factor = inverse_deviation(c, c.reduce("ReduceMean", c.mul(centred, centred), axes, true));
-  return {c.mul(centred, factor), mean, factor};
+  const Moments moments = moments_of(c, x, axes);
+  Value* factor = inverse_deviation(c, moments.variance);
+  return {c.mul(moments.centred, factor), moments.mean, factor};
 }
 
 Value* parameter(Mapping& c, size_t index) { return c.cast(c.input(index), c.input()->dtype()); }

@@ -1,5 +1,6 @@
 #include "frameworks/paddle/writer/mapping.hpp"
 #include "lowering/slicing.hpp"
+#include "lowering/statistics.hpp"
 
 namespace netgraft::paddle {
 namespace {
@@ -24,7 +25,7 @@ Outputs reduce(Mapping& c) {
   require(product(c.input()->shape()) != 0, "Paddle can't reduce a tensor that has no elements");
   Value* x = to_accumulate(c);
   if (op.view() == "mean" && !is_float(x->dtype()))
-    return c.cast(c.div(total(c, x), c.reduce("ReduceProd", c.sizes_of(x, axes), {0}, false)), c.output()->dtype());
+    return c.cast(c.div(total(c, x), count_along(c, x, axes)), c.output()->dtype());
   // In a loop, oneDNN fails on a result of rank 0.
   const bool is_scalar = c.output()->rank() == 0;
   const Attributes attributes{{"axis", axes}, {"keepdim", keeps(c) || is_scalar}, {"dtype", x->dtype()}};
@@ -42,12 +43,7 @@ Outputs in_floats(Mapping& c) {
 Value* euclidean(Mapping& c, Value* x) { return c.op("Sqrt", {total(c, c.mul(x, x))}); }
 Value* log_of_sum(Mapping& c, Value* x) { return c.op("Log", {total(c, x)}); }
 
-Value* log_sum_exp(Mapping& c, Value* x) {
-  Value* largest = c.reduce("ReduceMax", x, axes_of(c), true);
-  largest = c.op("Where", {is_finite(c, largest), largest, c.scalar_like(x, 0)});
-  return sum_of(c,
-                {log_of_sum(c, c.op("Exp", {c.sub(x, largest)})), keeps(c) ? largest : c.squeeze(largest, axes_of(c))});
-}
+Value* log_sum_exp(Mapping& c, Value* x) { return logarithm_of_exponentials(c, x, axes_of(c), keeps(c)); }
 
 Outputs sum_of_sizes(Mapping& c) { return total(c, c.op("Abs", {c.input()})); }
 Outputs sum_of_squares(Mapping& c) { return total(c, c.mul(c.input(), c.input())); }

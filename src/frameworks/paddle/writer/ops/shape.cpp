@@ -25,7 +25,7 @@ Outputs shape(Mapping& c) {
   return last - first == x->rank() ? all : c.slice(all, 0, first, last);
 }
 
-Outputs size(Mapping& c) { return c.reduce("ReduceProd", c.sizes_of(c.input(), all_axes(c.input())), {0}, false); }
+Outputs size(Mapping& c) { return count_along(c, c.input(), all_axes(c.input())); }
 
 Outputs reshape(Mapping& c) {
   Value* x = c.input();
@@ -124,9 +124,9 @@ Outputs slice(Mapping& c) {
     } else {
       Value* zero = c.ints({0});
       Value* ascends = compare(c, "Greater", step, 0);
-      start = clamped(c, start, size, zero, opset::choose(c, ascends, size, c.sub(size, c.ints({1}))));
-      Value* lowest = opset::choose(c, ascends, start, c.ints({-1}));
-      end = clamped(c, end, size, lowest, opset::choose(c, ascends, size, start));
+      start = clamped(c, start, size, zero, choose(c, ascends, size, c.sub(size, c.ints({1}))));
+      Value* lowest = choose(c, ascends, start, c.ints({-1}));
+      end = clamped(c, end, size, lowest, choose(c, ascends, size, start));
     }
     if (is_dense) {
       dense_axes.push_back(axes[i]);
@@ -163,8 +163,7 @@ Outputs expand(Mapping& c) {
 }
 
 Outputs fill(Mapping& c) {
-  Value* value = c.constant(c.attributes.has("value") ? c.attributes.tensor("value").reshaped({})
-                                                      : Tensor::scalar(DType::Float32, 0));
+  Value* value = c.constant(fill_value(c.node));
   return c.op("Expand", {value, c.input()});
 }
 
@@ -184,17 +183,10 @@ Value* padded_along(Mapping& c, Value* x, int64_t axis, Value* before, Value* af
     return c.concat({border(before), x, border(after)}, axis);
   }
   Value* size = size_of(c, x, axis);
-  Value* zero = c.integer(0);
-  Value* last = c.sub(size, c.integer(1));
+  if (mode != "constant") return c.gather(x, padding_sources(c, mode, size, before, after), axis);
   Value* places = c.op("Range", {c.op("Neg", {before}), c.add(size, after), c.integer(1)});
-  if (mode == "wrap") return c.gather(x, floor_modulo(c, places, size), axis);
-  if (mode == "reflect") {
-    Value* phase = floor_modulo(c, places, c.op("Max", {c.add(last, last), c.integer(1)}));
-    return c.gather(x, c.sub(last, c.op("Abs", {c.sub(last, phase)})), axis);
-  }
-  Value* nearest = c.op("Min", {c.op("Max", {places, zero}), last});
+  Value* nearest = c.op("Min", {c.op("Max", {places, c.integer(0)}), c.sub(size, c.integer(1))});
   Value* y = c.gather(x, nearest, axis);
-  if (mode == "edge") return y;
   Value* is_inside = c.unsqueeze(c.op("Equal", {places, nearest}), axis_range(1, x->rank() - axis));
   return c.where(is_inside, y, filler);
 }

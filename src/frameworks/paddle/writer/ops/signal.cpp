@@ -32,17 +32,14 @@ Outputs fourier(Mapping& c) {
   const int64_t axis = normalize_axis(c.node.input(2) != nullptr ? c.known_ints(2, "axis").at(0) : -2, x->rank());
   const bool is_halved = c.attributes.flag("onesided");
   require(!is_halved || !c.attributes.flag("inverse"), "the inverse of half a spectrum is not supported");
-  Ints order = all_axes(x);
-  std::swap(order[axis], order[order.size() - 2]);
   Value* length = c.node.input(1) != nullptr ? as_index(c, c.input(1)) : size_of(c, x, axis);
-  return c.transpose(transformed(c, c.transpose(x, order), length, is_halved, c.attributes.flag("inverse")), order);
+  return swapped(c, transformed(c, swapped(c, x, axis, -2), length, is_halved, c.attributes.flag("inverse")), axis, -2);
 }
 
 Outputs short_time(Mapping& c) {
   Value* hop = as_index(c, c.input(1));
   Value* length = c.node.input(2) != nullptr ? size_of(c, c.input(2), 0) : as_index(c, c.input(3));
-  Value* count = c.op("Add", {c.div(c.sub(size_of(c, c.input(), 1), length), hop), c.integer(1)});
-  Value* frames = c.gather(c.input(), c.op("Add", {c.mul(positions(c, count, 1), hop), positions(c, length)}), 1);
+  Value* frames = c.gather(c.input(), window_places(c, size_of(c, c.input(), 1), length, hop), 1);
   if (c.node.input(2) != nullptr) frames = c.mul(frames, c.unsqueeze(c.input(2), {1}));
   return transformed(c, frames, length, c.attributes.flag("onesided", true), false);
 }
