@@ -23,14 +23,14 @@ constexpr int64_t kSmallestWeight = 16;
 /// Each element is a `step` larger or smaller.
 Tensor disturbed(const Tensor& tensor, double step) {
   if (!is_float(tensor.dtype())) return tensor;
-  const auto fill = [tensor, step](char* result, int64_t first, int64_t count) {
+  const auto fill = [step](char* result, auto operands, int64_t first, int64_t count) {
     Reals values(count);
-    decode(tensor.dtype(), tensor.part(first, count).data(), values);
+    decode(operands[0].dtype(), operands[0].part(first, count).data(), values);
     for (auto position = static_cast<uint64_t>(first); double& value : values) {
       const bool grows = std::popcount(++position * 0x9e3779b97f4a7c15) % 2 == 0 && std::abs(value) < 6e4;
       value *= grows ? 1 + step : 1 - step;
     }
-    encode(values, tensor.dtype(), result);
+    encode(values, operands[0].dtype(), result);
   };
   return Tensor::computed_in_parts(tensor.dtype(), tensor.shape(), {&tensor, 1}, fill);
 }
@@ -53,10 +53,6 @@ Reals sensitivities_of(Runner& runner, NamedTensors inputs, double step) {
     shares.push_back(std::isfinite(share) ? share : 0);
   }
   return shares;
-}
-
-std::string_view without_port(std::string_view name) {
-  return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
 }
 
 /// For each of `first`, its place in `second`.

@@ -8,6 +8,7 @@
 #include "support/log.hpp"
 #include "support/text.hpp"
 #include "surgery/edits.hpp"
+#include "surgery/pruning.hpp"
 #include "surgery/weights.hpp"
 
 namespace netgraft::cli {

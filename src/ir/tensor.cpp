@@ -19,6 +19,8 @@ struct Tensor::Content {
   mutable std::atomic<bool> verified = false;
   Fill fill;
   FillPart fill_part;
+  int64_t row = 1;
+  bool needs_whole_operands = false;
   std::vector<Tensor> operands;
   int steps = 0;  ///< How many fills one read runs.
   Strings strings;
@@ -29,15 +31,18 @@ namespace {
 constexpr uint64_t kLargestEagerResult = 16 << 10;
 /// Bounds both the recursion and the repeated work of a chain of deferred tensors.
 constexpr int kMostDeferredSteps = 32;
-constexpr uint64_t kStreamPiece = 4 << 20;
+/// In elements. The pieces of a chain of kernels stay in the cache.
+constexpr int64_t kPiece = 256 << 10;
 
 Bytes filled(uint64_t size, const Tensor::Fill& fill) {
   auto buffer = std::make_shared_for_overwrite<char[]>(size);
   // Smaller buffers are recycled by the allocator.
-  if (size >= 4 * kStreamPiece) prefer_huge_pages(buffer.get(), size);
+  if (size >= kLargestParallelTensor) prefer_huge_pages(buffer.get(), size);
   if (size > 0) fill(buffer.get());
   return {.view = {buffer.get(), size}, .owner = buffer};
 }
+
+int64_t rounded_up(int64_t number, int64_t unit) { return (number + unit - 1) / unit * unit; }
 
 size_t mix(size_t seed, size_t value) { return (seed ^ value) * 0x9e3779b97f4a7c15ULL + (seed >> 29); }
 
@@ -68,11 +73,12 @@ int64_t element_count(std::span<const int64_t> shape) {
   constexpr int64_t kMostElements = INT64_MAX / 128;  // So that a size in bits fits too.
   int64_t count = 1;
   for (const int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(count, size, &count) || count > kMostElements) {
+    // The strides of an empty tensor must fit as well.
+    if (size < 0 || __builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > kMostElements) {
       fail("{} is not a possible shape", shape);
     }
   }
-  return count;
+  return std::ranges::contains(shape, 0) ? 0 : count;
 }
 
 uint64_t byte_size(DType dtype, std::span<const int64_t> shape) {
@@ -101,33 +107,42 @@ Tensor Tensor::from_file(DType dtype, Ints shape, const FileRange& range,
 }
 
 Tensor Tensor::computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill) {
-  return computed(dtype, std::move(shape), operands, std::move(fill), nullptr);
-}
-
-Tensor Tensor::computed_in_parts(DType dtype, Ints shape, std::span<const Tensor> operands, const FillPart& fill) {
-  const int64_t count = element_count(shape);
-  const bool is_cheap = std::ranges::all_of(operands, [&](const Tensor& operand) {
-    return operand.count() == count ? operand.has_parts() : !operand.is_deferred();
-  });
-  return computed(
-      dtype, std::move(shape), operands, [fill, count](char* out) { fill(out, 0, count); }, is_cheap ? fill : nullptr);
-}
-
-Tensor Tensor::computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill, FillPart fill_part) {
-  require(element_count(shape) <= kMostStoredElements, "a tensor of shape {} has more elements than the limit of {}",
-          shape, kMostStoredElements);
-  const uint64_t size = netgraft::byte_size(dtype, shape);
-  int steps = 1;
-  for (const Tensor& operand : operands) steps += operand.content_->steps;
-  if (size <= kLargestEagerResult || steps > kMostDeferredSteps) {
-    return from_bytes(dtype, std::move(shape), filled(size, fill));
-  }
   auto content = std::make_shared<Content>();
   content->fill = std::move(fill);
-  content->fill_part = std::move(fill_part);
+  return deferred(dtype, std::move(shape), operands, std::move(content));
+}
+
+Tensor Tensor::computed_in_parts(DType dtype, Ints shape, std::span<const Tensor> operands, FillPart fill) {
+  auto content = std::make_shared<Content>();
+  content->fill_part = std::move(fill);
+  for (const Tensor& operand : operands) {
+    if (operand.count() == element_count(shape)) content->row = std::max(content->row, operand.content_->row);
+  }
+  return deferred(dtype, std::move(shape), operands, std::move(content));
+}
+
+Tensor Tensor::computed_in_rows(DType dtype, Ints shape, const Tensor& operand, int64_t row, FillPart fill) {
+  constexpr int64_t kFewestRows = 8;
+  if (const int64_t count = element_count(shape); row > count / kFewestRows) {
+    return computed(dtype, std::move(shape), {&operand, 1},
+                    [operand, count, fill = std::move(fill)](char* out) { fill(out, {&operand, 1}, 0, count); });
+  }
+  auto content = std::make_shared<Content>();
+  content->fill_part = std::move(fill);
+  content->row = std::max<int64_t>(row, 1);
+  content->needs_whole_operands = true;
+  return deferred(dtype, std::move(shape), {&operand, 1}, std::move(content));
+}
+
+Tensor Tensor::deferred(DType dtype, Ints shape, std::span<const Tensor> operands, std::shared_ptr<Content> content) {
+  require(element_count(shape) <= kMostStoredElements, "a tensor of shape {} has more elements than the limit of {}",
+          shape, kMostStoredElements);
   content->operands.assign(operands.begin(), operands.end());
-  content->steps = steps;
-  return {dtype, std::move(shape), std::move(content)};
+  content->steps = 1;
+  for (const Tensor& operand : operands) content->steps += operand.content_->steps;
+  const Tensor tensor(dtype, std::move(shape), std::move(content));
+  const bool is_eager = tensor.byte_size() <= kLargestEagerResult || tensor.content_->steps > kMostDeferredSteps;
+  return is_eager ? tensor.loaded() : tensor;
 }
 
 Tensor Tensor::of_ints(DType dtype, Ints shape, std::span<const int64_t> values) {
@@ -157,6 +172,15 @@ uint64_t Tensor::byte_size() const {
 Bytes Tensor::bytes() const {
   require(dtype_ != DType::String, "numbers are needed where there is a tensor of strings");
   if (content_->fill) return filled(byte_size(), content_->fill);
+  if (content_->fill_part) {
+    const Tensor ready = piece_count() > 1 ? ready_for_parts() : *this;
+    return filled(byte_size(), [&](char* out) {
+      for (int64_t index = 0; index < piece_count(); ++index) {
+        const auto [first, length] = piece(index);
+        content_->fill_part(out + offset_of(first), ready.content_->operands, first, length);
+      }
+    });
+  }
   if (!content_->file) return content_->buffer;
   Bytes bytes = content_->file->read();
   if (content_->verify && !content_->verified) {
@@ -166,21 +190,63 @@ Bytes Tensor::bytes() const {
   return bytes;
 }
 
-bool Tensor::has_parts() const { return content_->fill ? static_cast<bool>(content_->fill_part) : !content_->verify; }
+Tensor Tensor::loaded() const { return from_bytes(dtype_, shape_, bytes()); }
 
-Bytes Tensor::part(int64_t first, int64_t count) const {
-  const uint64_t offset = first * bit_width(dtype_) / 8;
-  const uint64_t size = ((count * bit_width(dtype_)) + 7) / 8;
-  if (content_->fill_part) return filled(size, [&](char* out) { content_->fill_part(out, first, count); });
-  if (content_->file && has_parts()) return content_->file->part(offset, size).read();
-  const Bytes whole = bytes();
-  return {.view = whole.view.substr(offset, size), .owner = whole.owner};
+Tensor Tensor::ready_for_parts() const {
+  if (!content_->fill_part) return content_->fill || content_->verify ? loaded() : *this;
+  auto content = std::make_shared<Content>();
+  content->fill_part = content_->fill_part;
+  content->row = content_->row;
+  for (const Tensor& operand : content_->operands) {
+    const bool is_read_in_parts = !content_->needs_whole_operands && operand.count() == count();
+    content->operands.push_back(is_read_in_parts ? operand.ready_for_parts() : operand.loaded());
+  }
+  return {dtype_, shape_, std::move(content)};
 }
 
-void Tensor::stream(const std::function<void(std::string_view)>& consume) const {
-  if (!has_parts() || byte_size() <= kStreamPiece) return consume(bytes().view);
-  const int64_t piece = kStreamPiece * 8 / bit_width(dtype_);
-  for (int64_t first = 0; first < count(); first += piece) consume(part(first, std::min(piece, count() - first)).view);
+uint64_t Tensor::offset_of(int64_t element) const { return ((element * bit_width(dtype_)) + 7) / 8; }
+
+int64_t Tensor::piece_count() const { return count() == 0 ? 0 : ((count() - 1) / piece(0).second) + 1; }
+
+std::pair<int64_t, int64_t> Tensor::piece(int64_t index) const {
+  const int64_t length = rounded_up(kPiece, content_->row);
+  return {index * length, std::min(length, count() - (index * length))};
+}
+
+Bytes Tensor::part(int64_t first, int64_t count) const {
+  if (content_->file && !content_->verify) return content_->file->part(offset_of(first), offset_of(count)).read();
+  const int64_t start = content_->fill_part ? first - (first % content_->row) : 0;
+  const int64_t length = std::min(rounded_up(first + count, content_->row), this->count()) - start;
+  const auto fill_rows = [&](char* out) { content_->fill_part(out, content_->operands, start, length); };
+  const Bytes around = content_->fill_part ? filled(offset_of(length), fill_rows) : bytes();
+  return {.view = around.view.substr(offset_of(first - start), offset_of(count)), .owner = around.owner};
+}
+
+void Tensor::stream(const Consume& consume) const {
+  if (piece_count() <= 1) return consume(bytes().view, 0);
+  const Tensor ready = ready_for_parts();
+  for (int64_t index = 0; index < piece_count(); ++index) {
+    const auto [first, length] = piece(index);
+    consume(ready.part(first, length).view, offset_of(first));
+  }
+}
+
+void Tensor::stream_in_parallel(const Consume& consume) const {
+  if (byte_size() <= kLargestParallelTensor) return stream(consume);
+  const Tensor ready = ready_for_parts();
+  parallel_for(piece_count(), [&](size_t index) {
+    const auto [first, length] = piece(static_cast<int64_t>(index));
+    consume(ready.part(first, length).view, offset_of(first));
+  });
+}
+
+void Tensor::stream_reals(const std::function<void(std::span<const double>, int64_t)>& consume) const {
+  require(is_arithmetic(dtype_), "a number is needed where there is a tensor of type {}", dtype_);
+  stream([&](std::string_view piece, uint64_t offset) {
+    Reals values(piece.size() / offset_of(1));
+    decode(dtype_, piece.data(), values);
+    consume(values, static_cast<int64_t>(offset / offset_of(1)));
+  });
 }
 
 Ints Tensor::ints() const { return decoded<int64_t>(*this); }
@@ -206,7 +272,7 @@ Tensor Tensor::reshaped(Ints shape) const {
   return {dtype_, std::move(shape), content_};
 }
 
-bool Tensor::is_deferred() const { return static_cast<bool>(content_->fill); }
+bool Tensor::is_deferred() const { return content_->fill || content_->fill_part; }
 
 size_t Tensor::fingerprint() const {
   constexpr size_t kSample = 256;

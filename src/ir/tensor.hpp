@@ -23,14 +23,20 @@ using Strings = std::vector<std::string>;
 int64_t element_count(std::span<const int64_t> shape);
 uint64_t byte_size(DType dtype, std::span<const int64_t> shape);
 
+/// Those who work on many tensors take larger ones one at a time, so that memory follows the largest tensor and not the
+/// number of threads. stream_in_parallel() shares each of them out instead.
+constexpr uint64_t kLargestParallelTensor = 16 << 20;
+
 /// An immutable array, cheap to copy. Its content lies in a buffer or a mapped file, or is computed on demand from
 /// other tensors, so that a large one is in memory only while someone holds its bytes().
 class Tensor {
  public:
   /// Writes the whole content to its argument.
   using Fill = std::function<void(char*)>;
-  /// Writes `count` elements, from the one at `first` on.
-  using FillPart = std::function<void(char*, int64_t first, int64_t count)>;
+  /// Writes `count` elements, from the one at `first` on. It reads the operands that it is given, and captures none.
+  using FillPart = std::function<void(char*, std::span<const Tensor> operands, int64_t first, int64_t count)>;
+  /// Takes bytes, and where they lie in the content.
+  using Consume = std::function<void(std::string_view piece, uint64_t offset)>;
 
   Tensor() = default;
   static Tensor from_bytes(DType dtype, Ints shape, Bytes bytes);
@@ -40,8 +46,10 @@ class Tensor {
   /// Calls `fill` now if the result is small, and otherwise on every read, perhaps from another thread. So `fill`
   /// captures by value. `operands` are the tensors that it reads.
   static Tensor computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill);
-  /// For work that can be done piece by piece. `fill` takes a part() of each operand that is as large as the result.
-  static Tensor computed_in_parts(DType dtype, Ints shape, std::span<const Tensor> operands, const FillPart& fill);
+  /// For work element by element. `fill` takes the same part() of each operand that is as large as the result.
+  static Tensor computed_in_parts(DType dtype, Ints shape, std::span<const Tensor> operands, FillPart fill);
+  /// For work that needs all of its operand for any part. Parts start and end at multiples of `row`, or at the end.
+  static Tensor computed_in_rows(DType dtype, Ints shape, const Tensor& operand, int64_t row, FillPart fill);
   /// These convert to `dtype` as Cast does.
   static Tensor of_ints(DType dtype, Ints shape, std::span<const int64_t> values);
   static Tensor of_reals(DType dtype, Ints shape, std::span<const double> values);
@@ -61,8 +69,12 @@ class Tensor {
   Bytes bytes() const;
   /// Some of the elements, which must be whole bytes.
   Bytes part(int64_t first, int64_t count) const;
-  /// The content in order, in bounded pieces where it can be had that way.
-  void stream(const std::function<void(std::string_view)>& consume) const;
+  /// The content in pieces, in order. Only what can't be computed in parts is ever in memory whole.
+  void stream(const Consume& consume) const;
+  /// The same, but a large tensor's pieces come in any order, on several threads.
+  void stream_in_parallel(const Consume& consume) const;
+  /// In order, with the index of the first of each piece.
+  void stream_reals(const std::function<void(std::span<const double>, int64_t first)>& consume) const;
   Ints ints() const;
   Reals reals() const;
   const Strings& strings() const;
@@ -79,9 +91,14 @@ class Tensor {
 
  private:
   struct Content;
-  /// Whether a part costs less than the whole.
-  bool has_parts() const;
-  static Tensor computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill, FillPart fill_part);
+  static Tensor deferred(DType dtype, Ints shape, std::span<const Tensor> operands, std::shared_ptr<Content> content);
+  /// An equal tensor that holds whatever every part needs, so that its parts together cost no more than the whole.
+  Tensor ready_for_parts() const;
+  Tensor loaded() const;
+  int64_t piece_count() const;
+  /// The first element of a piece, and its length.
+  std::pair<int64_t, int64_t> piece(int64_t index) const;
+  uint64_t offset_of(int64_t element) const;
   Tensor(DType dtype, Ints shape, std::shared_ptr<const Content> content);
 
   DType dtype_ = DType::Undefined;

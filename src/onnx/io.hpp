@@ -51,4 +51,7 @@ void validate_onnx(const Model& model);
 /// The oldest IR version that has this opset.
 int64_t ir_version_for(int opset);
 
+/// Whether writing `output` does away with `source`. Writing over a link leaves the file that it points to.
+bool replaces_file(const Path& source, const Path& output);
+
 }  // namespace netgraft

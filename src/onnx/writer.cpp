@@ -18,8 +18,6 @@ namespace netgraft {
 namespace {
 
 constexpr uint64_t kExternalAlignment = 4096;
-/// Larger tensors are computed one at a time, which bounds memory by the largest and not by the number of threads.
-constexpr uint64_t kLargestParallelTensor = 16 << 20;
 /// Smaller tensors share a system call with the bytes around them.
 constexpr uint64_t kLargestGatheredTensor = 16 << 10;
 
@@ -45,7 +43,9 @@ void write_run(const Run& run) {
       gathered += (*tensor)->bytes().view;
     } else {
       put(std::exchange(gathered, {}));
-      (*tensor)->stream(put);
+      (*tensor)->stream_in_parallel(
+          [&](std::string_view piece, uint64_t at) { run.file->write_at(offset + at, piece); });
+      offset += (*tensor)->byte_size();
     }
   }
   put(gathered);
@@ -198,11 +198,14 @@ void embed_typed(const Tensor& tensor, onnx::TensorProto& proto) {
 
 }  // namespace
 
-void spare_source_weights(const Path& source, OnnxReadOptions& read, const Path& output, OnnxWriteOptions& write) {
-  // Writing over a link leaves the model that it points to, and weights that were ignored are still needed.
+bool replaces_file(const Path& source, const Path& output) {
   std::error_code ignored;
-  const bool replaces_source = std::filesystem::equivalent(source, output, ignored) && !is_symlink(output, ignored);
-  if (replaces_source && !read.ignore_external_data) return;
+  return std::filesystem::equivalent(source, output, ignored) && !is_symlink(output, ignored);
+}
+
+void spare_source_weights(const Path& source, OnnxReadOptions& read, const Path& output, OnnxWriteOptions& write) {
+  // Weights that were ignored are still needed.
+  if (replaces_file(source, output) && !read.ignore_external_data) return;
   read.on_data_file = [&write](const Path& file) { write.spared_files.insert(file); };
 }
 

@@ -63,16 +63,18 @@ Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t
   const int64_t channels = axis ? content.shape()[*axis] : 1;
   const int64_t run = axis ? element_count(std::span(content.shape()).subspan(*axis + 1)) : 1;
   Reals ranges(channels);
-  for (int64_t i = 0; const double x : content.reals()) {
-    require(std::isfinite(x), "the weight '{}' holds NaN or infinity", weights.name);
-    double& range = ranges[i++ / run % channels];
-    range = std::max(range, std::abs(x));
-  }
+  content.stream_reals([&](std::span<const double> values, int64_t index) {
+    for (const double x : values) {
+      require(std::isfinite(x), "the weight '{}' holds NaN or infinity", weights.name);
+      double& range = ranges[index++ / run % channels];
+      range = std::max(range, std::abs(x));
+    }
+  });
   const Ints shape = axis ? Ints{channels} : Ints();
   const Tensor scales = scales_for(ranges, content.dtype(), shape);
-  const auto fill = [content, steps = scales.reals(), run](char* result, int64_t first, int64_t count) {
+  const auto fill = [steps = scales.reals(), run](char* result, auto operands, int64_t first, int64_t count) {
     Reals values(count);
-    decode(content.dtype(), content.part(first, count).data(), values);
+    decode(operands[0].dtype(), operands[0].part(first, count).data(), values);
     for (int64_t i = first; double& x : values)
       x = std::clamp(std::nearbyint(x / steps[i++ / run % std::ssize(steps)]), -kSteps, kSteps);
     encode(values, DType::Int8, result);

@@ -5,8 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <deque>
 #include <list>
 #include <mutex>
 #include <system_error>
@@ -16,14 +18,10 @@
 namespace netgraft {
 namespace {
 
-/// Below this, the system call costs more than the pages are worth.
-constexpr size_t kSmallestRelease = size_t{16} << 10;
-
-void release_pages(std::string_view range) {
-  static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  const size_t lead = reinterpret_cast<uintptr_t>(range.data()) % page;
-  madvise(const_cast<char*>(range.data()) - lead, range.size() + lead, MADV_DONTNEED);
-}
+/// The most that Linux maps for one fault: the page cache's largest unit.
+constexpr size_t kWindow = size_t{2} << 20;
+/// Smaller parts are used at once, so nothing waits for their release.
+constexpr size_t kLargestGlance = size_t{16} << 10;
 
 struct Mapping {
   std::string_view content;
@@ -33,6 +31,34 @@ struct Mapping {
 
 std::mutex mappings_mutex;
 std::list<Mapping> mappings;
+/// The windows that were read last. They stay mapped, since the next read is often close by.
+std::deque<std::string_view> recent_windows;
+
+void release_pages(std::string_view range) { madvise(const_cast<char*>(range.data()), range.size(), MADV_DONTNEED); }
+
+bool lies_in(std::string_view range, const void* place) {
+  return reinterpret_cast<uintptr_t>(place) - reinterpret_cast<uintptr_t>(range.data()) < range.size();
+}
+
+void release_later(std::string_view mapping, const char* place) {
+  constexpr size_t kMostWindows = 4;
+  const std::scoped_lock lock(mappings_mutex);
+  const auto holds_place = [&](std::string_view window) { return lies_in(window, place); };
+  if (!lies_in(mapping, place) || std::ranges::any_of(recent_windows, holds_place)) return;
+  recent_windows.push_back(mapping.substr((place - mapping.data()) / kWindow * kWindow, kWindow));
+  if (recent_windows.size() <= kMostWindows) return;
+  release_pages(recent_windows.front());
+  recent_windows.pop_front();
+}
+
+void release(std::string_view mapping, std::string_view part) {
+  const size_t start = part.data() - mapping.data();
+  const size_t first_whole = (start + kWindow - 1) / kWindow * kWindow;
+  const size_t end_of_whole = (start + part.size()) / kWindow * kWindow;
+  if (first_whole < end_of_whole) release_pages(mapping.substr(first_whole, end_of_whole - first_whole));
+  release_later(mapping, &part.front());
+  release_later(mapping, &part.back());
+}
 
 std::shared_ptr<void> registered(void* address, const Path& path, const struct stat& status) {
   const std::scoped_lock lock(mappings_mutex);
@@ -41,6 +67,8 @@ std::shared_ptr<void> registered(void* address, const Path& path, const struct s
       {{static_cast<const char*>(address), static_cast<size_t>(status.st_size)}, path.string(), status});
   return {address, [entry](void* start) {
             const std::scoped_lock closing(mappings_mutex);
+            std::erase_if(recent_windows,
+                          [&](std::string_view window) { return lies_in(entry->content, window.data()); });
             munmap(start, entry->content.size());
             mappings.erase(entry);
           }};
@@ -68,7 +96,7 @@ FileRange FileRange::open(const Path& path) {
   if (address == nullptr) return range;
   range.view_ = {static_cast<const char*>(address), size};
   range.owner_ = registered(address, path, status);
-  range.mapped_ = true;
+  range.mapping_ = range.view_;
   return range;
 }
 
@@ -89,10 +117,16 @@ FileRange FileRange::part(uint64_t offset, uint64_t size) const {
 }
 
 Bytes FileRange::read() const {
-  if (!mapped_ || size() < kSmallestRelease) return {.view = view_, .owner = owner_};
-  const auto release = [mapping = owner_, view = view_](const void*) { release_pages(view); };
-  return {.view = view_, .owner = std::shared_ptr<const void>(view_.data(), release)};
+  if (mapping_.empty() || view_.empty()) return {.view = view_, .owner = owner_};
+  if (size() > kLargestGlance) {
+    const auto on_drop = [range = *this](const void*) { release(range.mapping_, range.view_); };
+    return {.view = view_, .owner = std::shared_ptr<const void>(view_.data(), on_drop)};
+  }
+  release(mapping_, view_);
+  return {.view = view_, .owner = owner_};
 }
+
+void FileRange::note_visit(const char* place) const { release_later(mapping_, place); }
 
 void require_unchanged_sources() {
   const std::scoped_lock lock(mappings_mutex);
@@ -115,9 +149,7 @@ void on_shrunken_source(void (*report)(const std::string&)) {
   action.sa_sigaction = [](int number, siginfo_t* fault, void*) {
     const std::scoped_lock lock(mappings_mutex);
     for (const Mapping& mapping : mappings) {
-      const auto offset =
-          reinterpret_cast<uintptr_t>(fault->si_addr) - reinterpret_cast<uintptr_t>(mapping.content.data());
-      if (offset >= mapping.content.size()) continue;
+      if (!lies_in(mapping.content, fault->si_addr)) continue;
       reporter(change_of(mapping));
       std::fflush(nullptr);
       _exit(1);

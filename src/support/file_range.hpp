@@ -25,11 +25,15 @@ class FileRange {
   FileRange part(uint64_t offset, uint64_t size) const;
   /// The content, whose pages leave memory again when the last copy of the result is dropped.
   Bytes read() const;
+  /// For a walk over headers in what read() gave. Reading one byte may map megabytes around it, which adds up over
+  /// a file. The pages around a place that is noted leave memory a few places later.
+  void note_visit(const char* place) const;
 
  private:
   std::string_view view_;
   std::shared_ptr<const void> owner_;
-  bool mapped_ = false;
+  /// The whole file. Empty for a buffer.
+  std::string_view mapping_;
 };
 
 /// Throws if a file that is mapped now has been changed since it was opened.

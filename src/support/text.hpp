@@ -21,6 +21,13 @@ std::optional<double> parse_real(std::string_view text);
 std::string quoted_list(std::span<const std::string> names, size_t most = 12);
 /// The candidates that are closest to `wanted` in spelling, best first.
 std::vector<std::string> nearest_names(std::string_view wanted, std::span<const std::string> candidates);
+/// Users may leave TensorFlow's ":0" off a name.
+inline std::string_view without_port(std::string_view name) {
+  return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
+}
+inline bool goes_by(std::string_view actual, std::string_view given) {
+  return actual == given || without_port(actual) == given;
+}
 /// Orders "output_2" before "output_10".
 bool naturally_before(std::string_view left, std::string_view right);
 std::string readable_size(uint64_t bytes);

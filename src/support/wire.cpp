@@ -177,8 +177,7 @@ void Skeleton::copy(std::string_view message, const Layout& layout, const char* 
       append_varint(bytes_, 2 * sizeof(uint64_t));
       append_fixed(bytes_, offset);
       append_fixed(bytes_, field.content.size());
-      // Reading a header maps the pages around it too, which adds up over thousands of tensors.
-      file_.part(offset, field.content.size()).read();
+      file_.note_visit(field.whole.data());
     } else {
       bytes_ += field.whole;
     }

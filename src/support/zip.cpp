@@ -67,6 +67,7 @@ FileRange ZipArchive::entry(std::string_view name) const {
     };
     check(mz_zip_reader_extract_to_callback(archive, found->second, note_start, static_cast<void*>(&start),
                                             MZ_ZIP_FLAG_COMPRESSED_DATA));
+    reader_->file.note_visit(start - 1);
     return reader_->file.part(start - reader_->bytes.data(), stat.m_comp_size);
   }
   constexpr uint64_t kBestDeflateRatio = 1032;
@@ -74,6 +75,7 @@ FileRange ZipArchive::entry(std::string_view name) const {
           "the archive's entry '{}' states an impossible size", name);
   std::string content(stat.m_uncomp_size, '\0');
   check(mz_zip_reader_extract_to_mem(archive, found->second, content.data(), content.size(), 0));
+  reader_->file.part(stat.m_local_header_ofs, stat.m_comp_size).read();  // Dropping it releases the pages.
   return FileRange::of(std::move(content));
 }
 

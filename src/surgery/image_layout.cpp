@@ -9,6 +9,7 @@
 #include "lowering/builder.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
+#include "support/text.hpp"
 
 namespace netgraft {
 namespace {
@@ -119,7 +120,7 @@ Strings make_interface_channels_first(Model& model) {
 std::string make_channels_first(Model& model, const std::string& name) {
   const Graph& graph = *model.graph;
   const auto is_meant = [&](const std::string& full, const Value* value) {
-    if (full != name && full != name + ":0") return false;
+    if (!goes_by(full, name)) return false;
     require(is_image(value), "'{}' is {}, and only a tensor of rank 4 can be made NCHW", name, value->type.to_string());
     return true;
   };

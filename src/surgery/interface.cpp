@@ -12,10 +12,6 @@
 namespace netgraft {
 namespace {
 
-bool goes_by(std::string_view actual, std::string_view given) {
-  return actual == given || (actual.ends_with(":0") && actual.substr(0, actual.size() - 2) == given);
-}
-
 Value* input_named(const Graph& graph, std::string_view name) {
   auto found = std::ranges::find(graph.inputs(), name, &Value::name);
   if (found == graph.inputs().end()) {
@@ -30,59 +26,6 @@ void drop_inputs(Graph& graph, const auto& is_dropped) {
   Values kept = graph.inputs();
   std::erase_if(kept, is_dropped);
   graph.retain_inputs(kept);
-}
-
-/// Reads "[[1,2],[3,4]]" into its shape and its entries.
-void parse_nested(std::string_view text, size_t depth, Ints& shape, Strings& entries) {
-  text = trimmed(text);
-  if (!text.starts_with('[') || !text.ends_with(']')) {
-    require(depth == shape.size(), "its rows differ in depth");
-    entries.emplace_back(text);
-    return;
-  }
-  require(depth < 32 && (depth < shape.size() || entries.empty()), "its rows differ in depth");
-  if (depth == shape.size()) shape.push_back(-1);
-  text = trimmed(text.substr(1, text.size() - 2));
-  int64_t count = 0;
-  for (size_t start = 0, i = 0, open = 0; !text.empty() && i <= text.size(); ++i) {
-    if (i == text.size() || (text[i] == ',' && open == 0)) {
-      parse_nested(text.substr(start, i - start), depth + 1, shape, entries);
-      start = i + 1;
-      ++count;
-    } else if (text[i] == '[' || text[i] == ']') {
-      open = text[i] == '[' ? open + 1 : open - 1;
-    }
-  }
-  require(shape[depth] < 0 || shape[depth] == count, "its rows differ in length");
-  shape[depth] = count;
-}
-
-Tensor parse_literal(std::string_view text, const Type& type) {
-  Ints shape;
-  Strings entries;
-  parse_nested(text, 0, shape, entries);
-  if (const auto stated = type.fixed_shape(); stated && shape.empty()) {
-    shape = *stated;
-    entries.resize(element_count(shape), std::string(entries[0]));
-  }
-  const auto fits = [](Dim wanted, int64_t size) { return !wanted.is_constant() || wanted == size; };
-  require(!type.shape || std::ranges::equal(*type.shape, shape, fits), "it doesn't fit the type {}", type.to_string());
-  if (type.dtype == DType::String) return Tensor::of_strings(shape, entries);
-  require(is_arithmetic(type.dtype), "a tensor of type {} can't be set", type.dtype);
-  Reals reals;
-  Ints integers;
-  for (const std::string& entry : entries) {
-    const std::string word = lowercase(entry);
-    const std::string_view digits = word == "true" ? "1" : word == "false" ? "0" : std::string_view(entry);
-    require(is_float(type.dtype) ? parse_real(digits).has_value() : parse_integer(digits).has_value(),
-            "'{}' is not of type {}", entry, type.dtype);
-    reals.push_back(parse_real(digits).value_or(0));
-    integers.push_back(parse_integer(digits).value_or(0));
-  }
-  if (is_float(type.dtype)) return Tensor::of_reals(type.dtype, shape, reals);
-  Tensor tensor = Tensor::of_ints(type.dtype, shape, integers);
-  require(tensor.ints() == integers, "it is out of range for type {}", type.dtype);
-  return tensor;
 }
 
 }  // namespace

@@ -26,6 +26,8 @@ TensorSpec parse_tensor_spec(std::string_view text);
 TensorSpec parse_shape_spec(std::string_view text);
 /// A number, a name, or -1 or ? for an unknown. Throws UsageError.
 Dim parse_dim(std::string_view text);
+/// A number, true or false, text, or a [nested, list].
+Tensor parse_literal(std::string_view text, const Type& type);
 
 Strings names_of(const Values& values);
 /// Those that the caller must feed.
@@ -46,7 +48,7 @@ class TensorNames {
 void choose_outputs(Graph& graph, const Strings& names);
 /// Makes these tensors the first inputs, with the types that they have, and drops what is no longer needed.
 void choose_inputs(Graph& graph, const Strings& names);
-/// Replaces an input or any other tensor with a constant: a number, true or false, text, or a [nested, list].
+/// Replaces an input or any other tensor with a constant.
 void pin_tensor(Graph& graph, std::string_view name, std::string_view literal);
 
 void set_input_shapes(Graph& graph, const std::vector<TensorSpec>& specs);

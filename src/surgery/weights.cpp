@@ -11,123 +11,26 @@
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
+#include "surgery/pruning.hpp"
 
 namespace netgraft {
 namespace {
 
-constexpr int64_t kGroup = 4;
-
-bool is_any_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::contains(ops, node.op);
-}
-
-bool quantizes(const Node& node) { return is_any_of(node, {"QuantizeLinear", "TRT_FP8QuantizeLinear"}); }
-bool dequantizes(const Node& node) { return is_any_of(node, {"DequantizeLinear", "TRT_FP8DequantizeLinear"}); }
-
-/// For each initializer that a convolution or a matrix product reads, the axis that is summed over.
-class SummedAxes {
- public:
-  explicit SummedAxes(const Graph& graph) {
-    for (const Node* node : graph.all_nodes()) {
-      if (node->is("Conv")) follow(node->input(1), 1);
-      if (!node->is("Gemm") && !node->is("MatMul")) continue;
-      follow(node->input(0), node->attributes.flag("transA") ? -2 : -1);
-      follow(node->input(1), node->attributes.flag("transB") ? -1 : -2);
-    }
-  }
-
-  /// Nothing unless the weights can be made 2:4 sparse.
-  std::optional<int64_t> prunable_axis(const Value& initializer) const {
-    const auto found = axes_.find(&initializer);
-    const Type type = stored_type(initializer);
-    if (found == axes_.end() || !is_float(type.dtype) || type.dtype == DType::Float64) return std::nullopt;
-    const int64_t rank = std::ssize(*type.shape);
-    if (found->second >= rank || rank == 0) return std::nullopt;
-    // A vector in MatMul has only the one axis.
-    const int64_t axis = normalize_axis(std::max(found->second, -rank), rank);
-    return (*type.shape)[axis].value() % kGroup == 0 ? std::optional(axis) : std::nullopt;
-  }
-
- private:
-  void follow(const Value* value, int64_t axis) {
-    for (; value != nullptr && value->producer() != nullptr; value = value->producer()->input(0)) {
-      const Node& node = *value->producer();
-      if (node.is("Transpose")) {
-        const Ints permutation = node.attributes.ints("perm", {});
-        const int64_t rank = std::ssize(permutation);
-        axis = rank == 0 ? -1 - axis : permutation[normalize_axis(std::max(axis, -rank), rank)];
-      } else if (!node.is("Cast") && !quantizes(node) && !dequantizes(node)) {
-        return;
-      }
-    }
-    if (value != nullptr) axes_[value] = axis;
-  }
-
-  std::unordered_map<const Value*, int64_t> axes_;
-};
-
-/// Calls `visit` with the four magnitudes of each group and the index of its first element, until that returns false.
-/// Without its sign, a float's bit pattern orders as its magnitude does.
-template <typename Bits, typename Visit>
-bool all_groups(const char* data, int64_t count, int64_t stride, const Visit& visit) {
-  constexpr Bits kMagnitude = std::numeric_limits<Bits>::max() >> 1;
-  for (int64_t block = 0; block < count; block += kGroup * stride) {
-    for (int64_t first = block; first < block + stride; ++first) {
-      std::array<Bits, kGroup> sizes{};
-      for (int64_t i = 0; i < kGroup; ++i) sizes[i] = load<Bits>(data, first + (i * stride)) & kMagnitude;
-      if (!visit(sizes, first)) return false;
-    }
-  }
-  return true;
-}
-
-int64_t stride_of(const Tensor& tensor, int64_t axis) {
-  return element_count(std::span(tensor.shape()).subspan(axis + 1));
-}
-
-bool is_sparse(const Tensor& tensor, int64_t axis) {
-  const auto half_zero = [](const auto& sizes, int64_t) { return std::ranges::count(sizes, 0U) >= 2; };
-  const Bytes content = tensor.bytes();
-  return bit_width(tensor.dtype()) == 32
-             ? all_groups<uint32_t>(content.data(), tensor.count(), stride_of(tensor, axis), half_zero)
-             : all_groups<uint16_t>(content.data(), tensor.count(), stride_of(tensor, axis), half_zero);
-}
-
-template <typename Bits>
-void prune_in_place(char* data, int64_t count, int64_t stride) {
-  all_groups<Bits>(data, count, stride, [&](const std::array<Bits, kGroup>& sizes, int64_t first) {
-    // Of two equal ones the earlier counts as smaller. No branches: their outcome would be random.
-    const auto [a, b, c, d] = sizes;
-    const std::array<int, kGroup> smaller = {(b < a) + (c < a) + (d < a), (a <= b) + (c < b) + (d < b),
-                                             (a <= c) + (b <= c) + (d < c), (a <= d) + (b <= d) + (c <= d)};
-    for (int64_t i = 0; i < kGroup; ++i) {
-      const int64_t index = first + (i * stride);
-      store(data, index, static_cast<Bits>(load<Bits>(data, index) * static_cast<Bits>(smaller[i] >> 1)));
-    }
-    return true;
-  });
-}
-
-Tensor pruned(const Tensor& tensor, int64_t axis) {
-  return Tensor::computed(tensor.dtype(), tensor.shape(), {&tensor, 1}, [tensor, axis](char* out) {
-    char* end = out;
-    tensor.stream([&](std::string_view piece) { end = std::ranges::copy(piece, end).out; });
-    const auto prune = bit_width(tensor.dtype()) == 32 ? prune_in_place<uint32_t> : prune_in_place<uint16_t>;
-    prune(out, tensor.count(), stride_of(tensor, axis));
-  });
-}
-
 /// Whether the value reaches a convolution or a matrix product as it is, transposed, or through Q and DQ.
 bool is_multiplied(const Value& value) {
-  return std::ranges::any_of(value.uses(), [](const Use& use) {
-    const Node& user = *use.user;
-    if (is_any_of(user, {"Conv", "ConvTranspose", "Gemm", "MatMul"})) return true;
+  constexpr auto kProducts = std::to_array<std::string_view>({"Conv", "ConvTranspose", "Gemm", "MatMul"});
+  for (std::vector waiting(value.uses().begin(), value.uses().end()); !waiting.empty();) {
+    const auto [user, index] = waiting.back();
+    waiting.pop_back();
+    if (std::ranges::contains(kProducts, user->op)) return true;
     // An int8 initializer that goes straight into DequantizeLinear stays.
-    const Node* producer = user.input(0) != nullptr ? user.input(0)->producer() : nullptr;
-    const bool passes =
-        user.is("Transpose") || quantizes(user) || (dequantizes(user) && producer != nullptr && quantizes(*producer));
-    return passes && use.index == 0 && user.output_count() == 1 && is_multiplied(*user.output());
-  });
+    const Node* producer = user->input(0) != nullptr ? user->input(0)->producer() : nullptr;
+    const bool passes = user->is("Transpose") || quantizes(*user) ||
+                        (dequantizes(*user) && producer != nullptr && quantizes(*producer));
+    if (passes && index == 0 && user->output_count() == 1)
+      std::ranges::copy(user->output()->uses(), std::back_inserter(waiting));
+  }
+  return false;
 }
 
 bool is_strippable(const Value& initializer, const Model& model) {
@@ -198,21 +101,6 @@ Values initializers_of(const Graph& graph) {
 Type stored_type(const Value& initializer) {
   const auto& content = content_of(initializer);
   return content ? Type::of(*content) : hollow_initializer_type(initializer);
-}
-
-size_t prune_weights(Model& model) {
-  const SummedAxes axes(*model.graph);
-  size_t count = 0;
-  for (Value* value : initializers_of(*model.graph)) {
-    const auto axis = axes.prunable_axis(*value);
-    if (!axis || is_sparse_initializer(*value)) continue;
-    std::optional<Tensor>& content = value->is_input() ? value->default_value : value->constant;
-    require(content.has_value(), "'{}' can't be pruned, because its weights were stripped or ignored", value->name);
-    log::verbose("Pruning '{}' along axis {}", value->name, *axis);
-    content = pruned(*content, *axis);
-    ++count;
-  }
-  return count;
 }
 
 size_t strip_weights(Model& model, const Strings& excluded) {

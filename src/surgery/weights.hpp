@@ -17,8 +17,6 @@ Type stored_type(const Value& initializer);
 
 // Each of these returns how many initializers it changed.
 
-/// Zeroes the two smallest of every four weights along the axis that Conv, Gemm or MatMul sums over.
-size_t prune_weights(Model& model);
 /// Takes the weights out, and leaves TensorRT's marks.
 size_t strip_weights(Model& model, const Strings& excluded);
 /// Fills stripped weights with seeded standard-normal stand-ins, 2:4 sparse where the originals were.

@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <atomic>
+#include <numeric>
 #include <random>
 
 namespace netgraft {
@@ -34,6 +36,39 @@ TEST(Kernels, TransposingMatchesIndexArithmetic) {
     }
     ASSERT_EQ(result.ints(), expected);
   }
+}
+
+/// The pieces of a chain, however they are asked for, against each element worked out on its own.
+TEST(Kernels, PartsOfLargeResultsAgreeWithTheWhole) {
+  for (const auto& [rows, columns] : {std::pair<int64_t, int64_t>{701, 1003}, {70'001, 9}, {3, 200'003}}) {
+    Ints numbers(rows * columns);
+    std::ranges::iota(numbers, 0);
+    const Tensor result =
+        converted(transposed(Tensor::of_ints(DType::Int32, {rows, columns}, numbers), {1, 0}), DType::Int64);
+    for (int64_t i = 0; i < std::ssize(numbers); ++i) numbers[i] = (i % rows * columns) + (i / rows);
+    const Bytes expected = Tensor::list(numbers).bytes();
+    EXPECT_TRUE(result.bytes().view == expected.view);
+    EXPECT_TRUE(result.part(12'345, 300'000).view == expected.view.substr(size_t{12'345} * 8, size_t{300'000} * 8));
+    std::string streamed(expected.size(), '\0');
+    result.stream([&](std::string_view piece, uint64_t offset) { piece.copy(&streamed[offset], piece.size()); });
+    EXPECT_TRUE(streamed == expected.view);
+  }
+}
+
+TEST(Kernels, AStreamComputesItsOperandOnce) {
+  constexpr int64_t kSize = 2100;
+  int reads = 0;
+  const Tensor source = Tensor::computed(DType::Int32, {kSize, kSize}, {}, [&reads](char* out) {
+    ++reads;
+    for (int32_t i = 0; i < kSize * kSize; ++i) store(out, i, i);
+  });
+  std::atomic<int64_t> right = 0;
+  transposed(source, {1, 0}).stream_in_parallel([&](std::string_view piece, uint64_t offset) {
+    const auto index = static_cast<int64_t>(offset / 4);
+    if (load<int32_t>(piece.data(), 1) == (index / kSize) + kSize) right += std::ssize(piece);
+  });
+  EXPECT_EQ(right, kSize * kSize * 4);
+  EXPECT_EQ(reads, 1);
 }
 
 TEST(Kernels, LargeResultsAreComputedOnlyWhenRead) {

@@ -81,13 +81,14 @@ Formula<T> formula_for(std::string_view op, const std::unordered_map<std::string
 
 /// Without a formula, the first operand is just converted.
 template <typename Wide>
-Tensor mapped(Tensors operands, DType dtype, const Ints& shape, Formula<Wide> formula) {
-  for (Tensor& operand : operands) {
-    if (operand.count() != 1) operand = broadcast_to(operand, shape);
+Tensor mapped(Tensors sources, DType dtype, const Ints& shape, Formula<Wide> formula) {
+  for (Tensor& source : sources) {
+    if (source.count() != 1) source = broadcast_to(source, shape);
   }
-  return Tensor::computed(dtype, shape, operands, [operands, dtype, formula, total = element_count(shape)](char* out) {
+  const auto fill = [dtype, formula](char* out, std::span<const Tensor> operands, int64_t start, int64_t total) {
     std::vector<Bytes> inputs;
-    for (const Tensor& operand : operands) inputs.push_back(operand.bytes());
+    for (const Tensor& operand : operands)
+      inputs.push_back(operand.count() == 1 ? operand.bytes() : operand.part(start, total));
     std::array<std::vector<Wide>, 3> wide;
     for (int64_t first = 0; first < total; first += kChunk) {
       for (auto& chunk : wide) chunk.resize(std::min(kChunk, total - first));
@@ -105,7 +106,8 @@ Tensor mapped(Tensors operands, DType dtype, const Ints& shape, Formula<Wide> fo
       }
       encode(wide[0], dtype, out + (first * (bit_width(dtype) / 8)));
     }
-  });
+  };
+  return Tensor::computed_in_parts(dtype, shape, sources, fill);
 }
 
 template <typename Operation>
@@ -125,10 +127,10 @@ void combine_row(char* __restrict out, const char* left, const char* right, cons
 
 /// The path that scaled weights take.
 template <typename Operation>
-Tensor combined_floats(const Tensors& operands, const Ints& shape) {
+Tensor combined_floats(const Tensors& sources, const Ints& shape) {
   const auto axes =
-      merged_axes(shape, broadcast_strides(operands[0].shape(), shape), broadcast_strides(operands[1].shape(), shape));
-  const auto fill = [operands, axes, total = element_count(shape)](char* out, int64_t first, int64_t count) {
+      merged_axes(shape, broadcast_strides(sources[0].shape(), shape), broadcast_strides(sources[1].shape(), shape));
+  const auto fill = [axes, total = element_count(shape)](char* out, auto operands, int64_t first, int64_t count) {
     // An operand that isn't broadcast is read only as far as it is needed.
     std::array<Bytes, 2> inputs;
     std::array<int64_t, 2> starts{};
@@ -149,7 +151,7 @@ Tensor combined_floats(const Tensors& operands, const Ints& shape) {
       count -= run.size;
     }
   };
-  return Tensor::computed_in_parts(DType::Float32, shape, operands, fill);
+  return Tensor::computed_in_parts(DType::Float32, shape, sources, fill);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <mutex>
 
 namespace netgraft {
 namespace {
@@ -37,8 +38,8 @@ uint16_t to_bfloat16(int32_t bits) {
 
 template <typename Formula>
 Tensor mapped_bits(const Tensor& floats, DType dtype, Formula formula) {
-  const auto fill = [floats, formula](char* __restrict out, int64_t first, int64_t count) {
-    const Bytes part = floats.part(first, count);
+  const auto fill = [formula](char* __restrict out, auto operands, int64_t first, int64_t count) {
+    const Bytes part = operands[0].part(first, count);
     const char* in = part.view.data();
     for (int64_t i = 0; i < count; ++i) store(out, i, formula(load<int32_t>(in, i)));
   };
@@ -49,7 +50,8 @@ Tensor mapped_bits(const Tensor& floats, DType dtype, Formula formula) {
 
 Magnitudes magnitudes_of(const Tensor& floats, float floor) {
   Magnitudes found;
-  floats.stream([&found, above = std::bit_cast<int32_t>(floor)](std::string_view piece) {
+  std::mutex finding;
+  floats.stream_in_parallel([&, above = std::bit_cast<int32_t>(floor)](std::string_view piece, uint64_t /*offset*/) {
     int32_t least = kInfinity;
     int32_t greatest = 0;
     for (size_t i = 0; i < piece.size() / sizeof(float); ++i) {
@@ -58,6 +60,7 @@ Magnitudes magnitudes_of(const Tensor& floats, float floor) {
       greatest = std::max(greatest, choose(magnitude < kInfinity, magnitude, 0));
     }
     if (least == kInfinity) return;
+    const std::scoped_lock lock(finding);
     if (found.least == 0 || std::bit_cast<float>(least) < found.least) found.least = std::bit_cast<float>(least);
     found.greatest = std::max<double>(found.greatest, std::bit_cast<float>(greatest));
   });

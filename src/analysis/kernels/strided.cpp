@@ -111,19 +111,26 @@ Ints broadcast_strides(const Ints& from, const Ints& to) {
 Tensor strided(const Tensor& source, Ints shape, const Ints& strides, int64_t offset) {
   const int width = bit_width(source.dtype()) / 8;
   ensure(width > 0, "strings or packed elements reached a strided copy");
+  element_count(shape);  // Throws before the sizes are multiplied.
   std::vector<Axis> axes = merged_axes(shape, strides, strides);
   if (axes.size() == 1 && axes[0].strides[0] == 1 && offset == 0 && axes[0].size == source.count()) {
     return source.reshaped(std::move(shape));
   }
-  return Tensor::computed(source.dtype(), std::move(shape), {&source, 1}, [source, axes, offset, width](char* out) {
-    const Bytes bytes = source.bytes();
-    const char* in = bytes.data() + (offset * width);
-    if (width == 1) copy_strided<uint8_t>(out, in, axes);
-    if (width == 2) copy_strided<uint16_t>(out, in, axes);
-    if (width == 4) copy_strided<uint32_t>(out, in, axes);
-    if (width == 8) copy_strided<uint64_t>(out, in, axes);
-    if (width == 16) copy_strided<std::array<uint64_t, 2>>(out, in, axes);
-  });
+  const int64_t row = Odometer(std::span(axes).subspan(1)).count();
+  const auto fill = [axes, offset, width, row](char* out, auto operands, int64_t first, int64_t count) {
+    std::vector<Axis> part = axes;
+    part[0].size = count / row;
+    const Bytes bytes = operands[0].bytes();
+    const char* in = bytes.data() + ((offset + (first / row * axes[0].strides[0])) * width);
+    if (width == 1) copy_strided<uint8_t>(out, in, part);
+    if (width == 2) copy_strided<uint16_t>(out, in, part);
+    if (width == 4) copy_strided<uint32_t>(out, in, part);
+    if (width == 8) copy_strided<uint64_t>(out, in, part);
+    if (width == 16) copy_strided<std::array<uint64_t, 2>>(out, in, part);
+  };
+  // Rows that share the source's cache lines are made together.
+  const int64_t rows_together = axes[0].strides[0] == 1 ? kTile : 1;
+  return Tensor::computed_in_rows(source.dtype(), std::move(shape), source, row * rows_together, fill);
 }
 
 Tensor transposed(const Tensor& source, const Ints& permutation) {

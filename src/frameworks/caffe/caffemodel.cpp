@@ -76,11 +76,11 @@ class ModelReader {
 
   std::vector<StoredLayer> layers() const {
     require(!content_.view.starts_with("\x89HDF"), "weights in HDF5 are not supported; save them as a .caffemodel");
-    require(!content_.view.starts_with("version https://git-lfs"), "it is a Git LFS pointer; run 'git lfs pull'");
     std::vector<StoredLayer> found;
     bool has_layers = false;
     for (std::string_view rest = content_.view; !rest.empty();) {
       const wire::Field field = wire::take_field(rest);
+      file_.note_visit(field.whole.data());
       if (!field.delimited || (field.number != kV1Layers && field.number != kV2Layers)) continue;
       has_layers = true;
       StoredLayer stored = layer(field.content, field.number == kV1Layers ? kV1 : kV2);
@@ -97,6 +97,7 @@ class ModelReader {
     while (!message.empty()) {
       const wire::Field field = wire::take_field(message);
       if (!field.delimited) continue;
+      file_.note_visit(field.whole.data());
       if (field.number == numbers.v0_layer) return layer(field.content, kV0);
       if (field.number == numbers.name) stored.name = field.content;
       if (field.number == numbers.blobs) blobs.push_back(field.content);
@@ -117,6 +118,7 @@ class ModelReader {
     int64_t raw_type = 0;
     while (!message.empty()) {
       const wire::Field field = wire::take_field(message);
+      if (field.delimited) file_.note_visit(field.whole.data());
       if (field.number <= kWidth) {
         old_shape.resize(kWidth);
         old_shape[field.number - 1] = number_in(field);

@@ -113,6 +113,8 @@ std::string heap_text(const FileRange& file, const char* reference) {
 
 struct Hdf5File::Image {
   explicit Image(FileRange range) : file(std::move(range)), bytes(file.read()), id(open_in_place(bytes)) {}
+  /// The library doesn't say which pages it reads, so all are released when the result is dropped.
+  Bytes visit() const { return file.read(); }
 
   FileRange file;
   Bytes bytes;
@@ -138,6 +140,7 @@ void Hdf5File::list(const std::string& path, int depth) {
   checked(H5(H5Literate2)(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, note, &names));
   for (const std::string& name : names) {
     require(!name.empty() && !name.contains('/'), "an HDF5 object has the name '{}'", name);
+    const Bytes visit = image_->visit();
     H5O_info2_t info{};
     checked(H5(H5Oget_info_by_name3)(group, name.c_str(), &info, H5O_INFO_BASIC, H5P_DEFAULT));
     std::string child = path.empty() ? name : fmt::format("{}/{}", path, name);
@@ -165,6 +168,7 @@ bool Hdf5File::is_dataset(const std::string& path) const {
 Strings Hdf5File::texts(const std::string& path, const std::string& attribute) const {
   const auto found = objects_.find(path);
   if (found == objects_.end()) return {};
+  const Bytes visit = image_->visit();
   const char* stored = found->second.stored_path.c_str();
   if (checked(H5(H5Aexists_by_name)(image_->id, stored, attribute.c_str(), H5P_DEFAULT)) == 0) return {};
   const Handle handle(H5(H5Aopen_by_name)(image_->id, stored, attribute.c_str(), H5P_DEFAULT, H5P_DEFAULT));
@@ -196,6 +200,7 @@ Strings Hdf5File::texts(const std::string& path, const std::string& attribute) c
 
 Tensor Hdf5File::dataset(const std::string& path) const {
   require(is_dataset(path), "it is missing, or is a link, which netgraft doesn't follow");
+  const Bytes visit = image_->visit();
   const std::string& stored = objects_.at(path).stored_path;
   const Handle handle(H5(H5Dopen2)(image_->id, stored.c_str(), H5P_DEFAULT));
   const Handle creation(H5(H5Dget_create_plist)(handle));
@@ -218,6 +223,7 @@ Tensor Hdf5File::dataset(const std::string& path) const {
     // Tensors are written on several threads.
     static std::mutex library;
     const std::scoped_lock lock(library);
+    const Bytes visit = image->visit();
     H5(H5Eset_auto2)(H5E_DEFAULT, nullptr, nullptr);
     const Handle source(H5(H5Dopen2)(image->id, stored.c_str(), H5P_DEFAULT));
     const Handle little_endian(H5(H5Tcopy)(Handle(H5(H5Dget_type)(source))));

@@ -21,6 +21,7 @@ class Records {
 
   Tensor next() {
     require(left() > 0, "the file ends before it");
+    file_.note_visit(content_.data() + position_);
     const auto outer_version = number<uint32_t>();
     require(outer_version == 0, "there is no tensor record at byte {}", position_ - sizeof(outer_version));
     // The offsets of sequences, which mean nothing in a parameter.

@@ -19,8 +19,12 @@ struct ChannelMap {
 };
 
 bool all_equal(const Reals& values, double number) { return std::ranges::count(values, number) == std::ssize(values); }
-bool all_finite(const Reals& values) {
-  return std::ranges::all_of(values, [](double x) { return std::isfinite(x); });
+bool all_finite(const Tensor& tensor) {
+  bool finite = true;
+  tensor.stream_reals([&](std::span<const double> values, int64_t /*first*/) {
+    finite = finite && std::ranges::all_of(values, [](double x) { return std::isfinite(x); });
+  });
+  return finite;
 }
 
 /// The entries of a constant that varies along `axis` alone when it is broadcast to `rank`.
@@ -108,8 +112,8 @@ Value* scaled_weights(Rewriter& r, const Value& weights, const Layer& layer, con
   const Value* product =
       r.cast(r.mul(r.cast(r.constant(weights.constant->reshaped(layer.weight_view)), exact), r.constant(factors)),
              weights.dtype());
-  if (!product->constant || !all_finite(factors.reals())) return nullptr;
-  if (weights.dtype() == DType::Float16 && !all_finite(product->constant->reals())) return nullptr;
+  if (!product->constant || !all_finite(factors)) return nullptr;
+  if (weights.dtype() == DType::Float16 && !all_finite(*product->constant)) return nullptr;
   return r.graph().add_constant(product->constant->reshaped(weights.constant->shape()), weights.name);
 }
 
@@ -133,7 +137,7 @@ bool fuse_into(Node& node, size_t index, const Node& host, const Ints& permutati
   const double beta = host.attributes.real("beta", 1);
   for (int64_t c = 0; c < channels; ++c) (*bias)[c] = ((*bias)[c] * beta * map->scale[c]) + map->shift[c];
   const Tensor new_bias = Tensor::of_reals(weights.dtype(), {channels}, *bias);
-  if (!all_finite(new_bias.reals())) return false;
+  if (!all_finite(new_bias)) return false;
   Values inputs = host.inputs();
   if (scales) inputs[1] = scaled_weights(r, weights, *layer, map->scale);
   if (inputs[1] == nullptr) return false;

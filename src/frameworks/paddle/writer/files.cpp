@@ -120,19 +120,16 @@ class Folder {
     const auto write_tensor = [&](const Value* value) {
       const auto& places = places_.at(value);
       for (const auto& [file, offset] : places) file->open();
-      uint64_t done = 0;
-      value->constant->stream([&](std::string_view bytes) {
-        for (const auto& [file, offset] : places) file->output->write_at(offset + done, bytes);
-        done += bytes.size();
+      value->constant->stream_in_parallel([&](std::string_view piece, uint64_t at) {
+        for (const auto& [file, offset] : places) file->output->write_at(offset + at, piece);
       });
       for (const auto& [file, offset] : places) {
         if (file->tensors == 1) file->output->close();
       }
-      progress.advance(done * places.size());
+      progress.advance(value->constant->byte_size() * places.size());
     };
-    // Large tensors go one at a time, which bounds memory.
     const auto small = std::ranges::stable_partition(
-        order_, [](const Value* value) { return value->constant->byte_size() > (16 << 20); });
+        order_, [](const Value* value) { return value->constant->byte_size() > kLargestParallelTensor; });
     parallel_for(1 + small.size(), [&](size_t task) {
       if (task == 0) std::for_each(order_.begin(), small.begin(), write_tensor);
       if (task > 0) write_tensor(small[static_cast<ptrdiff_t>(task) - 1]);
