@@ -262,6 +262,10 @@ bool Dim::differs_from(Dim other) const {
   return (*this - other - 1).is_non_negative() || (other - *this - 1).is_non_negative();
 }
 
+bool Dim::is_multiple() const {
+  return !is_constant() && offset_ == 0 && terms_->polynomial.size() == 1 && terms_->polynomial.begin()->second > 1;
+}
+
 bool Dim::is_named() const {
   return DimAlgebra::all_atoms(*this, false, [](const Atom& atom) { return atom.named; });
 }

@@ -30,6 +30,8 @@ class Dim {
   /// Non-negative once its symbols are large enough, like the `H - 2` that a convolution leaves.
   bool is_size() const;
   bool differs_from(Dim other) const;
+  /// Whether it is one term with a factor above 1, like `64*N`.
+  bool is_multiple() const;
   /// Whether it can be spelled with numbers and names alone.
   bool is_named() const;
   /// Whether it is a bare unknown that was made after `mark` was taken.

@@ -21,6 +21,13 @@ void restore(const std::string& extras, google::protobuf::MessageLite& proto) {
 
 std::string spell_if_named(Dim dim) { return dim.is_named() ? dim.to_string() : ""; }
 
+/// ONNX Runtime hands a value the oldest free buffer of the same stated shape, which has left the cache by then. Where
+/// windows or heads were merged into the batch there are many of those, and it runs faster if it isn't told.
+Type stated_for_inner_value(Type type) {
+  if (type.shape && !type.shape->empty() && type.shape->front().is_multiple()) type.shape->front() = Dim::unknown();
+  return type;
+}
+
 void write_opsets(const Opsets& opsets, Repeated<onnx::OperatorSetIdProto>& imports) {
   for (const auto& [domain, version] : opsets.imports) {
     auto& entry = *imports.Add();
@@ -172,7 +179,7 @@ class Exporter {
       for (const Value* value : node->outputs()) {
         const bool describable = value->dtype() != DType::Undefined || !value->extras.empty();
         if (infos != nullptr && describable && !value->omitted && !outputs.contains(name_of_.at(value))) {
-          write_info(name_of_.at(value), value->type, value->extras, *infos->Add());
+          write_info(name_of_.at(value), stated_for_inner_value(value->type), value->extras, *infos->Add());
         }
       }
     }
