@@ -84,12 +84,12 @@ format:
 docs: build
 	$(call python,lint) scripts/generate_docs.py
 
-bench: $(FORMATS:%=bench-%) bench-x2paddle bench-scale bench-large
+bench: $(FORMATS:%=bench-%) bench-x2paddle bench-scale bench-large bench-limits
 
 bench-%: build
 	$(call python,$(or $(BENCH_ENVIRONMENT),$*)) bench/$*_bench.py
 
-bench-scale bench-large: BENCH_ENVIRONMENT := onnx
+bench-scale bench-large bench-limits: BENCH_ENVIRONMENT := onnx
 bench-paddle: BENCH_ENVIRONMENT := paddle2
 
 clean:

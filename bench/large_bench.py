@@ -14,7 +14,7 @@ import numpy as np
 import onnxruntime
 
 from large_models import WIDTH, Floats, computed
-from timing import MODELS, NETGRAFT, ROOT, environment, measure, measure_copy, print_table
+from timing import MODELS, NETGRAFT, ROOT, Timing, environment, measure, measure_copy, print_table
 
 LIMIT_MEGABYTES = 100 + 3 * WIDTH * WIDTH * 4 / 1e6
 X = np.random.default_rng(1).standard_normal((1, WIDTH), np.float32)
@@ -53,11 +53,12 @@ def evaluate(model: Path) -> Floats:
 def compare(source: Path, weights: Path, command: str, expected: Floats) -> tuple[list[object], bool]:
     """Returns the figures, and whether the result is right and within the limit."""
     results = source.parent / "results"
-    # The first copy brings the source into the page cache.
-    copy = [measure_copy(weights, results, 1) for _ in range(2)][1]
     words, result = command.split(), results / ("paddle" if "paddle" in command else "out.onnx")
     cut = 2 if words[0] == "surgeon" else 1
-    ours = measure([NETGRAFT, *words[:cut], source, "-o", result, *words[cut:]], 1, results)
+    conversion: list[str | Path] = [NETGRAFT, *words[:cut], source, "-o", result, *words[cut:]]
+    # Fresh pages of a virtual machine can take several times as long to fill, so the fastest of three counts.
+    rounds = [(measure_copy(weights, results, 1), measure(conversion, 1, results)) for _ in range(3)]
+    copy, ours = (Timing.best_of(runs) for runs in zip(*rounds, strict=True))
     error = np.abs(evaluate(result) - expected).max() / np.abs(expected).max()
     shutil.rmtree(results)
     passes = ours.peak_megabytes < LIMIT_MEGABYTES and error < (1e-2 if "fp16" in command else 1e-4)

@@ -15,8 +15,8 @@ from timing import NETGRAFT, measure, measure_copy
 HEADER = ["Route", "netgraft", "Peer", "Times faster", "`cp`", "Nodes", "In ONNX Runtime"]
 
 
-def inference_times(models: Sequence[Path], x: Any) -> list[float]:
-    """Median milliseconds, with the runtime's own optimiser on. The models take turns, so that noise hits all alike."""
+def inference_times(models: Sequence[Path], x: Any) -> str:
+    """Of two models, with the runtime's own optimiser on. They take turns to go first, so noise hits both alike."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
@@ -27,8 +27,9 @@ def inference_times(models: Sequence[Path], x: Any) -> list[float]:
         session.run(None, {session.get_inputs()[0].name: x})
         return 1000 * (time.perf_counter() - start)
 
-    rounds = [[timed(session) for session in sessions] for _ in range(43)]
-    return [statistics.median(times) for times in zip(*rounds[3:], strict=True)]
+    rounds = [[timed(session) for session in sessions[::order]][::order] for order in [1, -1] * 42][4:]
+    ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
+    return f"{ours:.1f} / {theirs:.1f} ms: {statistics.median(first / second for first, second in rounds):.2f}"
 
 
 def image(*shape: int) -> Any:
@@ -44,6 +45,6 @@ def beside_peer(
     ours = measure([NETGRAFT, "convert", source, "-o", our_result, *flags], 9, our_result)
     theirs = measure(command, 3, result)
     nodes = " / ".join(str(len(onnx.load(path).graph.node)) for path in (our_result, result))
-    inference = " / ".join(f"{milliseconds:.1f}" for milliseconds in inference_times([our_result, result], x))
+    inference = inference_times([our_result, result], x)
     ratio = f"{theirs.seconds / ours.seconds:.0f}"
-    return [title, ours, f"{peer}: {theirs}", ratio, f"{copy.seconds:.3f} s", nodes, f"{inference} ms"]
+    return [title, ours, f"{peer}: {theirs}", ratio, f"{copy.seconds:.3f} s", nodes, inference]

@@ -25,6 +25,11 @@ class Timing:
         """The median time and the highest peak."""
         return Timing(statistics.median(run.seconds for run in runs), max(run.peak_megabytes for run in runs))
 
+    @staticmethod
+    def best_of(runs: Sequence["Timing"]) -> "Timing":
+        """The shortest time and the highest peak."""
+        return Timing(min(run.seconds for run in runs), max(run.peak_megabytes for run in runs))
+
     def __str__(self) -> str:
         return f"{self.seconds:.3f} s, {self.peak_megabytes:.0f} MB"
 

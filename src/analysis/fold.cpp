@@ -59,9 +59,7 @@ uint64_t known_result_size(const Node& node) {
 Tensors generate(const Node& node) {
   const auto shape = node.output()->type.fixed_shape();
   if (shape && node.op == "ConstantOfShape" && bit_width(node.output()->dtype()) >= 8) {
-    const bool stated = node.attributes.has("value");
-    return {broadcast_to(stated ? node.attributes.tensor("value").reshaped({}) : Tensor::scalar(DType::Float32, 0),
-                         *shape)};
+    return {broadcast_to(fill_value(node), *shape)};
   }
   if (shape && node.op == "Range" && is_integer(node.output()->dtype())) {
     const uint64_t start = node.input(0)->constant->ints().at(0);

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "ir/dim_parts.hpp"
+#include "ir/sources.hpp"
 #include "support/log.hpp"
 
 namespace netgraft {
@@ -32,17 +33,11 @@ void add_symbols(Dim size, Symbols& symbols) {
 /// The symbols in the nearest sizes that `condition` is computed from.
 Symbols symbols_behind(Value* condition) {
   Symbols symbols;
-  std::unordered_set<const Value*> seen;
-  for (Values waiting{condition}; !waiting.empty();) {
-    const Value* value = waiting.back();
-    waiting.pop_back();
-    if (value == nullptr || !value->elements || !seen.insert(value).second) continue;
-    if (value->dtype() != DType::Bool) {
-      for (const Dim element : *value->elements) add_symbols(element, symbols);
-    } else if (value->producer() != nullptr) {
-      std::ranges::copy(value->producer()->inputs(), std::back_inserter(waiting));
-    }
-  }
+  walk_back(*condition, [&](const Value& value) {
+    if (!value.elements || value.dtype() == DType::Bool) return value.elements.has_value();
+    for (const Dim element : *value.elements) add_symbols(element, symbols);
+    return false;
+  });
   return symbols;
 }
 

@@ -187,8 +187,7 @@ Types shape(const Node& node) {
 Types constant_of_shape(const Node& node) {
   const auto sizes = elements_of(node.input(0));
   if (!sizes) return {};
-  return {
-      {node.attributes.has("value") ? node.attributes.tensor("value").dtype() : DType::Float32, sizes_from(*sizes)}};
+  return {{fill_value(node).dtype(), sizes_from(*sizes)}};
 }
 
 Types range(const Node& node) {

@@ -38,6 +38,10 @@ decltype(auto) guarded(const Work& work) {
     throw Error(cause.what());
   } catch (const UsageError& cause) {
     throw Error(cause.what());
+  } catch (const InstallationError& cause) {
+    throw Error(cause.what());
+  } catch (const std::filesystem::filesystem_error& cause) {
+    throw Error(cause.what());
   }
 }
 

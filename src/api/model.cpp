@@ -139,11 +139,8 @@ void Model::simplify() {
 
 void Model::save(const Path& file) const {
   guarded([&] {
-    std::error_code ignored;
-    // Writing over a link leaves the model that it points to, which still needs its weights.
-    const bool replaces_source = equivalent(state_->source, file, ignored) && !is_symlink(file, ignored);
     write_onnx(brought_up_to_date(state_->model), file,
-               {.spared_files = replaces_source ? std::set<Path>() : state_->weight_files});
+               {.spared_files = replaces_file(state_->source, file) ? std::set<Path>() : state_->weight_files});
   });
 }
 

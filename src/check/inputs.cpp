@@ -4,15 +4,12 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <nlohmann/json.hpp>
-#include <random>
 #include <ranges>
 
 #include "analysis/kernels/kernels.hpp"
-#include "check/data_files.hpp"
-#include "check/worker.hpp"
+#include "check/numpy_random.hpp"
+#include "check/stored_inputs.hpp"
 #include "onnx/extras.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
@@ -21,53 +18,6 @@
 namespace netgraft {
 namespace {
 
-/// The draws of numpy's RandomState, whose stream is frozen.
-class NumpyRandom {
- public:
-  explicit NumpyRandom(uint32_t seed) : bits_(seed) {}
-
-  /// random_sample(), scaled as Polygraphy does it.
-  Reals reals(int64_t count, double low, double high) {
-    const double scale = std::isinf(high) ? high : std::isinf(low) ? low : high - low;
-    const double shift = std::isinf(low) ? 0 : low;
-    Reals values(count);
-    for (double& value : values) {
-      const uint64_t upper = bits_() >> 5;
-      value = (static_cast<double>((upper << 26) | (bits_() >> 6)) * 0x1p-53 * scale) + shift;
-    }
-    return values;
-  }
-
-  /// randint(): masks each draw and rejects what is too large. Narrow types take several draws from one word.
-  Ints integers(int64_t count, uint64_t low, uint64_t span, int type_width) {
-    const int width = type_width == 64 && span <= UINT32_MAX ? 32 : type_width;
-    const uint64_t mask = span == 0 ? 0 : UINT64_MAX >> std::countl_zero(span);
-    uint64_t word = 0;
-    int left = 0;
-    const auto draw = [&] {
-      if (left == 0) {
-        word = bits_();
-        if (width == 64) word = (word << 32) | bits_();
-        left = std::max(32 / width, 1);
-      } else {
-        word >>= width;
-      }
-      --left;
-      return word & mask;
-    };
-    Ints values(count);
-    for (int64_t& value : values) {
-      uint64_t offset = span == 0 ? 0 : draw();
-      while (offset > span) offset = draw();
-      value = static_cast<int64_t>(low + offset);
-    }
-    return values;
-  }
-
- private:
-  std::mt19937 bits_;
-};
-
 bool fits(const Ints& sizes, const Value& input) {
   const auto allows = [](Dim size, int64_t given) { return !size.is_constant() || size == given; };
   return !input.has_rank() || std::ranges::equal(input.shape(), sizes, allows);
@@ -75,7 +25,7 @@ bool fits(const Ints& sizes, const Value& input) {
 
 /// The name itself, or a pattern with the shell's wildcards.
 bool matches(const std::string& name, const std::string& pattern) {
-  return name == pattern || name == pattern + ":0" || fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+  return goes_by(name, pattern) || fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
 }
 
 bool describes(const TensorSpec& spec, size_t position, const Value& input, size_t input_position) {
@@ -152,67 +102,6 @@ Tensor fitted(Tensor tensor, const Value& input) {
   return converted(tensor, input.dtype());
 }
 
-using StoredSets = std::vector<std::function<NamedTensors()>>;
-
-std::vector<Path> files_among(const std::vector<Path>& paths) {
-  std::vector<Path> files;
-  for (const Path& path : paths) {
-    if (!is_directory(path)) {
-      files.push_back(path);
-      continue;
-    }
-    Strings found;
-    for (const auto& entry : std::filesystem::directory_iterator(path)) {
-      const Path type = entry.path().extension();
-      if ((type == ".npy" || type == ".npz" || type == ".json") && !entry.path().filename().string().starts_with('.'))
-        found.push_back(entry.path().string());
-    }
-    std::ranges::sort(found, naturally_before);
-    files.insert(files.end(), found.begin(), found.end());
-  }
-  return files;
-}
-
-/// A .npy holds one input, so as many in a row as the model has inputs make a set.
-StoredSets sets_in(const std::vector<Path>& files, const Strings& inputs) {
-  StoredSets sets;
-  for (auto file = files.begin(); file != files.end();) {
-    if (file->extension() != ".npy" && file->extension() != ".npz") {
-      for (NamedTensors& set : read_tensor_file(*file++)) sets.emplace_back([set = std::move(set)] { return set; });
-      continue;
-    }
-    std::vector<Path> group{*file++};
-    while (group[0].extension() == ".npy" && group.size() < inputs.size() && file != files.end() &&
-           file->extension() == ".npy")
-      group.push_back(*file++);
-    sets.emplace_back([group, inputs] {
-      NamedTensors set;
-      for (const Path& path : group) std::ranges::move(read_tensor_file(path).at(0), std::back_inserter(set));
-      // A file that isn't named after an input stands for the one in its position.
-      for (size_t i = 0; group[0].extension() == ".npy" && i < std::min(set.size(), inputs.size()); ++i) {
-        if (!std::ranges::contains(inputs, set[i].first)) set[i].first = inputs[i];
-      }
-      return set;
-    });
-  }
-  return sets;
-}
-
-void run_script(const InputOptions& options, size_t most, const std::function<void(NamedTensors)>& take) {
-  const auto in_script = [&](const auto& work) { return in_context([&] { return options.script.string(); }, work); };
-  Worker loader = in_script([&] {
-    require(std::filesystem::is_regular_file(options.script), "there is no such script");
-    return Worker("load_data", "Python", {{"script", options.script.string()}, {"function", options.script_function}},
-                  options.pythons);
-  });
-  for (size_t count = 0; count < most; ++count) {
-    NamedTensors set = in_script([&] { return loader.call("next", {}, {}); });
-    require(!set.empty() || count > 0, "{} gives no inputs", options.script.string());
-    if (set.empty()) break;
-    take(std::move(set));
-  }
-}
-
 }  // namespace
 
 Strings names_in(const NamedTensors& tensors) { return tensors | std::views::keys | std::ranges::to<Strings>(); }
@@ -229,7 +118,7 @@ NamedTensors feeds_from(const NamedTensors& stored, const Graph& graph) {
       require(position < names.size() && !std::ranges::contains(wanted, names[position]),
               "there is no data for the input '{}', only for {}", input->name, quoted_list(names));
       index = position;
-      if (names[index] + ":0" != input->name && names[index] != input->name + ":0")
+      if (without_port(names[index]) != without_port(input->name))
         log::warning("Input '{}' takes the data stored in its position, as '{}'", input->name, names[index]);
     }
     if (!has_initializer(*input)) ++position;
@@ -245,7 +134,7 @@ InputSets::InputSets(const Graph& graph, const InputOptions& options, size_t mos
     require_known_names(required_inputs(graph), options);
     return;
   }
-  stored_ = sets_in(files_among(options.files), names_of(required_inputs(graph)));
+  stored_ = sets_in(options.files, names_of(required_inputs(graph)));
   if (!options.script.empty())
     run_script(options, most, [&](NamedTensors set) { stored_.emplace_back([set = std::move(set)] { return set; }); });
   if (stored_.empty()) fail("{} gives no inputs", options.files.at(0).string());

@@ -1,4 +1,3 @@
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -34,6 +33,8 @@ int run(int argc, char** argv) {
     return 2;
   } catch (const Error& error) {
     print_failure(error.what(), error);
+  } catch (const InstallationError& error) {
+    print_failure(error.what(), error);
   } catch (const std::filesystem::filesystem_error& error) {
     print_failure(fmt::format("{}: {}", error.path1().string(), error.code().message()), error);
   } catch (const std::bad_alloc& error) {
@@ -51,8 +52,7 @@ int main(int argc, char** argv) {
   netgraft::tune_allocator();
   netgraft::on_shrunken_source(
       [](const std::string& text) { netgraft::cli::print_failure(text, netgraft::Error(text)); });
-  // Past `ulimit -f`, a write is to fail as it does on a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
+  netgraft::survive_file_size_limit();
   netgraft::cli::remember_command_line(argc, argv);
   const int status = netgraft::cli::run(argc, argv);
   netgraft::cli::close_banner(status == 0);

@@ -40,13 +40,9 @@ std::unique_ptr<OnnxRunner> open_model(ConvertOptions options) {
     std::erase_if(options.input_shapes, [](const TensorSpec& spec) { return spec.name.contains('*'); });
     return std::make_unique<OnnxRunner>(convert(load_and_cut(options), options), path.string());
   };
-  try {
-    return open();
-  } catch (const UnsupportedOperators& error) {
-    throw UnsupportedOperators(fmt::format("{}: {}", path.string(), error.what()), error.operators);
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
+  std::unique_ptr<OnnxRunner> runner;
+  naming_model(path, [&] { runner = open(); });
+  return runner;
 }
 
 void add_run_flags(Command& command, Options& options) {

@@ -13,6 +13,7 @@ Model copy_model(const Model& model) {
              .metadata = model.metadata,
              .extras = model.extras};
   ValueMap map;
+  map.reserve(2 * model.graph->node_count());
   clone_graph(*model.graph, *copy.graph, map);
   for (const Function& function : model.functions) {
     copy.functions.push_back({.name = function.name,

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <unordered_set>
 
 #include "support/error.hpp"
@@ -141,6 +142,11 @@ void clone_graph(const Graph& graph, Graph& into, ValueMap& map) {
 void verify(const Graph& graph) {
   std::unordered_set<const Value*> visible;
   verify_graph(graph, visible);
+}
+
+void verify_if_asked(const Graph& graph) {
+  static const bool is_asked = std::getenv("NETGRAFT_VERIFY") != nullptr;
+  if (is_asked) verify(graph);
 }
 
 }  // namespace netgraft

@@ -22,7 +22,9 @@ Values clone_body(const Graph& graph, Graph& into, Node* position, ValueMap& map
 /// Makes the empty graph `into` a copy of `graph`.
 void clone_graph(const Graph& graph, Graph& into, ValueMap& map);
 
-/// Checks the invariants of graph.hpp, and throws std::logic_error if one is broken. For tests.
+/// Checks the invariants of graph.hpp, and throws std::logic_error if one is broken.
 void verify(const Graph& graph);
+/// The same between passes, if NETGRAFT_VERIFY is set, as the tests and the fuzzer do.
+void verify_if_asked(const Graph& graph);
 
 }  // namespace netgraft

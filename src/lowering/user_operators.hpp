@@ -1,5 +1,4 @@
-// What the user says about operators: libraries of ONNX functions that translate them, or that they are to be kept.
-// Users store libraries, so the rules in docs/operator-libraries.md hold for good.
+// What the user says about operators: the functions or code that translate them, or that they are to be kept.
 #pragma once
 
 #include <set>
@@ -9,15 +8,11 @@
 
 #include "ir/model.hpp"
 #include "lowering/builder.hpp"
+#include "lowering/libraries.hpp"
 #include "lowering/user_translator.hpp"
 #include "support/file_range.hpp"
 
 namespace netgraft {
-
-class OperatorTable;
-
-/// What a function means if it states no opset. This doesn't follow kLoweringOpset: stored libraries rely on it.
-inline constexpr int kImpliedOpset = 23;
 
 class UserOperators {
  public:
@@ -30,7 +25,9 @@ class UserOperators {
 
   bool keep_unsupported = false;
 
-  bool defines(const Node& node) const { return translator_for(node) != nullptr || definition_for(node) != nullptr; }
+  bool defines(const Node& node) const {
+    return translator_for(node) != nullptr || libraries_.definition_for(node) != nullptr;
+  }
   /// Emits what the user defines for `node`. `table` is null for an ONNX input.
   Values translate(const Node& node, const Values& inputs, Builder& b, const OperatorTable* table);
   /// Emits the body of a function that stands for `node`.
@@ -50,23 +47,13 @@ class UserOperators {
   void apply_to(Model& model);
 
  private:
-  struct Definition {
-    Function function;
-    Path file;
-    bool used = false;
-  };
-
-  void load(const Path& file);
   const UserTranslator* translator_for(const Node& node) const;
-  const Definition* definition_for(const Node& node) const;
-  Definition* helper_for(const Node& call);
-  Model instantiate(const Function& function, const Node& node, const Values& inputs);
-  void expand_helpers(Model& instance);
+  Values emit(const Function& function, const Node& node, const Values& inputs, Builder& b);
 
+  OperatorLibraries libraries_;
   OpsetMover move_to_opset_;
   std::vector<UserTranslator> translators_;
   std::set<std::string> translated_;
-  std::vector<Definition> definitions_;
   Opsets imports_;
   std::set<std::string> kept_;
   /// The kept operators whose result types the source doesn't state.

@@ -75,11 +75,12 @@ class Optimizer {
     uint64_t largest_constant = kLargestParameter;
     for (int round = 0; round < kMostRounds; ++round) {
       if (!(lays_out && choose_layouts(graph, opset)) && !apply_rewrites(graph, opset, late_settings_)) {
-        if (std::exchange(largest_constant, UINT64_MAX) == UINT64_MAX || !merge(graph, largest_constant)) break;
+        if (std::exchange(largest_constant, UINT64_MAX) == UINT64_MAX || !merge(graph, largest_constant)) return;
       }
       changed_ = true;
       settle(graph, opset, largest_constant);
     }
+    warn_of_unsettled_graph();
   }
 
   bool wants(std::string_view pass) const { return !std::ranges::contains(options_.skipped, pass); }
@@ -98,9 +99,10 @@ class Optimizer {
     for (int round = 0; round < kMostRounds; ++round) {
       changed_ = apply_rewrites(graph, opset, settings_) || changed_;
       const bool rebuilt = wants(kShapeArithmetic) && rebuild_shape_arithmetic(graph, opset);
-      if (!merge(graph, largest_constant) && !rebuilt) break;
+      if (!merge(graph, largest_constant) && !rebuilt) return;
       changed_ = true;
     }
+    warn_of_unsettled_graph();
   }
 
   const OptimizeOptions& options_;
@@ -122,7 +124,10 @@ Strings pass_names() {
 void optimize(Model& model, const OptimizeOptions& options) {
   const Progress progress("Simplifying");
   Optimizer optimizer(options);
-  for (int round = 0; optimizer.run(model) && options.infer_afresh && round < kMostRounds; ++round) infer_model(model);
+  for (int round = 0; optimizer.run(model) && options.infer_afresh; ++round) {
+    if (round == kMostRounds) return warn_of_unsettled_graph();
+    infer_model(model);
+  }
 }
 
 }  // namespace netgraft

@@ -6,13 +6,10 @@
 #include "lowering/builder.hpp"
 #include "onnx/schema.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace netgraft {
 namespace {
-
-bool is_interface_name(std::string_view actual, const std::string& name) {
-  return actual == name || actual == name + ":0";
-}
 
 /// Without a detour through the type that `x` was just cast to.
 Value* cast_directly(Builder& b, Value* x, DType dtype) {
@@ -73,12 +70,12 @@ void retype_interface(Model& model, const std::string& name, DType dtype) {
   Graph& graph = *model.graph;
   bool is_found = false;
   for (Value* input : graph.inputs()) {
-    if (!is_interface_name(input->name, name)) continue;
+    if (!goes_by(input->name, name)) continue;
     is_found = true;
     if (input->dtype() != dtype) retype(*input, dtype, Builder(graph, model.opset(), graph.first()));
   }
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    if (!is_interface_name(graph.output_info(i).name, name)) continue;
+    if (!goes_by(graph.output_info(i).name, name)) continue;
     is_found = true;
     Builder b(graph, model.opset());
     graph.set_output(i, cast_directly(b, graph.outputs()[i], dtype));

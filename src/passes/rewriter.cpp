@@ -16,19 +16,22 @@ namespace {
 constexpr int kMostSweeps = 50;
 constexpr size_t kMostRewritesPerNode = 200;
 
+}  // namespace
+
 /// Sweeps the nodes in order, so that each sees operands that are already simple. What a rewrite makes is visited next.
-class Driver {
+class RewriteDriver {
  public:
-  Driver(int opset, const RewriteSettings& settings) : opset_(opset), settings_(settings) {}
+  RewriteDriver(int opset, const RewriteSettings& settings) : opset_(opset), settings_(settings) {}
 
   bool run(Graph& graph) {
     budget_ = kMostRewritesPerNode * (graph.all_nodes().size() + 1);
     for (int sweeps = 0; sweeps < kMostSweeps; ++sweeps) {
       const bool changed = sweep(graph);
       erase_dead_code(graph);
+      verify_if_asked(graph);
       if (!changed && budget_ > 0) return sweeps > 0;
     }
-    log::warning("Simplifying stopped before it had settled; the result is right, but may not be the smallest");
+    warn_of_unsettled_graph();
     return true;
   }
 
@@ -49,21 +52,21 @@ class Driver {
       for (const Region& region : node.regions()) changed = sweep(*region.graph) || changed;
       Rewriter rewriter(graph, opset_, &node);
       const bool rewritten = visit(node, rewriter);
-      erase_unused(rewriter.made);
+      erase_unused(rewriter.made_);
       if (!rewritten) continue;
       changed = true;
       --budget_;
-      rewriter.loosened.push_back(&node);
-      erase_unused(std::move(rewriter.loosened));
+      rewriter.loosened_.push_back(&node);
+      erase_unused(std::move(rewriter.loosened_));
       waiting.push_back(&node);
-      waiting.insert(waiting.end(), rewriter.made.rbegin(), rewriter.made.rend());
+      waiting.insert(waiting.end(), rewriter.made_.rbegin(), rewriter.made_.rend());
     }
     return changed;
   }
 
   bool visit(Node& node, Rewriter& rewriter) {
     rewriter.origin = node.origin;
-    rewriter.on_new_node = [&made = rewriter.made](Node& added) { made.push_back(&added); };
+    rewriter.on_new_node = [&made = rewriter.made_](Node& added) { made.push_back(&added); };
     try {
       infer_node(node, opset_);
       return fold_node(node, rewriter) || (node.is_standard() && rewrite_node(node, rewriter));
@@ -120,8 +123,6 @@ class Driver {
   std::unordered_map<std::string, std::vector<const Rewrite*>> by_root_;
 };
 
-}  // namespace
-
 bool Rewriter::has(std::string_view op) const { return exists_at(op, opset()); }
 
 bool Rewriter::replace(Node& node, const Values& values) {
@@ -132,20 +133,19 @@ bool Rewriter::replace(Node& node, const Values& values) {
     if (value == nullptr) continue;
     if (value->name.empty()) value->name = old.name;
     Node* maker = value->producer();
-    if (maker != nullptr && std::ranges::contains(made, maker)) {
+    if (maker != nullptr && std::ranges::contains(made_, maker)) {
       if (maker->name.empty() && !maker->origin) maker->name = node.name;
       // The same tensor keeps the same symbols, which is how its users know that their sizes agree.
       if (!value->type.fixed_shape()) value->type.refine(old.type, Dim::mark());
     }
     old.replace_uses_with(value);
   }
-  loosened.push_back(&node);
+  loosened_.push_back(&node);
   return true;
 }
 
 bool Rewriter::set_input(Node& node, size_t index, Value* value) {
-  if (const Value* old = node.input(index); old != nullptr && old->producer() != nullptr)
-    loosened.push_back(old->producer());
+  loosen(node.input(index));
   node.set_input(index, value);
   return true;
 }
@@ -159,8 +159,24 @@ Values Rewriter::copy(const Node& node, Values inputs) {
   return finish(twin);
 }
 
+bool Rewriter::inline_region(Node& node, Graph& region) {
+  const Values results = region.outputs();
+  std::ranges::copy(region.nodes(), std::back_inserter(made_));
+  region.clear_outputs();
+  node.graph().absorb(region, &node);
+  return replace(node, results);
+}
+
+void Rewriter::loosen(const Value* value) {
+  if (value != nullptr && value->producer() != nullptr) loosened_.push_back(value->producer());
+}
+
+void warn_of_unsettled_graph() {
+  log::warning("Simplifying stopped before it had settled; the result is right, but may not be the smallest");
+}
+
 bool apply_rewrites(Graph& graph, int opset, const RewriteSettings& settings) {
-  return Driver(opset, settings).run(graph);
+  return RewriteDriver(opset, settings).run(graph);
 }
 
 }  // namespace netgraft

@@ -26,10 +26,17 @@ class Rewriter : public Builder {
   bool set_input(Node& node, size_t index, Value* value);
   /// The same operator with the same attributes and origin, on other operands. For a node without regions.
   Values copy(const Node& node, Values inputs);
+  /// Moves the nodes of one of its regions before the node, whose outputs the region's results replace.
+  bool inline_region(Node& node, Graph& region);
+  /// Has the driver look at the producer of a value that may have lost its last use.
+  void loosen(const Value* value);
 
-  /// The driver's record of one attempt: the nodes that were made, and those that may have lost their last use.
-  std::vector<Node*> made;
-  std::vector<Node*> loosened;
+ private:
+  friend class RewriteDriver;
+
+  /// The record of one attempt: the nodes that were made, and those that may have lost their last use.
+  std::vector<Node*> made_;
+  std::vector<Node*> loosened_;
 };
 
 /// Guards first, then edits. It returns whether it changed the graph, and must make it simpler in some way that no
@@ -47,6 +54,8 @@ struct RewriteSettings {
   bool fold_constants = true;
   FoldPolicy folding;
 };
+
+void warn_of_unsettled_graph();
 
 /// Infers, folds, rewrites and drops dead code until nothing changes, in regions too. Returns whether anything did.
 bool apply_rewrites(Graph& graph, int opset, const RewriteSettings& settings);

@@ -4,6 +4,7 @@
 
 #include "analysis/infer.hpp"
 #include "analysis/open_branches.hpp"
+#include "ir/edit.hpp"
 #include "lowering/lowering.hpp"
 #include "passes/known_ranks.hpp"
 #include "passes/listed_weights.hpp"
@@ -64,6 +65,7 @@ Model convert(Source source, const ConvertOptions& options) {
   const bool from_onnx = source.frontend == nullptr;
   Model model = to_inferred_onnx(std::move(source), options);
   turn_images(model, options);
+  verify_if_asked(*model.graph);
   OptimizeOptions optimization = options.optimization;
   optimization.infer_afresh = from_onnx;
   if (options.optimize) optimize(model, optimization);
@@ -76,6 +78,7 @@ Model convert(Source source, const ConvertOptions& options) {
   } else if (model.opset() < options.lowest_opset) {
     move_to_opset(model, options.lowest_opset);
   }
+  verify_if_asked(*model.graph);
   if (options.optimize && model.opset() != opset_before) optimize(model, optimization);
   if (options.needs_ranks) settle_ranks(model, optimization);
   if (options.optimize) advise_on_what_is_left(*model.graph);
@@ -84,6 +87,7 @@ Model convert(Source source, const ConvertOptions& options) {
   if (options.precision) reduce_precision(model, *options.precision);
   if (options.after_precision) options.after_precision(model);
   copy_passed_sequences(model);
+  verify_if_asked(*model.graph);
 
   publish_output_types(*model.graph);
   if (!from_onnx && !options.needs_ranks) declare_unknown_ranks(*model.graph);

@@ -113,7 +113,7 @@ void name_open_sizes(Graph& graph) {
   std::unordered_map<std::string, int> uses;
   for (Value* input : graph.inputs()) {
     if (!input->has_rank()) continue;
-    std::string stem = input->name.ends_with(":0") ? input->name.substr(0, input->name.size() - 2) : input->name;
+    std::string stem(without_port(input->name));
     std::ranges::replace_if(stem, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
     if (const int earlier = uses[stem]++; earlier > 0) stem += fmt::format("__{}", earlier);
     for (int64_t axis = 0; axis < input->rank(); ++axis) {

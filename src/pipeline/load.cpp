@@ -12,6 +12,7 @@
 #include "pipeline/limits.hpp"
 #include "pipeline/mistakes.hpp"
 #include "support/error.hpp"
+#include "support/log.hpp"
 #include "support/muted.hpp"
 #include "support/progress.hpp"
 #include "support/text.hpp"
@@ -52,10 +53,19 @@ const Frontend* recognize(const Path& path) {
   return nullptr;
 }
 
+void warn_of_idle_flags(const ReadRequest& request, std::string_view format) {
+  const bool keeps_weights_apart = format == "caffe" || format == "paddle";
+  if (keeps_weights_apart && (request.tag || request.signature))
+    log::warning("--tag and --signature don't apply to {}", format);
+  if (!keeps_weights_apart && request.random_weights)
+    log::warning("--random-weights is for Caffe and Paddle, and does nothing here");
+}
+
 Source read(const LoadOptions& options) {
   const ReadRequest& request = options.request;
   const std::string_view format = format_of(options);
   const Frontend* frontend = format != "onnx" ? &frontend_named(format) : nullptr;
+  warn_of_idle_flags(request, format);
   require(!request.checkpoint || (frontend != nullptr && frontend->name == "tensorflow"), "--ckpt is for TensorFlow");
   if (frontend != nullptr && frontend->open != nullptr) {
     std::unique_ptr<Program> program = frontend->open(request);

@@ -20,6 +20,12 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A library of netgraft's own that can't be loaded. Unlike an Error, no pass may work around it.
+class InstallationError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<const Args&...> text, const Args&... args) {
   throw Error(fmt::vformat(text.get(), fmt::make_format_args(args...)));

@@ -27,4 +27,17 @@ struct ExactConversion<T> : nlohmann::adl_serializer<T> {
 using ModelJson = nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t, double,
                                        std::allocator, ExactConversion>;
 
+/// Takes NaN and Infinity as Python writes them. Deep nesting is refused here, so that the callers may recurse.
+ModelJson parse_model_json(std::string_view text, int deepest = 200);
+
+/// Runs `work`, and reports what the JSON library finds wrong as the file's `fault`.
+decltype(auto) reading_json(std::string_view fault, const auto& work) {
+  try {
+    return work();
+  } catch (const ModelJson::exception& error) {
+    const std::string_view cause = error.what();
+    fail("{} ({:.200})", fault, cause.substr(cause.find(' ') + 1));
+  }
+}
+
 }  // namespace netgraft

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <exception>
 #include <memory>
 #include <thread>
@@ -43,7 +44,8 @@ void parallel_for(size_t count, const std::function<void(size_t)>& work) {
 void* load_symbol(const char* library, const char* symbol) {
   void* handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
   void* address = handle != nullptr ? dlsym(handle, symbol) : nullptr;
-  if (address == nullptr) throw std::runtime_error(fmt::format("cannot load {}: {}", library, dlerror()));
+  if (address == nullptr)
+    throw InstallationError(fmt::format("cannot load {}: {}; install netgraft again", library, dlerror()));
   return address;
 }
 
@@ -56,6 +58,8 @@ void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t siz
     madvise(start, size - (size % kHugePage), MADV_HUGEPAGE);
 #endif
 }
+
+void survive_file_size_limit() { std::signal(SIGXFSZ, SIG_IGN); }
 
 void tune_allocator() {
 #ifdef __GLIBC__

@@ -16,6 +16,9 @@ bool input_is_terminal();
 /// For fresh memory that is about to be filled, whose page faults would cost more than the filling.
 void prefer_huge_pages(void* start, size_t size);
 
+/// Past `ulimit -f`, a write then fails as it does on a full disk. Only a main() calls it.
+void survive_file_size_limit();
+
 /// Makes the allocator keep freed blocks, so that streaming weights does not fault in new pages for each tensor.
 /// It affects the whole process, so only a main() calls it.
 void tune_allocator();

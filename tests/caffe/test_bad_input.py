@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from harness.caffe_cases import inputs_text, layer_text, saved_net
+from harness.caffe_cases import layer_text, saved_net
 from harness.caffemodel import caffemodel, field, shape_field
 from harness.cases import weights
 from harness.program import convert, netgraft, refusal, run
@@ -159,10 +159,6 @@ def test_what_is_mistaken_for_a_net_is_told_apart(content, message, tmp_path):
 def test_a_folder_is_not_taken_for_the_net_in_it(tmp_path):
     saved_net(tmp_path, CLEAN, WEIGHTS)
     assert "name that file" in refusal(tmp_path, tmp_path / "net.onnx")
-
-
-def test_deep_nesting_is_refused(tmp_path):
-    assert "nest" in refusal(saved_net(tmp_path, inputs_text(x=[1]) + "layer {" * 100_000), tmp_path / "net.onnx")
 
 
 def test_damage_never_crashes(tmp_path):

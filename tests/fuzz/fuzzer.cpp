@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <random>
 #include <regex>
@@ -12,6 +12,7 @@
 #include "model_archive.hpp"
 #include "support/log.hpp"
 #include "support/output_file.hpp"
+#include "support/system.hpp"
 #include "support/zip.hpp"
 
 using namespace netgraft;
@@ -59,7 +60,8 @@ extern "C" int LLVMFuzzerInitialize(int*, char***) {
   log::configure({.level = log::Level::Critical});
   // A small model may well describe a huge constant.
   constexpr rlimit kFileSize{64 << 20, 64 << 20};
-  std::signal(SIGXFSZ, SIG_IGN);
+  survive_file_size_limit();
+  setenv("NETGRAFT_VERIFY", "1", 1);
   return setrlimit(RLIMIT_FSIZE, &kFileSize);
 }
 

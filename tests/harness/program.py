@@ -15,6 +15,7 @@ import onnxruntime
 ROOT = Path(__file__).resolve().parents[2]
 EXECUTABLE = Path(os.environ.get("NETGRAFT", ROOT / "build/bin/netgraft"))
 OPSETS = range(9, 26)
+os.environ["NETGRAFT_VERIFY"] = "1"
 
 
 @functools.cache
@@ -103,14 +104,14 @@ def checked(source, folder, *flags, python=sys.executable, status=0):
     return result["check"]
 
 
-def modest_refusal(source, target):
+def modest_refusal(source, target, *flags):
     """The same as `refusal`, but the process can't get more than 500 MB of memory."""
 
     def limit():
         resource.setrlimit(resource.RLIMIT_DATA, (500_000_000, 500_000_000))
 
     done = subprocess.run(
-        [EXECUTABLE, "convert", source, "-o", target], capture_output=True, text=True, preexec_fn=limit
+        [EXECUTABLE, "convert", source, "-o", target, *flags], capture_output=True, text=True, preexec_fn=limit
     )
     assert done.returncode == 1 and not Path(target).exists(), f"exit {done.returncode}: {done.stderr}"
     return done.stderr

@@ -35,12 +35,17 @@ def nested_loops(depth):
     return f"g (int64 n, float[2] x0) => (float[2] v0) {{ {body} }}"
 
 
+def convolution(pad):
+    return f"g (float[1,1,n] x, float[1,1,3] w) => (float[1,1,m] y) {{ y = Conv<pads = [{pad}, 0]>(x, w) }}"
+
+
 def stating(*dims):
     model = parse("g (float[1] x) => (float[1] y) { y = Add(x, w) }")
     model.graph.initializer.append(TensorProto(name="w", data_type=TensorProto.FLOAT, dims=dims, raw_data=bytes(4)))
     return model
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize(
     ("model", "message"),
     [
@@ -51,6 +56,8 @@ def stating(*dims):
         (f"g (float[{','.join(['1'] * 65)}] x) => (float y) {{ y = ReduceSum<keepdims = 0>(x) }}", "rank 65"),
         (stating(*[1] * 1000), "rank 1000"),
         (stating(2**32, 2**32, 1), "not a possible shape"),
+        (stating(0, 2**40, 2**40), "not a possible shape"),
+        (convolution(2**63 - 1), "pads are out of range"),
         (stating(2**40), "but there are 4"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
@@ -59,6 +66,7 @@ def test_a_model_past_a_limit(model, message, tmp_path):
     assert message in modest_refusal(saved(model, tmp_path), tmp_path / "out.onnx")
 
 
+@pytest.mark.limit
 def test_messages_that_nest_too_deep(tmp_path):
     graph = b""
     for _ in range(5000):
@@ -67,6 +75,39 @@ def test_messages_that_nest_too_deep(tmp_path):
     assert "nest" in modest_refusal(tmp_path / "m.onnx", tmp_path / "out.onnx")
 
 
+@pytest.mark.limit
+def test_a_kernel_that_is_too_long_to_write_out(tmp_path):
+    text = "g (float[1,1,n] x) => (float[1,1,m] y) { y = MaxPool<kernel_shape = [1073741824], dilations = [2]>(x) }"
+    assert "too long" in modest_refusal(saved(text, tmp_path), tmp_path / "out.onnx", "--opset", "9")
+
+
+@pytest.mark.limit
+def test_a_prototxt_that_nests_too_deep(tmp_path):
+    (tmp_path / "m.prototxt").write_text('input: "x" input_shape { dim: 1 }' + "layer {" * 100_000)
+    assert "nest" in modest_refusal(tmp_path / "m.prototxt", tmp_path / "out.onnx")
+
+
+@pytest.mark.limit
+@pytest.mark.parametrize(("depth", "message"), [(70, "blocks nest more than"), (50_000, "nested too deeply")])
+def test_paddle_blocks_that_nest_too_deep(depth, message, tmp_path):
+    start, end = '"regions":[{"blocks":[{"args":[],"ops":[', "]}]}]"
+    loops = f'{{"#":"1.while","I":[],"A":[],"O":[],{start}' * depth + f"{end}}}" * depth
+    (tmp_path / "m.json").write_text(f'{{"program":{{{start}{loops}{end}}}}}')
+    assert message in modest_refusal(tmp_path / "m.json", tmp_path / "out.onnx")
+
+
+def test_weights_behind_a_long_chain_are_stripped(tmp_path):
+    count = 100_000
+    model = with_weights("g (float[4,4] x) => (float[4,4] y) { y = MatMul(x, last) }", w0=(4, 4))
+    product = model.graph.node.pop()
+    model.graph.node.extend(helper.make_node("Transpose", [f"w{i}"], [f"w{i + 1}"]) for i in range(count))
+    product.input[1] = f"w{count}"
+    model.graph.node.append(product)
+    netgraft("surgeon", "weight-strip", saved(model, tmp_path), "-o", tmp_path / "out.onnx")
+    assert not onnx.load(tmp_path / "out.onnx").graph.initializer[0].raw_data
+
+
+@pytest.mark.limit
 def test_a_zip_bomb(tmp_path):
     with zipfile.ZipFile(tmp_path / "m.keras", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("metadata.json", "{}")

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import re
 import zipfile
 from typing import Optional
 
@@ -411,6 +412,7 @@ def test_nothing_that_a_pickle_names_is_called(tmp_path):
     assert not (tmp_path / "touched").exists()
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -419,6 +421,8 @@ def test_nothing_that_a_pickle_names_is_called(tmp_path):
         ("_0 = torch.mul([1], 4000000000000)", "doesn't finish within"),
         ("_0 = (self).forward(input, )", "or are recursive"),
         ("_0 = " + "[" * 1000 + "]" * 1000, "nests more than"),
+        pytest.param("input = a.b" + ".value" * 20_000, "arguments: a function", id="a long name"),
+        pytest.param("input = torch.__" + "i" * 20_000 + "__(input)", "iii__", id="a long operator"),
         ("_0 = torch.add(input, ", "line "),
         ('ops.prim.RaiseException("no way")', "raises: no way"),
         ("_0 = torch.softmax(input, input, input, input)", "node 'softmax' (aten::softmax): it is not supported with"),
@@ -431,6 +435,18 @@ def test_code_that_cannot_run(body, message, tmp_path):
 
     source = rewritten(saved(nn.Tanh(), [ROWS], "traced", tmp_path), changed)
     assert message in modest_refusal(source, tmp_path / "model.onnx")
+
+
+@pytest.mark.limit
+def test_an_exported_argument_that_nests_too_deep(tmp_path):
+    def changed(entries):
+        deep = b'{"as_sym_int": {"as_sym_bool": ' * 100_000 + b'{"as_int": 1}' + b"}}" * 100_000
+        program, count = re.subn(rb'\{"as_int": 1\}', deep, entries["models/model.json"], count=1)
+        assert count == 1
+        return entries | {"models/model.json": program}
+
+    source = rewritten(saved(nn.Softmax(1), [ROWS], "exported", tmp_path), changed)
+    assert "nested too deeply" in modest_refusal(source, tmp_path / "model.onnx")
 
 
 def test_damaged_archives(tmp_path):

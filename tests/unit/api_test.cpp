@@ -32,6 +32,20 @@ class Api : public testing::Test {
   ScratchFolder folder_{std::filesystem::temp_directory_path()};
 };
 
+TEST_F(Api, SavingOverALinkSparesTheWeightsOfItsTarget) {
+  const Model model = parse_onnx_text(R"(<ir_version: 8, opset_import: ["" : 18]>
+                                         g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) })");
+  write_onnx(model, file("link.onnx"), {.external_data = "", .external_threshold = 0});
+  std::filesystem::rename(file("link.onnx"), file("target.onnx"));
+  std::filesystem::create_symlink("target.onnx", file("link.onnx"));
+  EXPECT_FALSE(replaces_file(file("link.onnx"), file("link.onnx")));
+  EXPECT_TRUE(replaces_file(file("link.onnx"), file("target.onnx")));
+  api::Model::load(file("link.onnx")).save(file("link.onnx"));
+  EXPECT_EQ(operators_of(api::Model::load(file("target.onnx"))), Strings{"Add"});
+  EXPECT_THAT([&] { api::Model::load(file("target.onnx")).save(file("link.onnx.data")); },
+              ThrowsMessage<api::Error>(HasSubstr("holds the weights")));
+}
+
 TEST_F(Api, ShowsTheGraph) {
   const api::Model model = api::Model::load(file("in.onnx"));
   const api::Value x = model.inputs().at(0);

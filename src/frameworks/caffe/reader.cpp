@@ -10,6 +10,7 @@
 #include "frameworks/caffe/ops/layer.hpp"
 #include "frameworks/caffe/weights.hpp"
 #include "ir/edit.hpp"
+#include "ir/sources.hpp"
 #include "lowering/stand_ins.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
@@ -202,12 +203,7 @@ class Wiring {
   }
 
   void mark_for_training(const Value* last) {
-    for (std::vector pending{last}; !pending.empty();) {
-      const Value* value = pending.back();
-      pending.pop_back();
-      if (value == nullptr || !for_training_.insert(value).second || value->producer() == nullptr) continue;
-      pending.insert(pending.end(), value->producer()->inputs().begin(), value->producer()->inputs().end());
-    }
+    if (last != nullptr) walk_back(*last, [&](const Value& value) { return for_training_.insert(&value).second; });
   }
 
   Graph& graph_;

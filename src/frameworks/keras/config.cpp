@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <map>
 
 #include "frameworks/keras/keras.hpp"
@@ -12,45 +11,11 @@
 namespace netgraft::keras {
 namespace {
 
-constexpr int kDeepestNesting = 200;
-
-/// Python's words for the numbers that JSON lacks become objects. Deep nesting is refused here, before any recursion.
-std::string strict_json(std::string_view text) {
-  std::string strict;
-  bool is_quoted = false;
-  int depth = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char letter = text[i];
-    if (!is_quoted && (letter == 'N' || letter == 'I' || text.substr(i).starts_with("-I"))) {
-      const size_t end = std::min(text.find_first_of(",]} \r\n", i), text.size());
-      strict += fmt::format(R"({{"class_name":"__float__","word":"{}"}})", text.substr(i, end - i));
-      i = end - 1;
-      continue;
-    }
-    strict += letter;
-    if (letter == '\\' && i + 1 < text.size()) strict += text[++i];
-    if (letter == '"') is_quoted = !is_quoted;
-    if (is_quoted) continue;
-    if (letter == '[' || letter == '{') require(++depth < kDeepestNesting, "the model's JSON is nested too deeply");
-    if (letter == ']' || letter == '}') --depth;
-  }
-  return strict;
-}
-
-double special_number(const std::string& word) {
-  using Limits = std::numeric_limits<double>;
-  if (word == "NaN") return Limits::quiet_NaN();
-  require(word == "Infinity" || word == "-Infinity", "the model's JSON is damaged at '{}'", word);
-  return word == "Infinity" ? Limits::infinity() : -Limits::infinity();
-}
-
 void unwrap(Json& value) {
   if (!value.is_structured()) return;
   for (Json& item : value) unwrap(item);
   const std::string type = text_member(value, "class_name");
-  if (type == "__float__") {
-    value = special_number(text_member(value, "word"));
-  } else if (type == "__tuple__" || type == "TensorShape") {
+  if (type == "__tuple__" || type == "TensorShape") {
     const Json& content = member(value, value.contains("items") ? "items" : "config");
     value = Json(content.is_object() ? member(content, "value") : content);
   } else if (text_member(value, "type") == "ndarray") {
@@ -88,7 +53,7 @@ void collect_lambdas(Layer& layer, std::vector<Layer*>& found) {
 }  // namespace
 
 Json parse_config(std::string_view text) {
-  Json config = Json::parse(strict_json(text), nullptr, false);
+  Json config = parse_model_json(text);
   require(config.is_object(), "the model's JSON is damaged");
   unwrap(config);
   return config;

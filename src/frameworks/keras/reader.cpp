@@ -126,11 +126,7 @@ bool recognizes(const Path& path) {
 
 Model read(const ReadRequest& request) {
   require(!request.tag && !request.signature, "--tag and --signature don't apply to Keras files");
-  try {
-    return build(request);
-  } catch (const Json::exception& error) {
-    fail("the model's JSON is not as Keras writes it: {}", error.what());
-  }
+  return reading_json("the model's JSON is not as Keras writes it", [&] { return build(request); });
 }
 
 }  // namespace netgraft::keras

@@ -74,9 +74,12 @@ class ListedWeights {
     const std::string type = text_member(entry, "class_name");
     const Json& config = member(entry, "config");
     const int bias = flag(config, "use_bias");
+    constexpr int kMostTrained = 1 << 10;
     if (type == "Bidirectional") {
-      const char* other = member(config, "backward_layer").is_null() ? "layer" : "backward_layer";
-      return trained_count(member(config, "layer")) + trained_count(member(config, other));
+      const int forward = trained_count(member(config, "layer"));
+      const Json& backward = member(config, "backward_layer");
+      require(forward < kMostTrained, "its Bidirectional layers nest without end");
+      return forward + (backward.is_null() ? forward : trained_count(backward));
     }
     if (type == "RNN") return trained_count(member(config, "cell"));
     if (type == "StackedRNNCells") {

@@ -248,13 +248,11 @@ bool is_pir(std::string_view content) {
 }
 
 Program parse_pir(std::string_view content) {
-  try {
-    return Reader().run(Json::parse(content));
-  } catch (const Json::exception& error) {
-    const std::string_view cause = error.what();
-    fail("it is not a whole Paddle program; it may be cut short or damaged ({:.200})",
-         cause.substr(cause.find(' ') + 1));
-  }
+  constexpr std::string_view kFault = "it is not a whole Paddle program";
+  constexpr int kLevelsInBlock = 8;
+  const Json json =
+      in_context([&] { return kFault; }, [&] { return parse_model_json(content, kLevelsInBlock * kDeepestBlock); });
+  return reading_json(kFault, [&] { return Reader().run(json); });
 }
 
 }  // namespace netgraft::paddle

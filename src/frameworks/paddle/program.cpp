@@ -1,52 +1,11 @@
 #include "frameworks/paddle/program.hpp"
 
-#include <algorithm>
-#include <array>
-#include <unordered_set>
-
+#include "frameworks/paddle/usage.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 
 namespace netgraft::paddle {
 namespace {
-
-using Names = std::unordered_set<std::string>;
-
-/// What a block does with variables, in the blocks nested in it too.
-struct Usage {
-  explicit Usage(const Block& block) {
-    Names assigned(block.arguments.begin(), block.arguments.end());
-    const auto read = [&](const Strings& names) {
-      for (const std::string& name : names) {
-        ++reads[name];
-        if (!assigned.contains(name)) needed.insert(name);
-      }
-    };
-    for (const Statement& statement : block.statements) {
-      read(statement.operands);
-      for (const Block& nested : statement.blocks) {
-        const Usage inner(nested);
-        for (const auto& [name, count] : inner.reads) reads[name] += count;
-        for (const std::string& name : inner.needed) {
-          if (!assigned.contains(name)) needed.insert(name);
-        }
-        written.insert(inner.written.begin(), inner.written.end());
-      }
-      assigned.insert(statement.results.begin(), statement.results.end());
-      written.insert(statement.results.begin(), statement.results.end());
-    }
-    read(block.results);
-    for (const std::string& argument : block.arguments) written.erase(argument);
-    written.erase("");
-  }
-
-  int reads_of(const std::string& name) const { return reads.contains(name) ? reads.at(name) : 0; }
-
-  std::unordered_map<std::string, int> reads;
-  /// Read while they may still hold what they did before the block.
-  Names needed;
-  std::set<std::string> written;
-};
 
 struct Scope {
   Graph& graph;
@@ -177,39 +136,6 @@ class GraphBuilder {
   int replaced_ = 0;
 };
 
-bool is_branch(const Statement& statement) { return statement.op == "conditional_block"; }
-
-bool applies(const Statement& statement, std::string_view op, const Strings& operands) {
-  return statement.op == op && statement.operands == operands && statement.results.size() == 1;
-}
-
-/// Makes `branch` yield what the select_input statements among `following` choose, and leaves those with no results.
-void absorb_choices(Statement& branch, std::span<Statement> following) {
-  Strings mask;
-  Names assigned_since;
-  for (size_t i = 0; i < following.size(); ++i) {
-    Statement& next = following[i];
-    const bool is_choice = next.op == "builtin.combine" && next.operands.size() == 2 && !mask.empty() &&
-                           i + 1 < following.size() &&
-                           applies(following[i + 1], "select_input", {next.results[0], mask[0]});
-    if (is_choice) {
-      Statement& choice = following[++i];
-      if (std::ranges::none_of(next.operands, [&](const auto& name) { return assigned_since.contains(name); })) {
-        branch.blocks[0].results.push_back(next.operands[1]);
-        branch.blocks[1].results.push_back(next.operands[0]);
-        branch.results.push_back(choice.results[0]);
-        next = choice = {};
-      }
-      assigned_since.insert(choice.results.begin(), choice.results.end());
-    } else if (applies(next, "cast", branch.operands)) {
-      mask = next.results;
-    } else if (!next.operands.empty() && !applies(next, "logical_not", branch.operands)) {
-      return;
-    }
-    assigned_since.insert(next.results.begin(), next.results.end());
-  }
-}
-
 }  // namespace
 
 Type Program::type_of(const std::string& variable) const {
@@ -224,65 +150,8 @@ std::string Program::combine(Block& block, Strings variables, std::string name) 
   return name;
 }
 
-void join_branches(Block& block) {
-  const std::span<Statement> all = block.statements;
-  for (size_t i = 0; i + 2 < all.size(); ++i) {
-    if (!is_branch(all[i]) || !applies(all[i + 1], "logical_not", all[i].operands) || !is_branch(all[i + 2]) ||
-        all[i + 2].operands != all[i + 1].results || all[i + 1].results == all[i].operands) {
-      continue;
-    }
-    const Usage first(all[i].blocks[0]);
-    const Usage second(all[i + 2].blocks[0]);
-    const std::string& condition = all[i].operands[0];
-    if (first.written.contains(condition) || second.written.contains(condition) ||
-        second.needed.contains(all[i + 1].results[0])) {
-      continue;
-    }
-    all[i].blocks[1] = std::move(all[i + 2].blocks[0]);
-    all[i + 2] = {};
-    absorb_choices(all[i], all.subspan(i + 3));
-  }
-  std::erase_if(block.statements, [](const Statement& statement) { return statement.op.empty(); });
-}
-
 void build_graph(const Program& program, const Parameters& parameters, Graph& graph) {
   GraphBuilder(program).run(parameters, graph);
-}
-
-constexpr auto kCodes = std::to_array<std::pair<int64_t, DType>>({
-    {0, DType::Bool},
-    {1, DType::Int16},
-    {2, DType::Int32},
-    {3, DType::Int64},
-    {4, DType::Float16},
-    {5, DType::Float32},
-    {6, DType::Float64},
-    {20, DType::UInt8},
-    {21, DType::Int8},
-    {22, DType::BFloat16},
-    {23, DType::Complex64},
-    {24, DType::Complex128},
-    {32, DType::Float8E4M3FN},
-    {33, DType::Float8E5M2},
-    {37, DType::UInt32},
-    {38, DType::UInt64},
-});
-
-DType dtype_from_code(int64_t code) {
-  const auto* found = std::ranges::find(kCodes, code, &std::pair<int64_t, DType>::first);
-  return found == kCodes.end() ? DType::Undefined : found->second;
-}
-
-int64_t code_of(DType dtype) {
-  const auto* found = std::ranges::find(kCodes, dtype, &std::pair<int64_t, DType>::second);
-  ensure(found != kCodes.end(), "a type that Paddle lacks got through");
-  return found->first;
-}
-
-Shape shape_from(const Ints& sizes) {
-  Shape shape;
-  for (const int64_t size : sizes) shape.push_back(size < 0 ? Dim::unknown() : Dim(size));
-  return shape;
 }
 
 }  // namespace netgraft::paddle

@@ -10,35 +10,8 @@
 namespace netgraft::torch {
 namespace {
 
+constexpr std::string_view kFault = "its program is malformed";
 constexpr std::string_view kOldProgram = "serialized_exported_program.json";
-
-/// Reports what the JSON library finds wrong as the file's fault.
-decltype(auto) reading_json(const auto& work) {
-  try {
-    return work();
-  } catch (const Json::exception& error) {
-    fail("its program is malformed: {}", error.what());
-  }
-}
-
-/// PyTorch 2.5 writes Infinity and NaN bare, which JSON doesn't allow.
-std::string with_words_quoted(std::string_view text) {
-  std::string result;
-  bool is_in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    size_t length = is_in_string && text[i] == '\\' ? 2 : 1;
-    if (text[i] == '"') is_in_string = !is_in_string;
-    bool is_word = false;
-    for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
-      if (is_in_string || !text.substr(i).starts_with(word)) continue;
-      is_word = true;
-      length = word.size();
-    }
-    result += is_word ? fmt::format("\"{}\"", text.substr(i, length)) : std::string(text.substr(i, length));
-    i += length - 1;
-  }
-  return result;
-}
 
 /// From SymPy's constructors: "Mul(Integer(2), Symbol('s0', positive=True))".
 Dim dim_of(const syntax::Expression& expression) {
@@ -83,8 +56,8 @@ class ExportedModule : public Module {
  public:
   ExportedModule(Folder folder, std::string name) : folder_(std::move(folder)), name_(std::move(name)) {
     is_specialised = true;
-    program_ = name_.empty() ? Json::parse(with_words_quoted(folder_.text(kOldProgram)))
-                             : Json::parse(folder_.entry(fmt::format("models/{}.json", name_)).read().view);
+    program_ = parse_model_json(
+        folder_.entry(name_.empty() ? std::string(kOldProgram) : fmt::format("models/{}.json", name_)).read().view);
     for (const Json& spec : specs("input_specs")) {
       if (!spec.contains("user_input")) continue;
       const Json& argument = spec.at("user_input").at("arg");
@@ -111,7 +84,7 @@ class ExportedModule : public Module {
     machine.is_exported = machine.overrides_training = true;
     auto weights = std::make_shared<Weights>();
     Storages storages(folder_, machine.heap, machine.builder.graph());
-    reading_json([&] {
+    reading_json(kFault, [&] {
       load_weights(storages, machine, "weights", "serialized_state_dict.pt", *weights);
       load_weights(storages, machine, "constants", "serialized_constants.pt", *weights);
     });
@@ -120,7 +93,7 @@ class ExportedModule : public Module {
       weight.cell->path = weight.cell->content.value->name = name;
     }
     return [this, &machine, weights](const Data& arguments) {
-      return reading_json([&] { return call(machine, *weights, arguments); });
+      return reading_json(kFault, [&] { return call(machine, *weights, arguments); });
     };
   }
 
@@ -134,7 +107,8 @@ class ExportedModule : public Module {
         const std::string symbol = stated.to_string();
         const Dim earlier = given.emplace(symbol, size).first->second;
         require(earlier == size, "the size {} can't be both {} and {}", symbol, earlier, size);
-        const Json range = reading_json([&] { return program_.at("range_constraints").value(symbol, Json::object()); });
+        const Json range =
+            reading_json(kFault, [&] { return program_.at("range_constraints").value(symbol, Json::object()); });
         // torch.export assumes that a size is at least 2, and still accepts less.
         const auto bound = [&](const char* key, int64_t fallback) {
           return range.contains(key) && range.at(key).is_number_integer() ? range.at(key).get<int64_t>() : fallback;
@@ -172,7 +146,7 @@ class ExportedModule : public Module {
       for (const auto& [item, key] : std::views::zip(dict.items(), dict.cell->content.keys)) weights[key.text()] = item;
       return;
     }
-    const Json entries = Json::parse(folder_.text(config)).at("config");
+    const Json entries = parse_model_json(folder_.text(config)).at("config");
     for (const auto& [name, description] : entries.items()) {
       const std::string entry = fmt::format("data/{}/{}", kind, description.at("path_name").get<std::string>());
       const Json& meta = description.at("tensor_meta");
@@ -232,7 +206,8 @@ class ExportedModule : public Module {
     const Json& calls = program_.at("graph_module").at("module_call_graph");
     if (calls.empty() || calls[0].at("signature").is_null()) return machine.heap.tuple(returned);
     std::span<const Datum> flat = returned;
-    return nested(Json::parse(calls[0].at("signature").at("out_spec").get<std::string>()).at(1), machine.heap, flat);
+    return nested(parse_model_json(calls[0].at("signature").at("out_spec").get<std::string>()).at(1), machine.heap,
+                  flat);
   }
 
   Folder folder_;
@@ -256,7 +231,7 @@ std::unique_ptr<Module> open_exported(const ZipArchive& archive) {
         !name.empty(),
         "the archive holds only compiled AOTInductor code; save the exported program itself with torch.export.save");
   }
-  return reading_json([&] { return std::make_unique<ExportedModule>(*folder, name); });
+  return reading_json(kFault, [&] { return std::make_unique<ExportedModule>(*folder, name); });
 }
 
 }  // namespace netgraft::torch

@@ -237,7 +237,7 @@ Datum Interpreter::global(const std::string& name) {
   const syntax::Class* owner = code_.find_class(without_last_part(name));
   if (const Expression* member = owner != nullptr ? find_in(owner->constants, last_part(name)) : nullptr)
     return evaluate(*member);
-  if (name.ends_with(".value")) return global(std::string(without_last_part(name)));
+  if (name.ends_with(".value") && !name.ends_with(".value.value")) return global(std::string(without_last_part(name)));
   return heap_.text(name, Kind::Global);
 }
 

@@ -217,7 +217,8 @@ bool Machine::is_user_defined(const std::string& op) const {
 Datum Machine::dispatch(const std::string& op, Arguments arguments, const std::vector<Type>& results) {
   const auto overloads = overloads_of(op);
   if (overloads.empty()) {
-    if (const std::string plain = functional_form(op); !plain.empty()) return in_place(plain, arguments, results);
+    if (const std::string plain = functional_form(op); !plain.empty() && functional_form(plain).empty())
+      return in_place(plain, arguments, results);
     // As in view_copy, which a decomposed program has.
     const std::string viewing = op.ends_with("_copy") ? op.substr(0, op.size() - 5) : "";
     if (!overloads_of(viewing).empty()) {

@@ -200,10 +200,7 @@ class Hazards {
   }
 
   Estimate made_by(const Node& node) const {
-    if (node.is("ConstantOfShape")) {
-      return of_constant(node.attributes.has("value") ? node.attributes.tensor("value")
-                                                      : Tensor::scalar(DType::Float32, 0));
-    }
+    if (node.is("ConstantOfShape")) return of_constant(fill_value(node));
     if (!node.is("Cast")) return {};
     const DType from = node.input(0)->dtype();
     if (from == DType::Bool) return {.reach = 1};

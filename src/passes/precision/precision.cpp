@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/kernels/half.hpp"
+#include "analysis/operands.hpp"
 #include "lowering/calls.hpp"
 #include "onnx/schema.hpp"
 #include "passes/precision/plan.hpp"
@@ -87,11 +88,7 @@ Values values_of(const Graph& graph) {
 void retype_node(Node& node, DType dtype) {
   if (node.is("Cast")) node.attributes.set({"to", dtype});
   if (node.is("SequenceEmpty")) node.attributes.set({"dtype", dtype});
-  if (node.is("ConstantOfShape")) {
-    const Tensor zero = Tensor::scalar(DType::Float32, 0).reshaped({1});
-    node.attributes.set(
-        {"value", halved(node.attributes.has("value") ? node.attributes.tensor("value") : zero, dtype)});
-  }
+  if (node.is("ConstantOfShape")) node.attributes.set({"value", halved(fill_value(node), dtype).reshaped({1})});
 }
 
 void halve_in_place(Value& constant, DType dtype) {

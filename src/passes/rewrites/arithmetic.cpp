@@ -13,8 +13,7 @@ namespace {
 std::optional<Tensor> fill_value(const Value* value) {
   const Node* fill = value != nullptr ? value->produced_by("ConstantOfShape") : nullptr;
   if (fill == nullptr) return std::nullopt;
-  return fill->attributes.has("value") ? fill->attributes.tensor("value").reshaped({})
-                                       : Tensor::scalar(DType::Float32, 0);
+  return fill_value(*fill);
 }
 
 std::optional<double> uniform_content(const Value* value) {

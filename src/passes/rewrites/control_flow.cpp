@@ -12,9 +12,8 @@ namespace {
 constexpr size_t kFirstCarriedInput = 2;
 constexpr size_t kFirstCarriedOutput = 1;
 
-/// Has the driver look at what the region's output may have been the last use of.
 void erase_result(Graph& region, size_t index, Rewriter& r) {
-  if (Node* producer = region.outputs()[index]->producer()) r.loosened.push_back(producer);
+  r.loosen(region.outputs()[index]);
   region.erase_output(index);
 }
 
@@ -24,11 +23,7 @@ bool inline_taken_branch(Node& node, Rewriter& r) {
   Graph& branch = node.region(*condition != 0 ? "then_branch" : "else_branch");
   // A sparse initializer is stored with its graph, and can't move.
   if (!std::ranges::all_of(branch.constants(), [](const Value* x) { return x->constant.has_value(); })) return false;
-  const Values results = branch.outputs();
-  std::ranges::copy(branch.nodes(), std::back_inserter(r.made));
-  branch.clear_outputs();
-  node.graph().absorb(branch, &node);
-  return r.replace(node, results);
+  return r.inline_region(node, branch);
 }
 
 /// A result is needless if nothing reads it, or if both branches give the same value from outside.
@@ -47,7 +42,6 @@ bool drop_needless_results(Node& node, Rewriter& r) {
     erase_result(else_branch, i, r);
     changed = true;
   }
-  if (changed) r.loosened.push_back(&node);
   return changed;
 }
 
@@ -68,7 +62,7 @@ bool skip_idle_loop(Node& node, Rewriter& r) {
 }
 
 /// A carried value that never changes is read from outside instead.
-bool capture_unchanging_state(Node& node, Rewriter& r) {
+bool capture_unchanging_state(Node& node, Rewriter& /*r*/) {
   const Graph& body = node.region("body");
   bool changed = false;
   for (size_t i = 0; i < carried_count(node); ++i) {
@@ -82,7 +76,6 @@ bool capture_unchanging_state(Node& node, Rewriter& r) {
     node.output(i)->replace_uses_with(initial);
     changed = true;
   }
-  if (changed) r.loosened.push_back(&node);
   return changed;
 }
 
@@ -132,7 +125,7 @@ bool drop_needless_state(Node& node, Rewriter& r) {
     // Its remaining readers are dead code.
     const auto position = static_cast<ptrdiff_t>(kFirstCarriedInput + i);
     arguments[position]->replace_uses_with(operands[position]);
-    if (Node* producer = operands[position]->producer()) r.loosened.push_back(producer);
+    r.loosen(operands[position]);
     operands.erase(operands.begin() + position);
     arguments.erase(arguments.begin() + position);
   }

@@ -20,7 +20,7 @@ constexpr size_t kLengths = 4;
 bool is_zeros(const Value* x) {
   while (x->produced_by("Expand") != nullptr) x = x->producer()->input(0);
   const Node* fill = x->produced_by("ConstantOfShape");
-  if (fill != nullptr) return !fill->attributes.has("value") || fill->attributes.tensor("value").uniform_value() == 0;
+  if (fill != nullptr) return fill_value(*fill).uniform_value() == 0;
   return x->constant && is_arithmetic(x->dtype()) && x->constant->uniform_value() == 0;
 }
 

@@ -238,7 +238,8 @@ bool take_part_of_concat(Node& node, Rewriter& r) {
 
 std::optional<Ints> constant_margins(const Node& pad) {
   const auto pads = pad.attributes.text("mode", "constant") == "constant" ? pads_of(pad) : std::nullopt;
-  return pads && std::ranges::all_of(*pads, &Dim::is_non_negative) ? to_ints(*pads) : std::nullopt;
+  const auto margins = pads && std::ranges::all_of(*pads, &Dim::is_non_negative) ? to_ints(*pads) : std::nullopt;
+  return margins && std::ranges::all_of(*margins, is_modest_amount) ? margins : std::nullopt;
 }
 
 bool merge_pads(Node& node, Rewriter& r) {
