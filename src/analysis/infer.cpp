@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "analysis/iteration.hpp"
 #include "analysis/operands.hpp"
 #include "analysis/shape_rules.hpp"
 #include "analysis/traits.hpp"
@@ -58,32 +59,10 @@ Types if_types(const Node& node) {
   return types;
 }
 
-/// How the operands of a Loop, or of a Scan from opset 9 on, line up with its body's.
-struct Iteration {
-  explicit Iteration(const Node& node) : body(node.region("body")), is_loop(node.op == "Loop") {
-    const int64_t count = std::ssize(node.inputs()) - (is_loop ? 2 : node.attributes.integer("num_scan_inputs"));
-    carried = std::max<int64_t>(count, 0);
-    first_input = is_loop ? 2 : 0;
-    first_output = is_loop ? 1 : 0;
-    require(body.inputs().size() == std::max(node.inputs().size(), first_input) &&
-                body.outputs().size() == node.output_count() + first_output && node.output_count() >= carried &&
-                (is_loop || carried < node.inputs().size()),
-            "its body's inputs and outputs don't match its own");
-  }
-  Graph& body;
-  bool is_loop;
-  size_t carried, first_input, first_output;
-};
-
-int64_t scan_axis(const Node& node, std::string_view attribute, size_t index) {
-  const Ints axes = node.attributes.ints(attribute, {});
-  return index < axes.size() ? axes[index] : 0;
-}
-
 Dim iteration_count(const Node& node, const Iteration& iteration) {
   if (!iteration.is_loop) {
     const Value* scanned = node.required_input(iteration.carried);
-    return scanned->has_rank() ? scanned->dim(scan_axis(node, "scan_input_axes", 0)) : Dim::unknown();
+    return scanned->has_rank() ? scanned->dim(iteration.input_axis(iteration.carried)) : Dim::unknown();
   }
   const Value* goes_on = iteration.body.outputs()[0];
   const bool never_breaks = (node.input(1) == nullptr || constant_scalar(node.input(1)) == 1) &&
@@ -99,7 +78,7 @@ Types iteration_types(const Node& node) {
   for (size_t i = 0; i < node.output_count(); ++i) {
     const Type& result = iteration.body.outputs()[iteration.first_output + i]->type;
     if (i >= iteration.carried) {
-      types.push_back(stacked(result, scan_axis(node, "scan_output_axes", i - iteration.carried), length));
+      types.push_back(stacked(result, iteration.output_axis(i), length));
       continue;
     }
     types.push_back(either(node.required_input(iteration.first_input + i)->type, result));
@@ -108,8 +87,6 @@ Types iteration_types(const Node& node) {
   }
   return types;
 }
-
-bool iterates(const Node& node, int opset) { return node.is("Loop") || (node.is("Scan") && opset >= 9); }
 
 Types output_types(const Node& node, int opset) {
   if (node.attributes.has_references()) return {};
@@ -180,9 +157,8 @@ class GraphInference {
     }
     for (size_t i = iteration.first_input; i < node.inputs().size(); ++i) {
       Type type = node.required_input(i)->type;
-      if (i >= iteration.first_input + iteration.carried && type.shape) {
-        const int64_t axis = scan_axis(node, "scan_input_axes", i - iteration.carried);
-        type.shape->erase(type.shape->begin() + normalize_axis(axis, std::ssize(*type.shape)));
+      if (iteration.is_scanned(i) && type.shape) {
+        type.shape->erase(type.shape->begin() + normalize_axis(iteration.input_axis(i), std::ssize(*type.shape)));
       }
       if (type.is_known()) arguments[i]->type.kind = type.kind;
       if (type.is_known()) arguments[i]->type.dtype = type.dtype;

@@ -1,21 +1,17 @@
 #include "lowering/einsum.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <optional>
 #include <ranges>
 #include <string>
 
+#include "analysis/equation.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
 namespace {
-
-/// The labels that stand for the axes of an ellipsis, which is aligned at its end.
-constexpr std::string_view kEllipsisLabels = "0123456789";
-constexpr std::string_view kEllipsis = "...";
 
 /// A tensor with one label for each axis.
 struct Term {
@@ -88,51 +84,31 @@ Value* contract(Builder& b, Term left, Term right, const std::string& output) {
   return arranged(b, {product, batch + rows + columns}, output);
 }
 
-std::string spelled_out(std::string labels, size_t ellipsis_axes) {
-  const size_t position = labels.find(kEllipsis);
-  if (position == std::string::npos) return labels;
-  return labels.replace(position, kEllipsis.size(), kEllipsisLabels.substr(kEllipsisLabels.size() - ellipsis_axes));
-}
-
 /// Nothing unless every axis can be given a label of its own.
 std::optional<std::vector<Term>> labelled(const Strings& subscripts, const Values& operands) {
   std::vector<Term> terms;
   for (const auto& [labels, operand] : std::views::zip(subscripts, operands)) {
     if (!operand->has_rank()) return std::nullopt;
-    const int64_t extra = operand->rank() - std::ssize(without(labels, "."));
-    require(extra == 0 || (extra > 0 && labels.contains(kEllipsis)), "'{}' doesn't fit an operand of rank {}", labels,
-            operand->rank());
-    if (extra > std::ssize(kEllipsisLabels)) return std::nullopt;
-    terms.emplace_back(operand, spelled_out(labels, extra));
+    const size_t hidden = hidden_axes(labels, operand->rank());
+    if (hidden > kSpareLabels.size()) return std::nullopt;
+    terms.emplace_back(operand, spelled_out(labels, hidden));
     if (repeats_a_label(terms.back().labels)) return std::nullopt;
   }
   return terms;
 }
 
-bool is_subscript(const std::string& labels) {
-  return std::ranges::all_of(spelled_out(labels, 0), [](unsigned char label) { return std::isalpha(label) != 0; });
-}
-
 }  // namespace
 
-Value* einsum(Builder& b, std::string_view equation, const Values& operands) {
-  const std::string text = without(std::string(equation), " ");
-  const size_t arrow = text.find("->");
-  require(arrow != std::string::npos, "the equation '{}' states no output", equation);
-  // The added comma keeps the subscript of a lone scalar, which is empty.
-  auto subscripts = (text.substr(0, arrow) + ',') | std::views::split(',') | std::ranges::to<Strings>();
-  subscripts.pop_back();
-  std::string output = text.substr(arrow + 2);
-  require(std::ranges::all_of(subscripts, is_subscript) && is_subscript(output) &&
-              subscripts.size() == operands.size() && !repeats_a_label(without(output, ".")) &&
-              without(output, text.substr(0, arrow) + '.').empty(),
-          "the equation '{}' is not supported for {} operands", equation, operands.size());
-
-  const auto terms = labelled(subscripts, operands);
-  if (!terms || terms->size() > 2) return widened_op(b, "Einsum", operands, {{"equation", text}});
+Value* einsum(Builder& b, std::string_view text, const Values& operands) {
+  const Equation equation(text);
+  require(equation.operands.size() == operands.size(), "the equation '{}' is not supported for {} operands", text,
+          operands.size());
+  const auto terms = labelled(equation.operands, operands);
+  if (!terms || terms->size() > 2) return widened_op(b, "Einsum", operands, {{"equation", equation.text()}});
   const Term& left = terms->front();
   const Term& right = terms->back();
-  output = spelled_out(output, common(std::string(kEllipsisLabels), left.labels + right.labels).size());
+  const std::string output =
+      spelled_out(equation.result, common(std::string(kSpareLabels), left.labels + right.labels).size());
   if (terms->size() == 1) return arranged(b, summed_to(b, left, output), output);
   Term reduced_left = summed_to(b, left, output + right.labels);
   return contract(b, std::move(reduced_left), summed_to(b, right, output + left.labels), output);

@@ -6,8 +6,8 @@
 
 namespace netgraft {
 
-/// Einstein summation with an explicit output. A plain contraction of one or two operands becomes MatMul with
+/// Einstein summation. A plain contraction of one or two operands becomes MatMul with
 /// transposes and reshapes, which every opset has and runtimes are faster at. The rest becomes Einsum.
-Value* einsum(Builder& b, std::string_view equation, const Values& operands);
+Value* einsum(Builder& b, std::string_view text, const Values& operands);
 
 }  // namespace netgraft

@@ -100,6 +100,17 @@ Value* positions(Builder& b, Value* count, int64_t trailing_axes) {
   return b.unsqueeze(range, axis_range(1, trailing_axes + 1));
 }
 
+Value* evenly_spaced(Builder& b, Value* first, Value* last, Value* count) {
+  first = b.cast(first, DType::Float64);
+  last = b.cast(last, DType::Float64);
+  Value* gaps = b.cast(b.op("Max", {b.sub(count, b.integer(1)), b.integer(1)}), DType::Float64);
+  Value* step = b.div(b.sub(last, first), gaps);
+  Value* places = b.cast(positions(b, count), DType::Float64);
+  Value* is_early = b.op("Less", {times(b, places, 2), gaps});
+  Value* early = b.add(first, b.mul(places, step));
+  return select(b, is_early, early, b.sub(last, b.mul(b.sub(gaps, places), step)));
+}
+
 Value* window_places(Builder& b, Value* size, Value* length, Value* stride, int64_t dilation) {
   Value* offsets = times(b, positions(b, length), static_cast<double>(dilation));
   Value* reach = times(b, b.sub(length, b.integer(1)), static_cast<double>(dilation));

@@ -20,6 +20,8 @@ Value* rank_of(Builder& b, Value* x);
 Value* count_along(Builder& b, Value* x, const Ints& axes);
 /// 0, 1, ..., count - 1, followed by `trailing_axes` axes of size 1.
 Value* positions(Builder& b, Value* count, int64_t trailing_axes = 0);
+/// `count` points from `first` to `last`, in float64. Each half counts from its own end, so that both ends are exact.
+Value* evenly_spaced(Builder& b, Value* first, Value* last, Value* count);
 /// [windows, length]: the places in an axis of that `size` that each window covers. The operands are scalars.
 Value* window_places(Builder& b, Value* size, Value* length, Value* stride, int64_t dilation = 1);
 /// The int64 places of a vector's elements that are true, or not zero.

@@ -34,4 +34,19 @@ Values recurrent_layer(Builder& b, Recurrence cell, Value* x, std::span<const Re
   return results;
 }
 
+Values stacked_layers(Builder& b, int64_t count, int64_t directions, Value* x, const Values& states,
+                      const std::function<Values(int64_t first, Value* x, const Values& states)>& layer) {
+  std::vector<Values> finals(states.size());
+  for (int64_t first = 0; first < count * directions; first += directions) {
+    Values own = states;
+    for (Value*& state : own) state = count == 1 ? state : b.slice(state, 0, first, first + directions);
+    const Values results = layer(first, x, own);
+    x = results[0];
+    for (size_t i = 0; i < finals.size(); ++i) finals[i].push_back(results[1 + i]);
+  }
+  Values results{x};
+  for (const Values& parts : finals) results.push_back(b.concat(parts, 0));
+  return results;
+}
+
 }  // namespace netgraft

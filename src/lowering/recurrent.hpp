@@ -1,6 +1,7 @@
 // Recurrent layers as cuDNN defines them, which PyTorch and Paddle follow.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "lowering/builder.hpp"
@@ -22,5 +23,10 @@ struct RecurrentWeights {
 /// int32 vector, or null. `options` are attributes of the ONNX node, and outrank those that follow from `cell`.
 Values recurrent_layer(Builder& b, Recurrence cell, Value* x, std::span<const RecurrentWeights> directions,
                        const Values& states, Value* lengths, const Attributes& options = {});
+
+/// Runs `count` layers, each on the result of the one before. States are [count * directions, N, H]. `layer` gets the
+/// number of its first direction among all, and its own states, and answers as recurrent_layer() does.
+Values stacked_layers(Builder& b, int64_t count, int64_t directions, Value* x, const Values& states,
+                      const std::function<Values(int64_t first, Value* x, const Values& states)>& layer);
 
 }  // namespace netgraft

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/equation.hpp"
 #include "analysis/infer.hpp"
 #include "analysis/operands.hpp"
 #include "ir/edit.hpp"
 #include "onnx/extras.hpp"
 #include "onnx/schema.hpp"
 #include "support/error.hpp"
-#include "support/text.hpp"
 #include "surgery/weights.hpp"
 
 namespace netgraft {
@@ -69,27 +69,17 @@ Dim attention(const Node& node) {
 /// One for each combination of indices, as if the operands were multiplied at once.
 Dim einsum(const Node& node) {
   if (node.inputs().size() < 2) return 0;
-  std::string equation = node.attributes.text("equation");
-  std::erase(equation, ' ');
-  const auto terms = split(std::string_view(equation).substr(0, equation.find("->")), ',');
+  const Equation equation(node.attributes.text("equation"));
   std::map<char, Dim> sizes;
-  Shape batch;
-  for (size_t i = 0; i < terms.size(); ++i) {
+  for (size_t i = 0; i < equation.operands.size(); ++i) {
     const Value* operand = node.required_input(i);
-    const size_t dots = terms[i].find("...");
-    for (int64_t at = 0; at < std::ssize(terms[i]); ++at) {
-      if (terms[i][at] == '.') continue;
-      const Dim size = operand->dim(std::cmp_less(at, dots) ? at : at - std::ssize(terms[i]));
-      Dim& known = sizes.try_emplace(terms[i][at], size).first->second;
-      if (known == 1) known = size;
+    const std::string labels = spelled_out(equation.operands[i], hidden_axes(equation.operands[i], operand->rank()));
+    for (int64_t axis = 0; axis < operand->rank(); ++axis) {
+      Dim& known = sizes.try_emplace(labels[axis], 1).first->second;
+      if (known == 1) known = operand->dim(axis);
     }
-    if (dots == std::string_view::npos) continue;
-    const int64_t spanned = operand->rank() - (std::ssize(terms[i]) - 3);
-    require(spanned >= 0, "the equation doesn't fit input {}", i);
-    const auto first = operand->shape().begin() + static_cast<ptrdiff_t>(dots);
-    batch = broadcast(batch, Shape(first, first + spanned));
   }
-  Dim total = product(batch);
+  Dim total = 1;
   for (const auto& [letter, size] : sizes) total = total * size;
   return total;
 }

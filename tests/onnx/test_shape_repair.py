@@ -82,6 +82,22 @@ BATCHED = {
     "two inputs": graph(
         "float[1,2,3] x, float[1,6] z", "float[1,6] y", "a = Reshape (x, s) y = Mul (a, z)", ints("s", 1, 6)
     ),
+    "einsum with an implied result": graph(
+        "float[1,2,3] x",
+        "float[1,8] y",
+        'a = Einsum <equation = "...kj,ji"> (x, w) y = Reshape (a, s)',
+        weights("w", 3, 4),
+        ints("s", 1, 8),
+    ),
+    "scan": graph(
+        "float[1,2,3] x",
+        "float[1,6] y",
+        """last, all = Scan (w, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [-1],
+             body = b (float[1,3] t, float[1,3] e) => (float[1,3] u, float[1,3] o) { u = Add (t, e) o = Neg (u) }>
+           y = Reshape (all, s)""",
+        weights("w", 1, 3),
+        ints("s", 1, 6),
+    ),
     "initial state": graph(
         "float[1,4,3] x",
         "float[1,2] y",

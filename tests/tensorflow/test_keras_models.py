@@ -189,6 +189,12 @@ def test_what_has_no_one_result_is_refused(tmp_path):
         assert message in refusal(saved(tf_keras.Model(x, y), tmp_path / "m.h5"), tmp_path / "m.onnx")
 
 
+def test_an_equation_without_a_result_is_refused(tmp_path):
+    x = keras.Input((3,), batch_size=3)
+    source = saved(keras.Model(x, keras.ops.einsum("cb,ba", x, x)), tmp_path / "m.keras")
+    assert "states no result" in refusal(source, tmp_path / "m.onnx")
+
+
 def test_a_tensor_is_not_ignored_where_a_number_is_expected(tmp_path):
     x = tf_keras.Input((3,))
     y = tf.nn.silu(x, beta=tf.reduce_max(x))

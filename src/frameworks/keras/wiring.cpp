@@ -1,6 +1,7 @@
 #include "frameworks/keras/wiring.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "frameworks/keras/keras.hpp"
@@ -57,12 +58,26 @@ Type input_type(const Layer& layer, const Json& fallback_shape = {}) {
   return type;
 }
 
+/// The layer's own call and all those inside it. Counting first makes a refusal quick.
+size_t checked_call_count(const Layer& layer, int version) {
+  std::map<const Layer*, size_t> times;
+  if (layer.kind == Layer::Kind::Functional) {
+    const Schedule schedule(layer, version);
+    for (const size_t index : schedule.order()) ++times[schedule.calls[index].layer];
+  } else {
+    for (const Layer& part : layer.parts) times[&part] = 1;
+  }
+  size_t total = 1;
+  for (const auto& [part, count] : times) total += count * checked_call_count(*part, version);
+  require(total <= kMostCalls, "the model has more than {} layers", kMostCalls);
+  return total;
+}
+
 class Wiring {
  public:
-  Wiring(Graph& graph, int version, size_t& call_count) : graph_(graph), version_(version), call_count_(call_count) {}
+  Wiring(Graph& graph, int version) : graph_(graph), version_(version) {}
 
   void add_root(const Layer& model) {
-    require(!model.parts.empty(), "the model has no layers");
     Flows inputs;
     Strings output_names{model.parts.back().name};
     if (model.kind == Layer::Kind::Sequential) {
@@ -157,7 +172,6 @@ class Wiring {
   }
 
   Results call(const Layer& layer, Arguments arguments, const std::string& name) {
-    require(++call_count_ < kMostCalls, "the model has more than {} layers", kMostCalls);
     require(!arguments.attributes.has("training"),
             "the layer '{}' is called with training=True, so it doesn't do what it does in inference; build the model "
             "without that",
@@ -244,7 +258,7 @@ class Wiring {
     }
     if (mask != nullptr) *inner.operands[0].second.mask = body.add_input(name + "/mask", {});
     const Layer& wrapped = layer.parts[0];
-    const Flow result = Wiring(body, version_, call_count_).call(wrapped, inner, name + '/' + wrapped.name).at(0, name);
+    const Flow result = Wiring(body, version_).call(wrapped, inner, name + '/' + wrapped.name).at(0, name);
     body.add_output(result.value);
     if (version_ == 2 && *result.mask != nullptr) body.add_output(*result.mask);
     if (version_ == 2 && (*result.mask != nullptr || mask != nullptr)) mask = node.add_output();
@@ -279,14 +293,14 @@ class Wiring {
 
   Graph& graph_;
   int version_;
-  size_t& call_count_;
 };
 
 }  // namespace
 
 void wire(const Layer& model, int version, Graph& graph) {
-  size_t call_count = 0;
-  Wiring(graph, version, call_count).add_root(model);
+  require(!model.parts.empty(), "the model has no layers");
+  checked_call_count(model, version);
+  Wiring(graph, version).add_root(model);
 }
 
 }  // namespace netgraft::keras

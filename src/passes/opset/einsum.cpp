@@ -3,12 +3,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <string>
 
+#include "analysis/equation.hpp"
 #include "passes/opset/tools.hpp"
 #include "support/error.hpp"
-#include "support/text.hpp"
 
 namespace netgraft::opset {
 namespace {
@@ -19,7 +18,7 @@ struct Operand {
   std::string labels;
 };
 
-struct Equation {
+struct Summation {
   std::vector<Operand> operands;
   std::string result;
 };
@@ -30,34 +29,23 @@ std::string labels_where(std::string labels, const Predicate& keep) {
   return labels;
 }
 
-/// With a stated result, and letters of their own for the axes under an ellipsis.
-Equation explicit_equation(const Node& node) {
-  const std::string text = labels_where(node.attributes.text("equation"), [](char label) { return label != ' '; });
-  const size_t arrow = text.find("->");
-  const auto subscripts = split(std::string_view(text).substr(0, arrow), ',');
-  require(subscripts.size() == node.inputs().size(), "its equation doesn't fit its {} operands", node.inputs().size());
+/// With letters of their own for the axes under an ellipsis.
+Summation summation_of(const Node& node) {
+  const Equation equation(node.attributes.text("equation"));
+  require(equation.operands.size() == node.inputs().size(), "its equation doesn't fit its {} operands",
+          node.inputs().size());
   const std::string spare = labels_where("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz",
-                                         [&](char label) { return !text.contains(label); });
-  const auto spelled_out = [&](std::string labels, int64_t hidden) {
-    require(hidden >= 0 && hidden <= std::ssize(spare), "its equation doesn't fit the ranks of its operands");
-    const size_t dots = labels.find("...");
-    return dots == std::string::npos ? labels : labels.replace(dots, 3, spare.substr(spare.size() - hidden));
-  };
-  Equation equation;
-  int64_t most_hidden = 0;
-  for (size_t i = 0; i < subscripts.size(); ++i) {
-    Value* x = node.required_input(i);
-    const int64_t hidden = subscripts[i].contains("...") ? x->rank() + 3 - std::ssize(subscripts[i]) : 0;
-    equation.operands.emplace_back(x, spelled_out(std::string(subscripts[i]), hidden));
-    require(std::ssize(equation.operands.back().labels) == x->rank(),
-            "its equation doesn't fit the ranks of its operands");
+                                         [text = equation.text()](char label) { return !text.contains(label); });
+  Summation summation;
+  size_t most_hidden = 0;
+  for (const std::string& subscript : equation.operands) {
+    Value* x = node.required_input(summation.operands.size());
+    const size_t hidden = hidden_axes(subscript, x->rank());
+    summation.operands.emplace_back(x, spelled_out(subscript, hidden, spare));
     most_hidden = std::max(most_hidden, hidden);
   }
-  std::string singles = labels_where(
-      text, [&](unsigned char label) { return std::isalpha(label) != 0 && std::ranges::count(text, label) == 1; });
-  std::ranges::sort(singles);
-  equation.result = spelled_out(arrow != std::string::npos ? text.substr(arrow + 2) : "..." + singles, most_hidden);
-  return equation;
+  summation.result = spelled_out(equation.result, most_hidden, spare);
+  return summation;
 }
 
 /// Where a label stands twice, keeps the diagonal.
@@ -90,7 +78,7 @@ Operand contracted(Builder& b, const Operand& left, const Operand& right, const 
 }
 
 void einsum_by_products(Node& node, Crossing& b) {
-  const auto [operands, result] = explicit_equation(node);
+  const auto [operands, result] = summation_of(node);
   Operand total = without_repeats(b, operands.at(0));
   for (size_t i = 1; i < operands.size(); ++i) {
     std::string needed = result;

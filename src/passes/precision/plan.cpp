@@ -1,7 +1,10 @@
 #include "passes/precision/plan.hpp"
 
 #include <algorithm>
+#include <ranges>
 
+#include "analysis/equation.hpp"
+#include "analysis/iteration.hpp"
 #include "analysis/traits.hpp"
 #include "onnx/schema.hpp"
 
@@ -25,11 +28,9 @@ bool is_parameter(const Node& node, size_t index) {
 bool is_outer_product(const Node& node) {
   if (node.is("MatMul")) return node.input(0)->has_rank() && node.input(0)->rank() > 0 && node.input(0)->dim(-1) == 1;
   if (!node.is("Einsum")) return false;
-  const std::string& equation = node.attributes.text("equation");
-  const size_t arrow = equation.find("->");
-  return arrow != std::string::npos && std::ranges::all_of(equation.substr(0, arrow), [&](char letter) {
-           return letter == ',' || letter == ' ' || equation.find(letter, arrow) != std::string::npos;
-         });
+  const Equation equation(node.attributes.text("equation"));
+  return std::ranges::all_of(std::views::join(equation.operands),
+                             [&](char label) { return equation.result.contains(label); });
 }
 
 Role role_of(const Step& step) {
@@ -163,7 +164,7 @@ void Plan::add_graph(Graph& graph) {
   for (Node* node : graph.nodes()) {
     if (node->is("If")) {
       add_branches(*node);
-    } else if (node->is("Loop") || (node->is("Scan") && opset_ >= 9)) {
+    } else if (iterates(*node, opset_)) {
       add_iteration(*node);
     } else {
       for (const Region& region : node->regions()) add_graph(*region.graph);
@@ -203,23 +204,19 @@ void Plan::add_branches(Node& node) {
 }
 
 void Plan::add_iteration(Node& node) {
-  Graph& body = node.region("body");
-  const bool loop = node.is("Loop");
-  const size_t first_input = loop ? 2 : 0;
-  const size_t first_output = loop ? 1 : 0;
-  const size_t inputs = node.inputs().size();
-  const size_t carried = inputs - std::min<size_t>(inputs, loop ? 2 : node.attributes.integer("num_scan_inputs"));
-  const bool lines_up = body.inputs().size() >= inputs && node.output_count() >= carried &&
-                        body.outputs().size() == node.output_count() + first_output;
-  if (!lines_up) return;
-  for (size_t i = 0; i < carried; ++i) {
-    add_port(node, Role::Carries, {{&node, first_input + i}, returned(body, first_output + i)},
-             {body.inputs()[first_input + i], node.output(i)});
+  const Iteration iteration(node);
+  Graph& body = iteration.body;
+  for (size_t i = 0; i < iteration.carried; ++i) {
+    const size_t input = iteration.first_input + i;
+    add_port(node, Role::Carries, {{&node, input}, returned(body, iteration.first_output + i)},
+             {body.inputs()[input], node.output(i)});
   }
-  for (size_t i = first_input + carried; i < inputs; ++i) add_port(node, Role::Moves, {{&node, i}}, {body.inputs()[i]});
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    if (iteration.is_scanned(i)) add_port(node, Role::Moves, {{&node, i}}, {body.inputs()[i]});
+  }
   add_graph(body);
-  for (size_t i = carried; i < node.output_count(); ++i) {
-    add_port(node, Role::Moves, {returned(body, first_output + i)}, {node.output(i)});
+  for (size_t i = iteration.carried; i < node.output_count(); ++i) {
+    add_port(node, Role::Moves, {returned(body, iteration.first_output + i)}, {node.output(i)});
   }
 }
 

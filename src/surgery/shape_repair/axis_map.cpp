@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "analysis/equation.hpp"
 #include "analysis/traits.hpp"
-#include "support/text.hpp"
 #include "surgery/shape_repair/common.hpp"
 
 namespace netgraft::shape_repair {
@@ -102,25 +102,13 @@ Map gemm(const Node& node, int /*opset*/) {
                  .broadcasts = true};
 }
 
-/// Spells the axes that "..." stands for with digits, counted from its end.
-std::string without_ellipsis(std::string_view term, int64_t rank) {
-  std::string letters(term);
-  const size_t dots = letters.find("...");
-  if (dots == std::string::npos) return letters;
-  letters.erase(dots, 3);
-  for (char digit = '0'; std::ssize(letters) < rank; ++digit) letters.insert(dots, 1, digit);
-  return letters;
-}
-
 Map einsum(const Node& node, int /*opset*/) {
-  std::string equation = node.attributes.text("equation");
-  std::erase(equation, ' ');
-  const size_t arrow = equation.find("->");
-  if (arrow == std::string::npos || !node.output()->has_rank()) return std::nullopt;
-  const std::string result = without_ellipsis(equation.substr(arrow + 2), node.output()->rank());
+  if (!node.output()->has_rank()) return std::nullopt;
+  const Equation equation(node.attributes.text("equation"));
+  const std::string result = spelled_out(equation.result, hidden_axes(equation.result, node.output()->rank()));
   AxisMap map{.broadcasts = true};
-  for (const std::string_view term : split(std::string_view(equation).substr(0, arrow), ',')) {
-    const std::string letters = without_ellipsis(term, rank_of(node, map.operands.size()));
+  for (const std::string& subscript : equation.operands) {
+    const std::string letters = spelled_out(subscript, hidden_axes(subscript, rank_of(node, map.operands.size())));
     Ints& axes = map.operands.emplace_back();
     for (const char letter : letters) {
       if (std::ranges::count(letters, letter) > 1) return std::nullopt;

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "analysis/iteration.hpp"
 #include "analysis/traits.hpp"
 #include "support/error.hpp"
 #include "surgery/shape_repair/common.hpp"
@@ -131,7 +132,7 @@ class BatchProof {
   void visit(Node& node) {
     if (node.is("Shape") || node.is("Size")) return freeze(node);
     if (node.is("If")) return visit_branches(node);
-    if (node.is("Loop") || (node.is("Scan") && opset_ >= 9)) return visit_iteration(node);
+    if (iterates(node, opset_)) return visit_iteration(node);
     if (is_reshaping(node) && (!node.is("Unsqueeze") || may_restore_batch(node))) return visit_reshape(node);
     if (node.is("CastLike") && place_of(node.input(0)) == nullptr) return;
     const auto map = axis_map(node, opset_);
@@ -328,41 +329,35 @@ class BatchProof {
   }
 
   void visit_iteration(Node& node) {
-    Graph& body = node.region("body");
-    const bool loop = node.is("Loop");
-    const size_t first = loop ? 2 : 0;
-    const size_t inputs = std::max(node.inputs().size(), first);
-    const size_t carried = inputs - (loop ? 2 : node.attributes.integer("num_scan_inputs"));
-    const auto scan_axis = [&](const char* attribute, size_t index, int64_t rank) {
-      const Ints axes = node.attributes.ints(attribute, {});
-      return normalize_axis(index < axes.size() ? axes[index] : 0, rank);
-    };
-    for (size_t i = 0; i < inputs; ++i) {
+    const Iteration iteration(node);
+    Graph& body = iteration.body;
+    for (size_t i = 0; i < body.inputs().size(); ++i) {
       const Place* held = place_of(node.input(i));
       const Value& argument = *body.inputs()[i];
-      if (i < first) {
+      if (i < iteration.first_input) {
         if (held != nullptr) fail("how long it runs may differ from sample to sample");
-      } else if (i < first + carried) {
+      } else if (!iteration.is_scanned(i)) {
         if (held == nullptr) guess_state(node, argument);
         if (held != nullptr) places_[&argument] = *held;
         if (const Place* place = place_of(&argument)) pair({&node, i}, *place, argument.dim(place->axis), false);
       } else if (held != nullptr) {
-        const int64_t scanned = scan_axis("scan_input_axes", i - carried, node.input(i)->rank());
+        const int64_t scanned = normalize_axis(iteration.input_axis(i), node.input(i)->rank());
         if (scanned == held->axis) fail("it steps along the batch axis, so it would mix samples");
         set_place(&argument, {held->axis - (held->axis > scanned ? 1 : 0), held->outer});
       }
     }
     visit(body);
-    if (loop && place_of(body.outputs()[0]) != nullptr) fail("how long it runs may differ from sample to sample");
+    if (iteration.is_loop && place_of(body.outputs()[0]) != nullptr)
+      fail("how long it runs may differ from sample to sample");
     for (size_t i = 0; i < node.output_count(); ++i) {
-      const size_t index = i + (loop ? 1 : 0);
+      const size_t index = iteration.first_output + i;
       const Place* held = place_of(body.outputs()[index]);
-      if (i >= carried) {
+      if (i >= iteration.carried) {
         if (held == nullptr) continue;
-        const int64_t stacked = scan_axis("scan_output_axes", i - carried, body.outputs()[index]->rank() + 1);
+        const int64_t stacked = normalize_axis(iteration.output_axis(i), body.outputs()[index]->rank() + 1);
         set_place(node.output(i), {held->axis + (held->axis >= stacked ? 1 : 0), held->outer});
-      } else if (const Place* state = place_of(body.inputs()[first + i])) {
-        pair_result(body, index, *state, *body.inputs()[first + i]);
+      } else if (const Place* state = place_of(body.inputs()[iteration.first_input + i])) {
+        pair_result(body, index, *state, *body.inputs()[iteration.first_input + i]);
         set_place(node.output(i), *state);
       } else if (held != nullptr) {
         fail("its state comes to hold the batch in a way that can't be followed");

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "analysis/infer.hpp"
+#include "analysis/iteration.hpp"
 #include "analysis/traits.hpp"
 #include "onnx/schema.hpp"
 #include "support/error.hpp"
@@ -169,23 +170,20 @@ class SizeRepair {
     if (const auto condition = node.is("If") ? constant_scalar(node.input(0)) : std::nullopt) {
       return visit(node.region(*condition != 0 ? "then_branch" : "else_branch"));
     }
-    if (node.is("Loop") || (node.is("Scan") && opset_ >= 9)) pass_arguments(node);
+    if (iterates(node, opset_)) pass_arguments(node);
     for (const Region& region : node.regions()) visit(*region.graph);
   }
 
   void pass_arguments(const Node& node) {
-    const Graph& body = node.region("body");
-    const size_t scanned_from =
-        node.inputs().size() - (node.is("Scan") ? node.attributes.integer("num_scan_inputs") : 0);
-    const Ints scan_axes = node.attributes.ints("scan_input_axes", Ints(node.inputs().size(), 0));
-    for (size_t i = node.is("Loop") ? 2 : 0; i < node.inputs().size(); ++i) {
+    const Iteration iteration(node);
+    for (size_t i = iteration.first_input; i < node.inputs().size(); ++i) {
       const Value* given = node.input(i);
-      Value* argument = body.inputs()[i];
+      Value* argument = iteration.body.inputs()[i];
       if (!affected_.contains(given)) continue;
       mark(argument);
       if (old_shape(given) == nullptr || !argument->has_rank()) continue;
       Ints axes = axis_range(0, given->rank());
-      if (i >= scanned_from) axes.erase(axes.begin() + normalize_axis(scan_axes.at(i - scanned_from), given->rank()));
+      if (iteration.is_scanned(i)) axes.erase(axes.begin() + normalize_axis(iteration.input_axis(i), given->rank()));
       for (auto [size, axis] : std::views::zip(*argument->type.shape, axes)) {
         if (size == (*old_shape(given))[axis]) size = given->dim(axis);
       }

@@ -61,20 +61,10 @@ Outputs arange(Context& c) {
   return c.cast(c.op("Range", bounds), dtype);
 }
 
-/// The second half is counted back from the end, which decides how integers are cut.
 Outputs linspace(Context& c) {
   const DType dtype = result_type(c, c.input(0)->dtype());
-  const auto real = [&](Value* x) { return c.cast(x, DType::Float64); };
-  Value* start = real(c.cast(as_scalar(c, c.input(0)), dtype));
-  Value* stop = real(c.cast(as_scalar(c, c.input(1)), dtype));
-  Value* count = as_index(c, c.input(2));
-  Value* last = real(c.sub(count, c.integer(1)));
-  Value* steps = real(positions(c, count));
-  Value* one = c.scalar_like(start, 1);
-  Value* step = c.op("Div", {c.sub(stop, start), c.op("Max", {last, one})});
-  Value* is_early = c.op("Less", {steps, c.op("Max", {real(c.div(count, c.integer(2))), one})});
-  Value* early = c.cast(c.add(start, c.mul(steps, step)), dtype);
-  return select(c, is_early, early, c.cast(c.sub(stop, c.mul(c.sub(last, steps), step)), dtype));
+  const auto end = [&](size_t index) { return c.cast(as_scalar(c, c.input(index)), dtype); };
+  return c.cast(evenly_spaced(c, end(0), end(1), as_index(c, c.input(2))), dtype);
 }
 
 Outputs eye(Context& c) {

@@ -26,27 +26,19 @@ Outputs recurrent(Context& c) {
   require(initial.size() == states, "it has {} initial states, but needs {}", initial.size(), states);
   Value* lengths = c.optional_input(3) != nullptr ? c.cast(c.input(3), DType::Int32) : nullptr;
 
-  Value* x = c.input(0);
-  std::vector<Values> finals(states);
-  for (int64_t layer = 0; layer < layers; ++layer) {
+  const auto layer = [&](int64_t first, Value* x, const Values& starts) {
     std::vector<RecurrentWeights> weights;
-    for (int64_t i = 2 * directions * layer; i < 2 * directions * (layer + 1); i += 2) {
+    for (int64_t i = 2 * first; i < 2 * (first + directions); i += 2) {
       weights.push_back({parameters[i], parameters[i + 1], parameters[biases + i], parameters[biases + i + 1]});
     }
-    Values starts = initial;
-    for (Value*& state : starts)
-      state = layers == 1 ? state : c.slice(state, 0, layer * directions, (layer + 1) * directions);
-    const Values results = recurrent_layer(c, cell, x, weights, starts, lengths);
-    x = results[0];
-    for (size_t i = 0; i < states; ++i) finals[i].push_back(results[1 + i]);
+    return recurrent_layer(c, cell, x, weights, starts, lengths);
+  };
+  Values results = stacked_layers(c, layers, directions, c.input(0), initial, layer);
+  // After an empty sequence runtimes give zeros, and Paddle the initial state.
+  for (size_t i = 0; lengths != nullptr && i < states; ++i) {
+    results[1 + i] = c.where(c.unsqueeze(compare(c, "Greater", lengths, 0), {1}), results[1 + i], initial[i]);
   }
-  Values results{x, nullptr};
-  for (size_t i = 0; i < states; ++i) {
-    Value* state = c.concat(finals[i], 0);
-    // After an empty sequence runtimes give zeros, and Paddle the initial state.
-    if (lengths != nullptr) state = c.where(c.unsqueeze(compare(c, "Greater", lengths, 0), {1}), state, initial[i]);
-    results.push_back(state);
-  }
+  results.insert(results.begin() + 1, nullptr);
   return results;
 }
 

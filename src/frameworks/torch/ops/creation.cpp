@@ -81,21 +81,11 @@ Result arange(Call& c) {
 
 Result dim_arange(Call& c) { return positions(c, size_of(c, c.self(), c.int_arg("dim"))); }
 
-/// Each half counts from its own end, so that both ends are exact.
 Result spaced(Call& c) {
   const DType dtype = c.dtype(DType::Float32);
-  const bool is_linear = c.name() == "linspace";
-  const auto end = [&](std::string_view name) { return c.cast(c.operand(name, dtype), DType::Float64); };
-  Value* first = end("start");
-  Value* last = end("end");
   Value* count = c.has("steps") ? c.index("steps") : c.integer(100);
-  Value* gaps = c.cast(c.op("Max", {c.sub(count, c.integer(1)), c.integer(1)}), DType::Float64);
-  Value* step = c.div(c.sub(last, first), gaps);
-  Value* places = c.cast(positions(c, count), DType::Float64);
-  Value* is_early = c.op("Less", {times(c, places, 2), gaps});
-  Value* points =
-      c.op("Where", {is_early, c.add(first, c.mul(places, step)), c.sub(last, c.mul(c.sub(gaps, places), step))});
-  return c.cast(is_linear ? points : c.op("Pow", {c.operand("base", DType::Float64), points}), dtype);
+  Value* points = evenly_spaced(c, c.operand("start", dtype), c.operand("end", dtype), count);
+  return c.cast(c.name() == "linspace" ? points : c.op("Pow", {c.operand("base", DType::Float64), points}), dtype);
 }
 
 Result eye(Call& c) {

@@ -44,21 +44,11 @@ Result add_product(Call& c) {
   return c.real_arg("beta") == 0 ? y : widened_op(c, "Add", {y, scaled(base, "beta")});
 }
 
-/// Without an arrow, the result has the labels that occur once, in order.
 Result einstein_sum(Call& c) {
-  std::string equation = c.text_arg("equation");
-  std::erase(equation, ' ');
-  if (!equation.contains("->")) {
-    std::string output;
-    std::ranges::copy_if(equation, std::back_inserter(output),
-                         [&](char label) { return label != ',' && std::ranges::count(equation, label) == 1; });
-    std::ranges::sort(output);
-    equation += (equation.contains("...") ? "->..." : "->") + output;
-  }
   const Values operands = c.tensors("tensors");
   require(!operands.empty() && (is_float(operands[0]->dtype()) || operands[0]->dtype() == DType::Int64),
           "only floats and int64 are supported");
-  const Datum result = c.machine.tensor(einsum(c, equation, operands));
+  const Datum result = c.machine.tensor(einsum(c, c.text_arg("equation"), operands));
   const Datum& first = c.arg("tensors").items()[0];
   if (c.arg("tensors").items().size() == 1) Heap::relate(result.cell, root_of(first.cell));
   return result;

@@ -90,26 +90,21 @@ Result layers(Call& c) {
              : c.flag("batch_first") ? swapped(c, c.self(), 0, 1)
                                      : c.self();
 
-  std::vector<Values> finals(initial.size());
-  for (int64_t layer = 0; layer < count; ++layer) {
+  const auto layer = [&](int64_t first, Value* input, const Values& states) {
     std::vector<RecurrentWeights> weights;
     Values projections;
-    for (int64_t i = layer * directions; i < (layer + 1) * directions; ++i) {
+    for (int64_t i = first; i < first + directions; ++i) {
       const auto own = parameters.begin() + (i * each);
       weights.push_back({own[0], own[1], plain == 4 ? own[2] : nullptr, plain == 4 ? own[3] : nullptr});
       projections.push_back(own[each - 1]);
     }
-    Values states = initial;
-    for (Value*& state : states)
-      state = count == 1 ? state : c.slice(state, 0, layer * directions, (layer + 1) * directions);
-    const Values results = each > plain ? projected_layer(c, x, weights, projections, states)
-                                        : recurrent_layer(c, cell_of(c.name()), x, weights, states,
-                                                          packing ? c.cast(packing->lengths, DType::Int32) : nullptr);
-    x = results[0];
-    for (size_t i = 0; i < finals.size(); ++i) finals[i].push_back(results[1 + i]);
-  }
-  Values results{packing ? packing->packed(c, x) : c.flag("batch_first") ? swapped(c, x, 0, 1) : x};
-  for (const Values& states : finals) results.push_back(c.concat(states, 0));
+    if (each > plain) return projected_layer(c, input, weights, projections, states);
+    Value* lengths = packing ? c.cast(packing->lengths, DType::Int32) : nullptr;
+    return recurrent_layer(c, cell_of(c.name()), input, weights, states, lengths);
+  };
+  Values results = stacked_layers(c, count, directions, x, initial, layer);
+  Value*& y = results[0];
+  y = packing ? packing->packed(c, y) : c.flag("batch_first") ? swapped(c, y, 0, 1) : y;
   return as_tuple(results);
 }
 

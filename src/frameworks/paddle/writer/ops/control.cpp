@@ -1,6 +1,7 @@
 // If, Loop and Scan as Paddle's if and while.
 #include <ranges>
 
+#include "analysis/iteration.hpp"
 #include "frameworks/paddle/writer/mapping.hpp"
 #include "lowering/slicing.hpp"
 
@@ -25,22 +26,18 @@ Outputs branch(Mapping& c) {
   return all;
 }
 
-struct Iterations {
+struct Steps {
   /// Either may be null.
   Value* count;
   Value* condition;
-  Values initial;
   /// The inputs of the old body, from the number of the iteration and the state.
   std::function<Values(Builder&, Value* number, const Values& state)> arguments;
-  /// Where the state starts among the old body's inputs and outputs.
-  size_t first_input;
-  size_t first_output;
 };
 
 /// What each iteration gives is gathered in one vector, after a spare element, and gets its shape at the end.
-Values iterate(Mapping& c, const Iterations& loop) {
-  Graph& old = c.node.region("body");
-  const size_t carried = loop.initial.size();
+Values iterate(Mapping& c, const Iteration& iteration, const Steps& loop) {
+  Graph& old = iteration.body;
+  const size_t carried = iteration.carried;
   const auto goes_on = [&](Builder& b, Value* number, Value* condition) {
     Value* is_early = loop.count != nullptr ? b.op("Less", {number, as_scalar(b, loop.count)}) : nullptr;
     if (loop.condition == nullptr) return is_early;
@@ -50,11 +47,12 @@ Values iterate(Mapping& c, const Iterations& loop) {
   Values operands{goes_on(c, c.integer(0), loop.condition), c.integer(0)};
   std::vector<Type> types{{DType::Int64, Shape()}};
   for (size_t i = 0; i < carried; ++i) {
-    operands.push_back(loop.initial[i]);
-    types.push_back(old.inputs()[loop.first_input + i]->type);
+    operands.push_back(c.node.required_input(iteration.first_input + i));
+    types.push_back(old.inputs()[iteration.first_input + i]->type);
     require(types.back().shape.has_value(), "the rank of what it carries changes, which Paddle can't follow");
   }
-  const Values gathered = old.outputs() | std::views::drop(loop.first_output + carried) | std::ranges::to<Values>();
+  const Values gathered =
+      old.outputs() | std::views::drop(iteration.first_output + carried) | std::ranges::to<Values>();
   for (const Value* item : gathered) {
     operands.insert(operands.end(), {c.unsqueeze(c.scalar_like(item, 0), {0}), c.ints(Ints(item->rank() + 1, 1))});
     types.insert(types.end(), {{item->dtype(), unknown_shape(1)}, {DType::Int64, Shape{item->rank() + 1}}});
@@ -72,12 +70,12 @@ Values iterate(Mapping& c, const Iterations& loop) {
     input->replace_uses_with(argument);
   body.absorb(old, nullptr);
   Value* number = b.add(state[0], b.integer(1));
-  body.add_output(goes_on(b, number, loop.first_output > 0 ? old.outputs()[0] : nullptr));
+  body.add_output(goes_on(b, number, iteration.is_loop ? old.outputs()[0] : nullptr));
   body.add_output(number);
   Values results(last.begin() + 1, last.begin() + 1 + carried);
-  for (size_t i = 0; i < carried; ++i) body.add_output(old.outputs()[loop.first_output + i]);
+  for (size_t i = 0; i < carried; ++i) body.add_output(old.outputs()[iteration.first_output + i]);
   for (size_t i = 0; i < gathered.size(); ++i) {
-    Value* item = old.outputs()[loop.first_output + carried + i];
+    Value* item = old.outputs()[iteration.first_output + carried + i];
     const size_t place = 1 + carried + (2 * i);
     body.add_output(b.concat({state[place], flattened(b, item)}, 0));
     body.add_output(b.concat({as_index_list(b, number), b.sizes_of(item, all_axes(item))}, 0));
@@ -93,34 +91,28 @@ Outputs loop(Mapping& c) {
     state.insert(state.begin(), {number, b.scalar(DType::Bool, 1)});
     return state;
   };
-  const Values& inputs = c.node.inputs();
-  return iterate(
-      c, {c.node.input(0), c.node.input(1), inputs | std::views::drop(2) | std::ranges::to<Values>(), arguments, 2, 1});
+  return iterate(c, Iteration(c.node), {c.node.input(0), c.node.input(1), arguments});
 }
 
 Outputs scan(Mapping& c) {
   const Values& inputs = c.node.inputs();
-  const size_t carried = inputs.size() - c.attributes.integer("num_scan_inputs");
-  const auto option = [&](std::string_view name, size_t index) {
-    const Ints list = c.attributes.ints(name, {});
-    return index < list.size() ? list[index] : 0;
-  };
-  Value* count = size_of(c, inputs.at(carried), option("scan_input_axes", 0));
+  const Iteration iteration(c.node);
+  const size_t carried = iteration.carried;
+  Value* count = size_of(c, inputs[carried], iteration.input_axis(carried));
   const auto arguments = [&](Builder& b, Value* number, Values state) {
     for (size_t i = carried; i < inputs.size(); ++i) {
-      Value* place =
-          option("scan_input_directions", i - carried) == 0 ? number : b.sub(b.sub(count, b.integer(1)), number);
-      state.push_back(b.gather(inputs[i], place, option("scan_input_axes", i - carried)));
+      Value* place = iteration.reads_backwards(i) ? b.sub(b.sub(count, b.integer(1)), number) : number;
+      state.push_back(b.gather(inputs[i], place, iteration.input_axis(i)));
     }
     return state;
   };
-  Values results = iterate(c, {count, nullptr, {inputs.begin(), inputs.begin() + carried}, arguments, 0, 0});
+  Values results = iterate(c, iteration, {count, nullptr, arguments});
   for (size_t i = carried; i < results.size(); ++i) {
     Value*& y = results[i];
-    if (option("scan_output_directions", i - carried) != 0) y = flipped(c, y, {0});
+    if (iteration.writes_backwards(i)) y = flipped(c, y, {0});
     Ints order = all_axes(y);
     std::rotate(order.begin(), order.begin() + 1,
-                order.begin() + 1 + normalize_axis(option("scan_output_axes", i - carried), y->rank()));
+                order.begin() + 1 + normalize_axis(iteration.output_axis(i), y->rank()));
     y = c.transpose(y, order);
   }
   return results;
