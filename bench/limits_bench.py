@@ -26,7 +26,7 @@ def main() -> int:
         paths = {"NETGRAFT": stand_in, "PROGRAM": NETGRAFT, "TIMINGS": log}
         variables = os.environ | paths | {"GNU_TIME": environment("measure") / "bin/time"}
         for name, file in TESTS.items():
-            command = [environment(name) / "bin/python", "-m", "pytest", "-m", "limit", file]
+            command = [str(environment(name) / "bin/python"), "-m", "pytest", "-m", "limit", file]
             subprocess.run(command, env=variables, cwd=ROOT, check=True, stdout=sys.stderr)
         rows = [line.split(" ", 2) for line in log.read_text().splitlines() if line[:1].isdigit()]
     timings = [(test[:90], Timing(float(seconds), int(peak) * 1024 / 1e6)) for seconds, peak, test in rows]

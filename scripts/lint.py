@@ -42,7 +42,8 @@ def with_includes(file: Path) -> frozenset[Path]:
 def precompiled_headers() -> list[str]:
     command = [str(ROOT / "scripts/precompile"), "clang", "-O1", "-DNDEBUG", "-fPIE"]
     flags = subprocess.check_output(command, text=True).split()
-    return [f"--extra-arg={flag}" for flag in flags]
+    # The build's command includes a header of the same name, which only suits GCC.
+    return [f"--extra-arg-before=-isystem{Path(flags[-1]).parent}", *(f"--extra-arg={flag}" for flag in flags)]
 
 
 def is_tidy(entry: dict[str, str]) -> bool:
