@@ -22,9 +22,17 @@ void restore(const std::string& extras, google::protobuf::MessageLite& proto) {
 std::string spell_if_named(Dim dim) { return dim.is_named() ? dim.to_string() : ""; }
 
 /// ONNX Runtime hands a value the oldest free buffer of the same stated shape, which has left the cache by then. Where
-/// windows or heads were merged into the batch there are many of those, and it runs faster if it isn't told.
-Type stated_for_inner_value(Type type) {
-  if (type.shape && !type.shape->empty() && type.shape->front().is_multiple()) type.shape->front() = Dim::unknown();
+/// windows or heads are merged into the batch there are many of those, and it runs faster if it isn't told the batch.
+bool merges_into_batch(const Graph& graph) {
+  const auto starts_with_multiple = [](const Value* value) {
+    return value->has_rank() && value->rank() > 0 && value->dim(0).is_multiple();
+  };
+  return std::ranges::any_of(
+      graph.nodes(), [&](const Node* node) { return std::ranges::any_of(node->outputs(), starts_with_multiple); });
+}
+
+Type with_open_batch(Type type) {
+  if (type.shape && !type.shape->empty() && !type.shape->front().is_constant()) type.shape->front() = Dim::unknown();
   return type;
 }
 
@@ -170,6 +178,7 @@ class Exporter {
                   Repeated<onnx::ValueInfoProto>* infos) {
     Names node_names;
     const absl::flat_hash_set<std::string_view> outputs(output_names.begin(), output_names.end());
+    const bool hides_batch = merges_into_batch(graph);
     for (const Node* node : graph.nodes()) {
       auto& proto = *nodes.Add();
       write_node(*node, proto, names);
@@ -179,7 +188,9 @@ class Exporter {
       for (const Value* value : node->outputs()) {
         const bool describable = value->dtype() != DType::Undefined || !value->extras.empty();
         if (infos != nullptr && describable && !value->omitted && !outputs.contains(name_of_.at(value))) {
-          write_info(name_of_.at(value), stated_for_inner_value(value->type), value->extras, *infos->Add());
+          // The shapes of other operators can't be inferred again.
+          const Type type = hides_batch && node->is_standard() ? with_open_batch(value->type) : value->type;
+          write_info(name_of_.at(value), type, value->extras, *infos->Add());
         }
       }
     }

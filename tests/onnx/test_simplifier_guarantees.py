@@ -143,6 +143,15 @@ def test_free_sizes_keep_their_names(tmp_path):
     assert shape_of(result.graph.output[0]) == ["batch", "length", 2, 2]
 
 
+@pytest.mark.parametrize(("target", "stated"), [("-1, 2", None), ("0, 4", "batch")])
+def test_inner_shapes_name_the_batch_unless_windows_are_merged_into_it(target, stated, tmp_path):
+    text = f"""g (float[batch,2,2] x) => (float[?,?] y) <int64[2] t = {{{target}}}> {{
+        a = Softmax(x)  b = Reshape(a, t)  y = Softmax<axis = 0>(b) }}"""
+    result = simplified(text, tmp_path)
+    assert [shape_of(info)[0] for info in result.graph.value_info] == [stated, stated]
+    assert shape_of(result.graph.input[0])[0] == "batch"
+
+
 def test_an_empty_batch_still_runs(tmp_path):
     body = "a = Shape<end = 2>(x)  h = Shape<start = 2, end = 3>(x)  w = Shape<start = 3>(x)  p = Mul(h, w)"
     model = model_of("float[n,2,h,w] x", body + "  s = Concat<axis = 0>(a, p)  y = Reshape(x, s)")
