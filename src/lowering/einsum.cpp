@@ -100,6 +100,7 @@ std::optional<std::vector<Term>> labelled(const Strings& subscripts, const Value
 }  // namespace
 
 Value* einsum(Builder& b, std::string_view text, const Values& operands) {
+  require(text.contains("->"), "the equation '{}' states no result; add '->' and the result", text);
   const Equation equation(text);
   require(equation.operands.size() == operands.size(), "the equation '{}' is not supported for {} operands", text,
           operands.size());

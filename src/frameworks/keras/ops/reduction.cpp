@@ -127,11 +127,7 @@ Outputs matmul(Context& c) {
 Outputs sum_products(Context& c) {
   Strings names;
   while (is_given(c, std::to_string(names.size()))) names.push_back(std::to_string(names.size()));
-  const std::string equation = c.text_attr("subscripts");
-  // The TensorFlow backend renames the letters before it sorts them.
-  require(equation.contains("->"),
-          "'{}' states no result, whose axes Keras's backends order differently; add '->' and the result", equation);
-  return einsum(c, equation, promoted(c, names));
+  return einsum(c, c.text_attr("subscripts"), promoted(c, names));
 }
 
 constexpr auto kTranslators = std::to_array<Translator>({

@@ -1,6 +1,7 @@
 // Products of matrices, and distances between their rows.
 #include <ranges>
 
+#include "analysis/equation.hpp"
 #include "frameworks/torch/ops/families.hpp"
 #include "lowering/einsum.hpp"
 #include "lowering/matrices.hpp"
@@ -48,7 +49,7 @@ Result einstein_sum(Call& c) {
   const Values operands = c.tensors("tensors");
   require(!operands.empty() && (is_float(operands[0]->dtype()) || operands[0]->dtype() == DType::Int64),
           "only floats and int64 are supported");
-  const Datum result = c.machine.tensor(einsum(c, c.text_arg("equation"), operands));
+  const Datum result = c.machine.tensor(einsum(c, Equation(c.text_arg("equation")).text(), operands));
   const Datum& first = c.arg("tensors").items()[0];
   if (c.arg("tensors").items().size() == 1) Heap::relate(result.cell, root_of(first.cell));
   return result;
