@@ -24,6 +24,8 @@ find_package(miniz CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_path(HDF5_INCLUDE_DIR hdf5.h REQUIRED)
 find_library(HDF5_LIBRARY hdf5 REQUIRED)
+find_library(JPEG_LIBRARY turbojpeg REQUIRED)
+find_library(PNG_LIBRARY png16 REQUIRED)
 
 # Folded weights must not depend on whether the processor fuses multiply and add.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
@@ -66,7 +68,7 @@ netgraft_library(frameworks/keras USES tensorflow EXTERNAL nlohmann_json::nlohma
 netgraft_library(frameworks/caffe USES lowering EXTERNAL protobuf::libprotobuf)
 netgraft_library(frameworks/torch USES lowering EXTERNAL nlohmann_json::nlohmann_json)
 netgraft_library(pipeline USES surgery caffe keras paddle tensorflow torch)
-netgraft_library(check USES pipeline EXTERNAL nlohmann_json::nlohmann_json absl::strings)
+netgraft_library(check USES pipeline EXTERNAL nlohmann_json::nlohmann_json absl::strings ${JPEG_LIBRARY} ${PNG_LIBRARY})
 netgraft_library(tensorrt USES check EXTERNAL nlohmann_json::nlohmann_json absl::strings)
 netgraft_library(api USES pipeline)
 target_include_directories(netgraft_api PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)

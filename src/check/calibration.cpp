@@ -150,20 +150,60 @@ Ranges measure(const Model& model, const Strings& tensors, const InputOptions& d
   return ranges;
 }
 
+Ranges ranges_in(const Path& cache) {
+  return in_context([&] { return cache.string(); }, [&] { return read_cache(FileRange::open(cache).read().view); });
+}
+
+/// So that the command which wrote a cache can be run again, on any machine.
+Ranges cached_if_alike(const Ranges& measured, const Path& cache) {
+  constexpr double kLargestChange = 0.02;
+  Ranges cached = ranges_in(cache);
+  for (const auto& [name, range] : measured) {
+    const auto found = cached.find(name);
+    require(
+        name.contains('\n') || (found != cached.end() && std::abs(found->second - range) <= kLargestChange * range),
+        "the calibration cache {} was not made from this data: the data gives '{}' a range of {:.4g}, and the cache "
+        "{}. Choose with --calibrate-from data, which replaces the cache, or --calibrate-from cache",
+        cache.string(), name, range, found != cached.end() ? fmt::format("{:.4g}", found->second) : "none");
+  }
+  return cached;
+}
+
 }  // namespace
 
 Ranges calibrate(const Model& model, const Strings& tensors, const InputOptions& data,
                  const CalibrationOptions& options) {
+  using enum CalibrationOptions::Source;
   if (tensors.empty()) return {};
-  if (is_regular_file(options.cache) && file_size(options.cache) > 0) {
-    log::info("The ranges come from {}; delete it to calibrate anew", options.cache.string());
-    return in_context([&] { return options.cache.string(); },
-                      [&] { return read_cache(FileRange::open(options.cache).read().view); });
+  if (options.source == Random) {
+    log::warning("Calibrating on random data, so the result is good for timing only");
+    InputOptions generated = data;
+    generated.files.clear();
+    generated.script.clear();
+    generated.images = {};
+    return measure(model, tensors, generated, options);
   }
-  if (data.files.empty() && data.script.empty())
+  const bool has_data = !data.is_generated();
+  const bool has_cache = is_regular_file(options.cache) && file_size(options.cache) > 0;
+  require(has_cache || options.source != Cache, "--calibrate-from cache needs a --calibration-cache that has content");
+  if (has_cache && options.source == Given && has_data)
+    return cached_if_alike(measure(model, tensors, data, options), options.cache);
+  if (has_cache && options.source != Data) {
+    log::info("The ranges come from {}", options.cache.string());
+    if (has_data && options.source == FirstFound)
+      log::warning("The input data is ignored, as {} has content; delete it to calibrate anew", options.cache.string());
+    return ranges_in(options.cache);
+  }
+  require(
+      has_data || options.source == FirstFound,
+      "computing in 8 bits needs real inputs to calibrate on: give them with --load-inputs or --data-loader-script, "
+      "or give a --calibration-cache that has content. For timing alone, use --calibrate-from random");
+  if (!has_data) {
     log::warning(
-        "Calibrating on random data, so the result will be inaccurate; give real inputs with --load-inputs or "
-        "--data-loader-script");
+        "Calibrating on random data, so the result{} will be inaccurate; give real inputs with --load-inputs or "
+        "--data-loader-script",
+        options.cache.empty() ? "" : " and the cache");
+  }
   Ranges ranges = measure(model, tensors, data, options);
   if (!options.cache.empty()) write_file(options.cache, cache_text(ranges, options));
   return ranges;

@@ -7,11 +7,23 @@
 namespace netgraft {
 
 struct CalibrationOptions {
+  enum class Source : uint8_t {
+    /// The data or the cache, whichever there is. If there are both they must agree.
+    Given,
+    Data,
+    Cache,
+    /// For timing. It leaves the cache alone.
+    Random,
+    /// The first that there is of a cache, data and random data, as in Polygraphy.
+    FirstFound,
+  };
+
+  Source source = Source::Given;
   /// entropy, minmax or percentile.
   std::string method = "entropy";
   /// The share of the values that percentile keeps.
   double quantile = 0.9999;
-  /// TensorRT's format. It is read if it has content, and otherwise written.
+  /// TensorRT's format. It is read if it has content, and otherwise written, unless `source` says otherwise.
   Path cache;
 };
 

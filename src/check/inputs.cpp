@@ -102,7 +102,27 @@ Tensor fitted(Tensor tensor, const Value& input) {
   return converted(tensor, input.dtype());
 }
 
+/// The size of `names` if none is the input's.
+size_t find_name(const Strings& names, const std::string& input, const Strings& all_inputs) {
+  const auto exact = std::ranges::find(names, input);
+  if (exact != names.end()) return exact - names.begin();
+  const auto is_alike = [&](const std::string& name) {
+    return lowercase(without_port(name)) == lowercase(without_port(input)) && !std::ranges::contains(all_inputs, name);
+  };
+  require(std::ranges::count_if(names, is_alike) <= 1, "several of {} may be the data for the input '{}'",
+          quoted_list(names), input);
+  return std::ranges::find_if(names, is_alike) - names.begin();
+}
+
 }  // namespace
+
+std::optional<Shape> shape_given_for(const Value& input, size_t position, const InputOptions& options) {
+  std::optional<Shape> shape;
+  for (size_t i = 0; i < options.shapes.size(); ++i) {
+    if (describes(options.shapes[i], i, input, position)) shape = options.shapes[i].shape;
+  }
+  return shape;
+}
 
 Strings names_in(const NamedTensors& tensors) { return tensors | std::views::keys | std::ranges::to<Strings>(); }
 
@@ -112,14 +132,14 @@ NamedTensors feeds_from(const NamedTensors& stored, const Graph& graph) {
   NamedTensors feeds;
   size_t position = 0;
   for (const Value* input : graph.inputs()) {
-    size_t index = std::ranges::find(names, input->name) - names.begin();
+    size_t index = find_name(names, input->name, wanted);
     if (index == names.size() && has_initializer(*input)) continue;
     if (index == names.size()) {
-      require(position < names.size() && !std::ranges::contains(wanted, names[position]),
+      const auto takes_it = [&](const std::string& other) { return find_name(names, other, wanted) == position; };
+      require(position < names.size() && std::ranges::none_of(wanted, takes_it),
               "there is no data for the input '{}', only for {}", input->name, quoted_list(names));
       index = position;
-      if (without_port(names[index]) != without_port(input->name))
-        log::warning("Input '{}' takes the data stored in its position, as '{}'", input->name, names[index]);
+      log::warning("Input '{}' takes the data stored in its position, as '{}'", input->name, names[index]);
     }
     if (!has_initializer(*input)) ++position;
     feeds.emplace_back(input->name, in_context([&] { return fmt::format("input '{}'", input->name); },
@@ -130,11 +150,12 @@ NamedTensors feeds_from(const NamedTensors& stored, const Graph& graph) {
 
 InputSets::InputSets(const Graph& graph, const InputOptions& options, size_t most)
     : graph_(graph), options_(options), count_(std::min(options.iterations, most)) {
-  if (options.files.empty() && options.script.empty()) {
+  if (options.is_generated()) {
+    require(options.images == ImageOptions(), "the --image flags go with --load-inputs");
     require_known_names(required_inputs(graph), options);
     return;
   }
-  stored_ = sets_in(options.files, names_of(required_inputs(graph)));
+  stored_ = sets_in(options, required_inputs(graph));
   if (!options.script.empty())
     run_script(options, most, [&](NamedTensors set) { stored_.emplace_back([set = std::move(set)] { return set; }); });
   if (stored_.empty()) fail("{} gives no inputs", options.files.at(0).string());
@@ -154,10 +175,7 @@ NamedTensors InputSets::operator[](size_t iteration) const {
   NumpyRandom random(options_.seed + static_cast<uint32_t>(iteration));
   NamedTensors feeds;
   for (const Value* input : required_inputs(graph_)) {
-    std::optional<Shape> shape;
-    for (size_t i = 0; i < options_.shapes.size(); ++i) {
-      if (describes(options_.shapes[i], i, *input, feeds.size())) shape = options_.shapes[i].shape;
-    }
+    const std::optional<Shape> shape = shape_given_for(*input, feeds.size(), options_);
     feeds.emplace_back(input->name, in_context([&] { return fmt::format("input '{}'", input->name); },
                                                [&] { return generate(*input, shape, options_, random); }));
   }

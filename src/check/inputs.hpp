@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "check/image_inputs.hpp"
 #include "runtime/session.hpp"
 #include "surgery/interface.hpp"
 
@@ -38,6 +39,9 @@ struct InputOptions {
   std::string script_function = "load_data";
   /// For the script, and for frameworks. Empty for the one on the PATH.
   Strings pythons;
+  ImageOptions images;
+
+  bool is_generated() const { return files.empty() && script.empty(); }
 };
 
 /// Sets of inputs for a graph, one for each iteration. Generated ones are bit for bit Polygraphy's.
@@ -61,8 +65,11 @@ class InputSets {
 void for_each_input_set(const Graph& graph, const InputOptions& options,
                         const std::function<void(const NamedTensors&, size_t total)>& take);
 
-/// The tensors under the names of the graph's inputs and with their types. They are paired by name, or else by
-/// position.
+/// `position` is the input's among those that must be fed.
+std::optional<Shape> shape_given_for(const Value& input, size_t position, const InputOptions& options);
+
+/// The tensors under the names of the graph's inputs and with their types. They are paired by name, in any letter case,
+/// or else by position.
 NamedTensors feeds_from(const NamedTensors& stored, const Graph& graph);
 Strings names_in(const NamedTensors& tensors);
 

@@ -50,6 +50,14 @@ std::optional<DType> npy_dtype(char kind, int64_t size) {
   return size > 0 && size <= 16 ? dtype_named(fmt::format("{}{}", family, size * 8)) : std::nullopt;
 }
 
+/// Numbers of `width` bytes each, in the other byte order.
+std::string byte_swapped(std::string_view data, int64_t width) {
+  std::string swapped(data);
+  for (auto number = swapped.begin(); swapped.end() - number >= width; number += width)
+    std::reverse(number, number + width);
+  return swapped;
+}
+
 std::string header_for(std::string_view type, const Ints& shape) {
   constexpr size_t kAlignment = 64;
   std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", type,
@@ -82,7 +90,7 @@ Tensor parse_npy(std::string_view file) {
   const size_t length = file[6] == 1 ? load<uint16_t>(file.data() + 8) : load<uint32_t>(file.data() + 8);
   require(length <= file.size() - start, "the array is cut short");
   const std::string_view header = file.substr(start, length);
-  const std::string_view data = file.substr(start + length);
+  std::string_view data = file.substr(start + length);
 
   Ints shape;
   for (const std::string_view size : split(header_field(header, "'shape'", '(', ')'), ',')) {
@@ -90,8 +98,15 @@ Tensor parse_npy(std::string_view file) {
   }
   const bool column_major = header_field(header, "'fortran_order'", ':', ',').contains("True");
   const std::string_view type = header_field(header, "'descr'", '\'', '\'');
-  require(type.size() > 2 && type[0] != '>', "the element type '{}' is not supported", type);
+  require(type.size() > 2, "the element type '{}' is not supported", type);
   const int64_t size = parse_integer(type.substr(2)).value_or(0);
+  std::string little_endian;
+  if (type[0] == '>' && size > 0) {
+    // A complex number is two floats, and a character takes four bytes.
+    const int64_t width = type[1] == 'U' ? 4 : type[1] == 'c' ? size / 2 : size;
+    little_endian = byte_swapped(data, std::max<int64_t>(width, 1));
+    data = little_endian;
+  }
   if ((type[1] == 'U' || type[1] == 'S') && !column_major) return npy_strings(data, shape, size, type[1] == 'U');
   const auto dtype = npy_dtype(type[1], size);
   require(dtype.has_value(), "the element type '{}' is not supported", type);
@@ -103,6 +118,10 @@ Tensor parse_npy(std::string_view file) {
   Ints reversal = axis_range(0, tensor.rank());
   std::ranges::reverse(reversal);
   return transposed(tensor, reversal);
+}
+
+Tensor read_array_file(const Path& path) {
+  return in_context([&] { return path.string(); }, [&] { return parse_npy(FileRange::open(path).read().view); });
 }
 
 std::string to_npy(Tensor tensor) {

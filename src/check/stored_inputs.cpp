@@ -4,57 +4,97 @@
 #include <nlohmann/json.hpp>
 
 #include "check/data_files.hpp"
+#include "check/file_matching.hpp"
+#include "check/npy.hpp"
 #include "check/worker.hpp"
 #include "support/error.hpp"
-#include "support/text.hpp"
 
 namespace netgraft {
 
 namespace {
 
-std::vector<Path> files_among(const std::vector<Path>& paths) {
-  std::vector<Path> files;
-  for (const Path& path : paths) {
-    if (!is_directory(path)) {
-      files.push_back(path);
+using Kind = DataFile::Kind;
+using Files = std::vector<DataFile>;
+
+/// Empty for an input that gets arrays.
+using ImageInputs = std::vector<std::optional<ImageInput>>;
+
+ImageInputs image_inputs_for(const std::vector<Files>& rows, const Values& inputs, const InputOptions& options) {
+  ImageInputs found(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto is_image = [&](const Files& row) { return row[i].kind == Kind::Image; };
+    if (std::ranges::none_of(rows, is_image)) continue;
+    require(std::ranges::all_of(rows, is_image), "the input '{}' is given both images and arrays; give one kind",
+            inputs[i]->name);
+    in_context([&] { return fmt::format("{}: the input '{}'", rows[0][i].path.string(), inputs[i]->name); },
+               [&] { found[i].emplace(*inputs[i], shape_given_for(*inputs[i], i, options), options.images); });
+  }
+  return found;
+}
+
+/// Images are put together in batches, and the last batch is filled up from the first images.
+void add_sets(const std::vector<Files>& rows, const Values& inputs, const InputOptions& options, StoredSets& sets) {
+  const ImageInputs images = image_inputs_for(rows, inputs, options);
+  const auto rows_taken_by = [&](size_t input) { return images[input] ? images[input]->batch_size() : 1; };
+  const int64_t batch_size = rows_taken_by(0);
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    require(rows_taken_by(i) == batch_size,
+            "a set takes {} files for the input '{}', but {} for '{}'; use a batch size of 1, or .npz files",
+            batch_size, inputs[0]->name, rows_taken_by(i), inputs[i]->name);
+  }
+  for (int64_t first = 0; first < std::ssize(rows); first += batch_size) {
+    std::vector<std::vector<Path>> paths(inputs.size());
+    for (int64_t row = first; row < first + batch_size; ++row) {
+      for (size_t i = 0; i < inputs.size(); ++i) paths[i].push_back(rows[row % rows.size()][i].path);
+    }
+    sets.emplace_back([paths, images, names = names_of(inputs)] {
+      NamedTensors set;
+      for (size_t i = 0; i < names.size(); ++i)
+        set.emplace_back(names[i], images[i] ? images[i]->read(paths[i]) : read_array_file(paths[i][0]));
+      return set;
+    });
+  }
+}
+
+void add_sets_in(const Files& files, bool is_ordered, const Values& inputs, const InputOptions& options,
+                 StoredSets& sets) {
+  for (auto file = files.begin(); file != files.end();) {
+    if (file->holds_one_input()) {
+      const auto end = std::find_if_not(file, files.end(), std::mem_fn(&DataFile::holds_one_input));
+      add_sets(match_to_inputs({file, end}, inputs, is_ordered), inputs, options, sets);
+      file = end;
       continue;
     }
-    Strings found;
-    for (const auto& entry : std::filesystem::directory_iterator(path)) {
-      const Path type = entry.path().extension();
-      if ((type == ".npy" || type == ".npz" || type == ".json") && !entry.path().filename().string().starts_with('.'))
-        found.push_back(entry.path().string());
+    if (file->kind == Kind::Archive) {
+      sets.emplace_back([path = file->path] { return read_tensor_file(path).at(0); });
+    } else {
+      for (NamedTensors& set : read_tensor_file(file->path)) sets.emplace_back([set = std::move(set)] { return set; });
     }
-    std::ranges::sort(found, naturally_before);
-    files.insert(files.end(), found.begin(), found.end());
+    ++file;
   }
-  return files;
 }
 
 }  // namespace
 
-StoredSets sets_in(const std::vector<Path>& paths, const Strings& inputs) {
-  const std::vector<Path> files = files_among(paths);
+StoredSets sets_in(const InputOptions& options, const Values& inputs) {
   StoredSets sets;
-  for (auto file = files.begin(); file != files.end();) {
-    if (file->extension() != ".npy" && file->extension() != ".npz") {
-      for (NamedTensors& set : read_tensor_file(*file++)) sets.emplace_back([set = std::move(set)] { return set; });
-      continue;
+  bool has_images = false;
+  const auto add = [&](const Files& files, bool is_ordered) {
+    has_images = has_images || std::ranges::contains(files, Kind::Image, &DataFile::kind);
+    add_sets_in(files, is_ordered, inputs, options, sets);
+  };
+  Files named;
+  for (const Path& path : options.files) {
+    if (is_directory(path)) {
+      add(std::exchange(named, {}), true);
+      add(data_files_in(path, inputs), false);
+    } else {
+      named.push_back(named_data_file(path));
     }
-    std::vector<Path> group{*file++};
-    while (group[0].extension() == ".npy" && group.size() < inputs.size() && file != files.end() &&
-           file->extension() == ".npy")
-      group.push_back(*file++);
-    sets.emplace_back([group, inputs] {
-      NamedTensors set;
-      for (const Path& path : group) std::ranges::move(read_tensor_file(path).at(0), std::back_inserter(set));
-      // A file that isn't named after an input stands for the one in its position.
-      for (size_t i = 0; group[0].extension() == ".npy" && i < std::min(set.size(), inputs.size()); ++i) {
-        if (!std::ranges::contains(inputs, set[i].first)) set[i].first = inputs[i];
-      }
-      return set;
-    });
   }
+  add(named, true);
+  require(has_images || options.images == ImageOptions(),
+          "the --image flags apply to JPEG and PNG files, and --load-inputs gives none");
   return sets;
 }
 

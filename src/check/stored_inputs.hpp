@@ -8,8 +8,8 @@ namespace netgraft {
 /// Each reads one set of inputs when it is called.
 using StoredSets = std::vector<std::function<NamedTensors()>>;
 
-/// A folder stands for its files. A .npy holds one input, so as many in a row as there are `inputs` make a set.
-StoredSets sets_in(const std::vector<Path>& paths, const Strings& inputs);
+/// The sets in the options' files and folders. `inputs` are those that must be fed.
+StoredSets sets_in(const InputOptions& options, const Values& inputs);
 /// Gives `take` up to `most` sets from the user's data loader.
 void run_script(const InputOptions& options, size_t most, const std::function<void(NamedTensors)>& take);
 

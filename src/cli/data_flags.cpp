@@ -1,5 +1,6 @@
 #include "cli/data_flags.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "cli/common_flags.hpp"
@@ -34,6 +35,43 @@ void add_old_range_flags(Command& command, const std::string& kind, std::optiona
                  [&range, usual](Text text) { range = {range.value_or(usual).low, parse_bound(text)}; });
 }
 
+/// A number, or a fraction such as 1/255.
+double parse_factor(std::string_view text) {
+  const auto parts = split(text, '/');
+  const long double divisor = parts.size() == 2 ? parse_bound(parts[1]) : 1;
+  const auto number = static_cast<double>(parse_bound(parts.size() == 2 ? parts[0] : text) / divisor);
+  if (!std::isfinite(number)) throw UsageError(fmt::format("'{}' is not a finite number", text));
+  return number;
+}
+
+/// Takes numbers with commas between them, in brackets or not.
+void append_factors(std::string_view text, Reals& numbers) {
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  for (const std::string_view part : split(text, ',')) numbers.push_back(parse_factor(part));
+}
+
+void add_image_flags(Command& command, ImageOptions& options) {
+  command.option("--image-scale", "X",
+                 "Pixels become (pixel * X - mean) / std: 1/255 for 0 to 1. A float input needs it for images",
+                 [&](Text text) {
+                   options.scale = parse_factor(text);
+                   if (options.scale == 0) throw UsageError("the scale can't be 0");
+                 });
+  command.list("--image-mean", "X", "One for all channels, or one for each, in the input's order (default: 0)",
+               [&](Text text) { append_factors(text, options.means); });
+  command.list("--image-std", "X", "The same for the standard deviation (default: 1)", [&](Text text) {
+    append_factors(text, options.deviations);
+    if (std::ranges::contains(options.deviations, 0.0)) throw UsageError("a deviation can't be 0");
+  });
+  command.option("--image-channels", "rgb|bgr", "The order in which the input has them (default: rgb)",
+                 [&](Text text) { options.is_bgr = parse_choice(text, {"rgb", "bgr"}) == "bgr"; });
+  command.option("--image-layout", "nchw|nhwc", "Where the input has them, if the model doesn't show it",
+                 [&](Text text) {
+                   const bool is_first = parse_choice(text, {"nchw", "nhwc"}) == "nchw";
+                   options.layout = is_first ? ImageLayout::ChannelsFirst : ImageLayout::ChannelsLast;
+                 });
+}
+
 }  // namespace
 
 std::pair<std::string, std::string> split_name(std::string_view text) {
@@ -60,11 +98,12 @@ void add_data_flags(Command& command, InputOptions& options) {
   command.option("--iterations,--iters", "N", "How many sets of inputs to generate (default: 1)",
                  [&](Text text) { options.iterations = parse_number(text, 1, INT32_MAX); });
   command.list("--load-inputs,--load-input-data", "FILE",
-               "Use the inputs in Polygraphy's JSON, in .npy or .npz files, or in a folder of those",
+               "Use the inputs in Polygraphy's JSON, in .npy, .npz, JPEG or PNG files, or in a folder of those",
                [&options, require_one_source](Text text) {
                  options.files.emplace_back(text);
                  require_one_source();
                });
+  add_image_flags(command, options.images);
   command.option("--data-loader-script", "FILE[:FUNCTION]",
                  "Use the inputs that a Python function yields (default: load_data)",
                  [&options, require_one_source](Text text) {

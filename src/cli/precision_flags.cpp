@@ -46,6 +46,14 @@ void add_calibration_flags(Command& command, PrecisionFlags& flags) {
                  });
   command.option("--calibration-cache", "FILE", "TensorRT's file of ranges: read if it exists, and otherwise written",
                  [calibration](Text text) { calibration().cache = text; });
+  command.option("--calibrate-from", "SOURCE",
+                 "data or cache, if both are given; random, for timing; or any, the first of cache, data and random",
+                 [calibration](Text text) {
+                   using enum CalibrationOptions::Source;
+                   const std::map<std::string, CalibrationOptions::Source> sources{
+                       {"data", Data}, {"cache", Cache}, {"random", Random}, {"any", FirstFound}};
+                   calibration().source = sources.at(parse_choice(text, {"data", "cache", "random", "any"}));
+                 });
 }
 
 }  // namespace

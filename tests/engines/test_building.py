@@ -32,7 +32,14 @@ def test_three_precisions(tmp_path):
     check_three_precisions(residual_network(tmp_path, 384), tmp_path, "x", [16, 8, 8], [10])
 
 
-@pytest.mark.parametrize("flags", ["--bf16", "--int8 --fp16", "--layer-precisions first:float16 second:int8"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--bf16",
+        "--int8 --fp16 --calibrate-from random",
+        "--layer-precisions first:float16 second:int8 --calibrate-from random",
+    ],
+)
 def test_other_precisions_build(flags, source, engine):
     assert build(source, engine, *RANGE, *flags.split())["bytes"] == engine.stat().st_size
 

@@ -49,7 +49,7 @@ def test_a_trained_classifier_keeps_its_answers(method, classifier, tmp_path, re
 
 
 def test_pairs_stand_where_tensorrt_fuses_them(tmp_path):
-    graph = convert(residual_network(tmp_path), tmp_path / "int8.onnx", "--int8").graph
+    graph = convert(residual_network(tmp_path), tmp_path / "int8.onnx", "--int8", "--calibrate-from=random").graph
     makers = {node.output[0]: node.op_type for node in graph.node}
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     operands = [(node.op_type, [makers.get(name) for name in node.input]) for node in graph.node]
@@ -84,9 +84,21 @@ def load_data():
 
 def test_a_cache_gives_the_same_model_again(tmp_path):
     flags = [residual_network(tmp_path), "--int8", "--calibration-cache", tmp_path / "cache"]
-    assert "random data" in netgraft("convert", "-o", tmp_path / "first.onnx", *flags).stderr
-    assert "random data" not in netgraft("convert", "-o", tmp_path / "second.onnx", *flags, "--seed", 9).stderr
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).random((2, 16, 8, 8), np.float32))
+    netgraft("convert", "-o", tmp_path / "first.onnx", *flags, "--load-inputs", tmp_path / "x.npy")
+    netgraft("convert", "-o", tmp_path / "second.onnx", *flags)
     assert (tmp_path / "first.onnx").read_bytes() == (tmp_path / "second.onnx").read_bytes()
+
+
+def test_polygraphys_command_line_keeps_its_meaning_with_a_warning(tmp_path):
+    command = ["compat", "polygraphy", "convert", saved(PRODUCT, tmp_path), "-o", tmp_path / "network.onnx", "--int8"]
+    command += ["--convert-to=onnx-like-trt-network", "--calibration-cache", tmp_path / "cache"]
+    command += ["--python", sys.executable]
+    assert "random data" in netgraft(*command).stderr
+    scale = scale_in(tmp_path / "cache")
+    np.save(tmp_path / "x.npy", np.float32([[200, 200]]))
+    assert "data is ignored" in netgraft(*command, "--load-inputs", tmp_path / "x.npy").stderr
+    assert scale_in(tmp_path / "cache") == scale
 
 
 def test_tensorrts_own_cache_is_read(tmp_path):
@@ -125,5 +137,5 @@ def test_single_nodes_and_the_interface_get_their_types(tmp_path):
 
 @pytest.mark.parametrize("flags", [[], ["--fp16"], ["--layer-precisions", "first:float32"]])
 def test_quantised_networks_pass_the_check(flags, tmp_path):
-    result = checked(residual_network(tmp_path), tmp_path, "--int8", *flags)
+    result = checked(residual_network(tmp_path), tmp_path, "--int8", "--calibrate-from=random", *flags)
     assert result["precision"] == "8 bits" and 1e-4 < result["outputs"][0]["error"] < 0.03

@@ -52,7 +52,8 @@ def run_engine(file, x):
 
 
 @pytest.mark.parametrize(
-    ("flags", "tolerance"), [([], 1e-3), (["--fp16"], 1e-2), (["--bf16"], 5e-2), (["--int8"], 5e-2)]
+    ("flags", "tolerance"),
+    [([], 1e-3), (["--fp16"], 1e-2), (["--bf16"], 5e-2), (["--int8", "--calibrate-from=random"], 5e-2)],
 )
 def test_an_engine_gives_what_onnx_runtime_does(flags, tolerance, tmp_path):
     source = residual_network(tmp_path, 64)

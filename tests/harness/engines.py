@@ -25,7 +25,7 @@ def profile(name, *shapes):
 def check_three_precisions(source, folder, name, sample, output, *flags):
     """The model must be mostly weights. `sample` and `output` are shapes without the batch."""
     sizes = []
-    for precision in ([], ["--fp16"], ["--int8"]):
+    for precision in ([], ["--fp16"], ["--int8", "--calibrate-from", "random"]):
         ranges = profile(name, *([batch, *sample] for batch in (1, 2, 8)))
         engine = build(source, folder / "model.engine", *ranges, *precision, *flags)
         assert (engine["flavor"], engine["version"][:16]) == ("rtx", "TensorRT for RTX")

@@ -18,6 +18,7 @@ BUILD = environment("build")
 # Folding this needs ONNX Runtime, which is loaded on first use.
 FOLDED = "g (float[1] x) => (float[1] y) <float[2,2] m = {1, 2, 3, 4}> { d = Det(m) y = Add(x, d) }"
 LIBRARIES = {"libonnx", "onnxruntime-cpp", "libprotobuf", "hdf5", "libstdcxx", "cli11", "nlohmann_json"}
+LIBRARIES |= {"libjpeg-turbo", "libpng"}
 
 
 def output_of(*command, **options):

@@ -1,6 +1,8 @@
 import re
 import shutil
+import struct
 import subprocess
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,15 @@ NET = """
 layer { name: "data" type: "Input" top: "data" input_param { shape { dim: [1, 3, 8, 8] } } }
 layer { name: "conv" type: "Convolution" bottom: "data" top: "conv" convolution_param { num_output: 4 kernel_size: 3 } }
 """
+
+
+def save_png(path, pixels):
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 2, 0, 0, 0)
+    rows = b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(rows) + chunk(b"IEND"))
 
 
 def save_onnx(folder):
@@ -67,7 +78,7 @@ def models(tmp_path_factory):
         (folder / f"{name}.prototxt").write_text(NET)
         (folder / f"{name}.caffemodel").write_bytes(caffemodel({"conv": [np.ones((4, 3, 3, 3), "f"), np.ones(4, "f")]}))
     (folder / "images").mkdir()
-    np.save(folder / "images/0.npy", np.random.default_rng(0).random((1, 224, 224, 3), np.float32))
+    save_png(folder / "images/0.png", np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
     (folder / "keep.txt").write_text("w\n")
     (folder / "logsumexp.txt").write_text(
         re.search(r"```onnx\n(.*?)```", (ROOT / "docs/operator-libraries.md").read_text(), re.S)[1]

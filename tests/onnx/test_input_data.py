@@ -149,7 +149,7 @@ def encoded(array, cut=0):
         ([{"x": {"array": "AAAA"}}], "not in numpy's format"),
         ([{"x": encoded(np.float32([1, 2]), cut=1)}], "takes 8 bytes, but there are 7"),
         ([{"x": encoded(np.float32([1, 2]), cut=60)}], "cut short"),
-        ([{"x": encoded(np.array([1, 2], ">f4"))}], "'>f4' is not supported"),
+        ([{"x": encoded(np.array([1, 2], "<M8[s]"))}], "'<M8[s]' is not supported"),
         ([{"x": encoded(np.float32([1, 2, 3]))}], "shape [3] doesn't fit"),
     ],
 )

@@ -96,6 +96,10 @@ void build_engine(Options& options, const std::string& input) {
     }
   }
   if (!options.config_script.empty()) call.add("--trt-config-script", options.config_script + options.config_function);
+  const auto quantizes = [](Text flag) {
+    return flag == "--int8" || (flag.starts_with("--layer-precisions") && lowercase(flag).ends_with(":int8"));
+  };
+  if (std::ranges::any_of(options.building, quantizes)) call.add("--calibrate-from=any");
   if (input == options.model) call.add(options.reading);
   call.add(options.building);
   call.add(options.logging);
