@@ -4,12 +4,9 @@
 
 #include "analysis/kernels/kernels.hpp"
 #include "analysis/operands.hpp"
+#include "analysis/runtime_fold.hpp"
 #include "analysis/traits.hpp"
-#include "ir/edit.hpp"
-#include "ir/model.hpp"
-#include "runtime/session.hpp"
 #include "support/error.hpp"
-#include "support/log.hpp"
 
 namespace netgraft {
 namespace {
@@ -76,41 +73,6 @@ Tensors evaluate_natively(const Node& node) {
   for (size_t i = 0; i < moved_operand_count(node); ++i) data.push_back(*node.required_input(i)->constant);
   if (!data.empty()) return move_data(node, data);
   return is_elementwise(node) ? compute_elementwise(node) : generate(node);
-}
-
-/// Here releases of ONNX Runtime differ from ONNX's definition or from one another, so the choice is left to the
-/// user's.
-bool is_disputed(const Node& node) {
-  constexpr auto kDisputed = std::to_array<std::string_view>({"Attention", "DFT", "MaxUnpool", "RoiAlign", "STFT"});
-  return std::ranges::contains(kDisputed, node.op) ||
-         (node.is("Resize") && node.input(3) == nullptr &&
-          node.attributes.text("coordinate_transformation_mode", "") == "align_corners");
-}
-
-Tensors evaluate_in_runtime(const Node& node, int opset) {
-  if (is_disputed(node)) return {};
-  Model model;
-  model.opsets.set("", opset);
-  NamedTensors feeds;
-  ValueMap map;
-  for (const Value* input : node.inputs()) {
-    if (input == nullptr || map.contains(input)) continue;
-    feeds.emplace_back(fmt::format("input{}", feeds.size()), *input->constant);
-    map[input] = model.graph->add_input(feeds.back().first, input->type);
-  }
-  for (Value* output : clone_node(node, *model.graph, nullptr, map)->outputs()) {
-    output->omitted = false;
-    model.graph->add_output(output, {.name = fmt::format("output{}", output->index())});
-  }
-  try {
-    Tensors results;
-    for (auto& [name, tensor] : Session(model).run(feeds)) results.push_back(std::move(tensor));
-    log::trace("Folded {} in ONNX Runtime", node.describe());
-    return results;
-  } catch (const Error& error) {
-    log::verbose("{} stays unfolded: {}", node.describe(), error.what());
-    return {};
-  }
 }
 
 /// What tracking found, or an empty tensor, which has only one possible content.

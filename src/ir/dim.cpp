@@ -110,6 +110,11 @@ class DimAlgebra {
     return found != names_.end() ? found->second : names_.emplace(name, add(atom)).first->second;
   }
 
+  Dim namesake(std::string name) {
+    const std::scoped_lock lock(mutex_);
+    return add({.name = std::move(name), .non_negative = true, .size = true, .named = true});
+  }
+
   Dim compound(Kind kind, Dim left, Dim right, bool non_negative, bool size) {
     const int total = weight(left) + weight(right) + 1;
     if (total > kHeaviestExpression) return symbol("", non_negative);
@@ -396,6 +401,8 @@ std::optional<DimParts> parts_of(Dim dim) {
   }
   std::unreachable();
 }
+
+Dim namesake_of(Dim symbol) { return algebra().namesake(symbol.to_string()); }
 
 size_t DimHash::operator()(Dim dim) const {
   return (std::hash<const void*>()(DimAlgebra::terms(dim)) * 31) + DimAlgebra::offset(dim);

@@ -19,6 +19,9 @@ struct DimParts {
 /// Nothing for a number or a bare symbol.
 std::optional<DimParts> parts_of(Dim dim);
 
+/// A new symbol that is spelled like a named one, and is not known to equal it.
+Dim namesake_of(Dim symbol);
+
 struct DimHash {
   size_t operator()(Dim dim) const;
 };

@@ -1,8 +1,10 @@
 #include "passes/optimize.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "analysis/infer.hpp"
+#include "analysis/rounding.hpp"
 #include "ir/edit.hpp"
 #include "passes/call_sites.hpp"
 #include "passes/duplicates.hpp"
@@ -62,8 +64,23 @@ class Optimizer {
   bool run(Model& model) {
     changed_ = false;
     if (wants(kListedWeights) && lists_weights_by_habit(model)) freeze_listed_weights(*model.graph);
-    run(*model.graph, model.opset());
-    for_each_typed_function(model, [&](const Function& function) { run(*function.body, function.opsets.version()); });
+    // Callers come first, and tell which functions' results must keep their last bits.
+    std::unordered_set<const Function*> sensitive;
+    const auto simplify = [&](Graph& graph, int opset, bool has_sensitive_outputs) {
+      settings_.has_sensitive_outputs = late_settings_.has_sensitive_outputs = has_sensitive_outputs;
+      run(graph, opset);
+      if (model.functions.empty()) return;
+      const Sensitivity sensitivity(graph, has_sensitive_outputs);
+      const auto may_move = [&](const Value* result) { return sensitivity.may_move(result); };
+      for (const Node* node : graph.all_nodes()) {
+        if (!node->is_standard() && !std::ranges::all_of(node->outputs(), may_move))
+          sensitive.insert(model.callee(*node));
+      }
+    };
+    simplify(*model.graph, model.opset(), false);
+    for_each_typed_function(model, [&](const Function& function) {
+      simplify(*function.body, function.opsets.version(), sensitive.contains(&function));
+    });
     return changed_;
   }
 

@@ -4,6 +4,8 @@
 #include <unordered_map>
 
 #include "analysis/infer.hpp"
+#include "analysis/rounding.hpp"
+#include "analysis/runtime_fold.hpp"
 #include "ir/edit.hpp"
 #include "onnx/schema.hpp"
 #include "support/error.hpp"
@@ -26,6 +28,7 @@ class RewriteDriver {
   bool run(Graph& graph) {
     budget_ = kMostRewritesPerNode * (graph.all_nodes().size() + 1);
     for (int sweeps = 0; sweeps < kMostSweeps; ++sweeps) {
+      sensitivity_.emplace(graph, settings_.has_sensitive_outputs);
       const bool changed = sweep(graph);
       erase_dead_code(graph);
       verify_if_asked(graph);
@@ -66,9 +69,12 @@ class RewriteDriver {
 
   bool visit(Node& node, Rewriter& rewriter) {
     rewriter.origin = node.origin;
+    rewriter.sensitivity_ = &*sensitivity_;
     rewriter.on_new_node = [&made = rewriter.made_](Node& added) { made.push_back(&added); };
     try {
       infer_node(node, opset_);
+      // Folding would copy a constant that is two outputs, where removing the Identity keeps it one.
+      if (node.is("Identity") && rewrite_node(node, rewriter)) return true;
       return fold_node(node, rewriter) || (node.is_standard() && rewrite_node(node, rewriter));
     } catch (const Error& error) {
       // A branch that is never taken with these shapes needn't make sense with them.
@@ -79,10 +85,16 @@ class RewriteDriver {
 
   bool fold_node(Node& node, Rewriter& rewriter) const {
     if (!settings_.fold_constants) return false;
+    std::vector<Tensor> results = fold(node, opset_, settings_.folding);
+    if (results.empty()) return false;
+    // Where the last bit decides, as in floor(log(8) / log(2)), it must be the one that the model has always computed.
+    if (is_approximated(node) && results[0].count() > 0 && sensitivity_->reaches_step(node.output())) {
+      std::vector<Tensor> approximated = evaluate_in_runtime(node, opset_);
+      if (!approximated.empty()) results = std::move(approximated);
+    }
     Values constants;
-    for (Tensor& tensor : fold(node, opset_, settings_.folding))
-      constants.push_back(rewriter.constant(std::move(tensor)));
-    return !constants.empty() && rewriter.replace(node, constants);
+    for (Tensor& tensor : results) constants.push_back(rewriter.constant(std::move(tensor)));
+    return rewriter.replace(node, constants);
   }
 
   bool rewrite_node(Node& node, Rewriter& rewriter) {
@@ -120,10 +132,13 @@ class RewriteDriver {
   int opset_;
   const RewriteSettings& settings_;
   size_t budget_ = 0;
+  std::optional<Sensitivity> sensitivity_;
   std::unordered_map<std::string, std::vector<const Rewrite*>> by_root_;
 };
 
 bool Rewriter::has(std::string_view op) const { return exists_at(op, opset()); }
+
+bool Rewriter::may_move(const Value* result) const { return sensitivity_->may_move(result); }
 
 bool Rewriter::replace(Node& node, const Values& values) {
   for (size_t i = 0; i < node.output_count(); ++i) {
@@ -138,6 +153,7 @@ bool Rewriter::replace(Node& node, const Values& values) {
       // The same tensor keeps the same symbols, which is how its users know that their sizes agree.
       if (!value->type.fixed_shape()) value->type.refine(old.type, Dim::mark());
     }
+    sensitivity_->inherit(value, &old);
     old.replace_uses_with(value);
   }
   loosened_.push_back(&node);
@@ -146,6 +162,7 @@ bool Rewriter::replace(Node& node, const Values& values) {
 
 bool Rewriter::set_input(Node& node, size_t index, Value* value) {
   loosen(node.input(index));
+  sensitivity_->inherit(value, node.input(index));
   node.set_input(index, value);
   return true;
 }

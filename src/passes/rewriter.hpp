@@ -10,6 +10,8 @@
 
 namespace netgraft {
 
+class Sensitivity;
+
 /// A builder that stands just before the node being rewritten, at the graph's own opset. What a rewrite leaves unused
 /// is erased by the driver. These methods return true, so that a rewrite can end in `return r.replace(node, y);`.
 class Rewriter : public Builder {
@@ -18,6 +20,9 @@ class Rewriter : public Builder {
 
   /// Whether the graph's opset has the operator.
   bool has(std::string_view op) const;
+  /// Whether no later node would tell if the result were a few roundings off. Every inexact rewrite must ask.
+  bool may_move(const Value* result) const;
+  const Sensitivity& sensitivity() const { return *sensitivity_; }
   /// Gives the uses of the node's outputs to `values`, and their names too where those are new. An entry may be null
   /// if that output is unused.
   bool replace(Node& node, const Values& values);
@@ -34,6 +39,7 @@ class Rewriter : public Builder {
  private:
   friend class RewriteDriver;
 
+  Sensitivity* sensitivity_ = nullptr;
   /// The record of one attempt: the nodes that were made, and those that may have lost their last use.
   std::vector<Node*> made_;
   std::vector<Node*> loosened_;
@@ -53,6 +59,8 @@ struct RewriteSettings {
   std::vector<Rewrite> rewrites;
   bool fold_constants = true;
   FoldPolicy folding;
+  /// For a function, whether the last bits of its results matter to a caller.
+  bool has_sensitive_outputs = false;
 };
 
 void warn_of_unsettled_graph();

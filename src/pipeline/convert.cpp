@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "analysis/claims.hpp"
 #include "analysis/infer.hpp"
 #include "analysis/open_branches.hpp"
 #include "ir/edit.hpp"
 #include "lowering/lowering.hpp"
+#include "passes/centring.hpp"
 #include "passes/known_ranks.hpp"
 #include "passes/listed_weights.hpp"
 #include "passes/opset.hpp"
@@ -64,11 +66,14 @@ int ConvertOptions::target_opset() const { return opset.value_or(first_opset.val
 Model convert(Source source, const ConvertOptions& options) {
   const bool from_onnx = source.frontend == nullptr;
   Model model = to_inferred_onnx(std::move(source), options);
+  const bool relies_on_shapes = options.optimize || options.opset || options.first_opset || options.needs_ranks;
+  const StatedShapes stated = from_onnx && relies_on_shapes ? infer_without_claims(model) : StatedShapes();
   turn_images(model, options);
   verify_if_asked(*model.graph);
   OptimizeOptions optimization = options.optimization;
   optimization.infer_afresh = from_onnx;
   if (options.optimize) optimize(model, optimization);
+  if (!from_onnx) centre_layer_norm_inputs(model);
 
   const int opset_before = model.opset();
   if (options.opset) {
@@ -89,6 +94,7 @@ Model convert(Source source, const ConvertOptions& options) {
   copy_passed_sequences(model);
   verify_if_asked(*model.graph);
 
+  restore_stated_shapes(*model.graph, stated);
   publish_output_types(*model.graph);
   if (!from_onnx && !options.needs_ranks) declare_unknown_ranks(*model.graph);
   return model;

@@ -3,6 +3,8 @@
 #define ORT_API_MANUAL_INIT
 #include <core/session/onnxruntime_cxx_api.h>
 
+#include <algorithm>
+
 #include "onnx/io.hpp"
 #include "support/error.hpp"
 #include "support/system.hpp"
@@ -43,7 +45,11 @@ Ort::Value to_runtime(const Tensor& tensor) {
   const auto dtype = static_cast<ONNXTensorElementDataType>(tensor.dtype());
   Ort::Value value = Ort::Value::CreateTensor(allocator, tensor.shape().data(), tensor.shape().size(), dtype);
   if (tensor.dtype() == DType::String) {
-    for (size_t i = 0; i < tensor.strings().size(); ++i) value.FillStringTensorElement(tensor.strings()[i].c_str(), i);
+    // With its length, since a string may hold NUL.
+    for (size_t i = 0; i < tensor.strings().size(); ++i) {
+      const std::string& text = tensor.strings()[i];
+      std::ranges::copy(text, value.GetResizedStringTensorElementBuffer(i, text.size()));
+    }
   } else if (tensor.count() > 0) {
     std::memcpy(value.GetTensorMutableRawData(), tensor.bytes().data(), tensor.byte_size());
   }

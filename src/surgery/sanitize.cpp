@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/claims.hpp"
 #include "analysis/infer.hpp"
 #include "ir/edit.hpp"
 #include "passes/rewrites/families.hpp"
@@ -82,6 +83,8 @@ void fold_constants(Model& model, const Sanitizing& request) {
   in_context([] { return "constant folding failed"; },
              [&] {
                infer_model(model);
+               // What a run has measured is no mere claim.
+               if (!request.force_probe) infer_without_claims(model);
                apply_rewrites(*model.graph, model.opset(), settings);
                for (Function& function : model.functions)
                  apply_rewrites(*function.body, function.opsets.version(), settings);

@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 END = 2**63 - 1
 LARGEST = 3000
 ONE = (1, 1)
+MOVES = []
 FREE = {"n": (2, 3), "h": (4, 7), "w": (6, 5), "once": (1, 2), "none": (0, 2)}
 
 
@@ -54,6 +55,8 @@ def total(sizes):
 class Maker:
     """Emits nodes in the form that the opset has."""
 
+    moves = MOVES
+
     def __init__(self, seed):
         self.random = Random(seed)
         self.numbers = np.random.default_rng(seed)
@@ -95,6 +98,9 @@ class Maker:
     def weights(self, *shape, low=-1.0):
         """Two requests for one shape often get the same numbers."""
         return self.real(np.random.default_rng(self.pick(0, 1)).uniform(low, 1, shape))
+
+    def feed(self, shape):
+        return self.numbers.uniform(-2, 2, shape).astype(np.float32)
 
     def spell(self, axis, rank):
         return axis - rank if self.opset >= 11 and self.chance() else axis
@@ -151,7 +157,7 @@ class Maker:
         """Applies random moves, mostly to the latest result, so that chains form."""
         move = None
         for _ in range(steps):
-            move = move if move and self.chance(0.35) else self.pick(*MOVES)
+            move = move if move and self.chance(0.35) else self.pick(*self.moves)
             source = x if self.chance(0.8) else self.pick(*self.pool)
             if result := move(self, source):
                 self.pool.append(result)
@@ -160,9 +166,6 @@ class Maker:
                 else:
                     self.pool.pop()
         return x
-
-
-MOVES = []
 
 
 def move(least_rank=0, empty=True, opset=9, times=1):
@@ -533,9 +536,9 @@ def resize(m, x):
     return Tensor(name, x.shape[:2] + [each(lambda n: n * factor // divisor, size) for size in x.shape[2:]])
 
 
-def random_model(seed):
+def random_model(seed, maker=None):
     """Returns the model and two sets of inputs."""
-    m = Maker(seed)
+    m = maker or Maker(seed)
     infos, feeds = [], [{}, {}]
     for name in ["x", "y"][: m.pick(1, 2)]:
         symbols = [m.pick("n", "n", "n", 1, 2, "once", "none"), m.pick("h", 4, 3), m.pick("w", 6, 1), m.pick(2, 4)]
@@ -544,7 +547,7 @@ def random_model(seed):
         declared = [None if symbol in FREE and m.chance(0.15) else symbol for symbol in symbols]
         infos.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, declared))
         for run, feed in enumerate(feeds):
-            feed[name] = m.numbers.uniform(-2, 2, m.pool[-1].at(run)).astype(np.float32)
+            feed[name] = m.feed(m.pool[-1].at(run))
     last = m.grow(m.pool[0], m.random.randint(4, 24))
     outputs = {y.name: y for y in [last, *m.random.choices(m.pool, k=2)]}.values()
     results = [helper.make_tensor_value_info(y.name, TensorProto.FLOAT, [None] * y.rank) for y in outputs]

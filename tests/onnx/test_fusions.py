@@ -9,9 +9,10 @@ from harness.short_text import check_simplified, model_of
 from harness.surgeon import weights_of, with_weights
 
 IMAGE = "float[n,1,4,4] x"
-W = "[[[[1.0,2.0],[3.0,4.0]]],[[[5.0,6.0],[7.0,8.0]]]]"
-W_SCALED = "[[[[2.0,4.0],[6.0,8.0]]],[[[15.0,18.0],[21.0,24.0]]]]"
-M = "[[1.0,2.0],[3.0,4.0]]"
+# Long fractions, as trained weights have. Scales are not fused into exact ones.
+W = "[[[[1.1,2.2],[3.3,4.4]]],[[[5.5,6.6],[7.7,8.8]]]]"
+W_SCALED = "[[[[2.2,4.4],[6.6,8.8]]],[[[16.5,19.8],[23.1,26.4]]]]"
+M = "[[1.1,2.2],[3.3,4.4]]"
 BN = "BatchNormalization<epsilon=0.0>(a, [4.0,3.0], [1.0,1.0], [0.5,1.0], [4.0,1.0])"
 POOL = "kernel_shape=[3,3], strides=[3,3]"
 PAD = "a = Pad(x, [0,0,1,1,0,0,1,1])"
@@ -26,7 +27,7 @@ LINEAR = {
     "subtracted from a constant": (
         "float[n,2] x",
         f"a = MatMul(x, {M}) y = Sub([1.0,2.0], a)",
-        "y = Gemm(x, [[-1.0,-2.0],[-3.0,-4.0]], [1.0,2.0])",
+        "y = Gemm(x, [[-1.1,-2.2],[-3.3,-4.4]], [1.0,2.0])",
     ),
     "grouped transposed convolution": (
         "float[n,2,4,4] x",
@@ -36,7 +37,7 @@ LINEAR = {
     "Gemm with beta": (
         "float[n,2] x",
         f"a = Gemm<beta=2.0, transB=1>(x, {M}, [1.0,1.0]) y = {BN}",
-        "y = Gemm<transB=1>(x, [[2.0,4.0],[9.0,12.0]], [4.0,4.0])",
+        "y = Gemm<transB=1>(x, [[2.2,4.4],[9.9,13.2]], [4.0,4.0])",
     ),
     "MatMul of two inputs": ("float[n,2] x, float[2,2] z", "a = MatMul(x, z) y = Add(a, 1.0)", "y = Gemm(x, z, 1.0)"),
     "MatMul of rank 3": ("float[n,3,2] x", f"a = MatMul(x, {M}) y = Add(a, [1.0,2.0])"),
@@ -95,6 +96,8 @@ ERF = "a = Div(x, 1.4142135) b = Erf(a) c = Add(b, 1.0) d = Mul(x, c)"
 TANH = "a = Pow(x, 3.0) b = Mul(a, 0.044715) c = Add(x, b) d = Mul(c, 0.7978846) e = Tanh(d) f = Add(e, 1.0)"
 RAMP = "a = Add(x, 3.0) b = Clip(a, 0.0, 6.0)"
 MEAN = "m = ReduceMean(x, [{0}]) c = Sub(x, m) s = Mul(c, c) v = ReduceMean(s, [{1}]) p = Add(v, 0.001) r = Sqrt(p)"
+GAIN, BIAS = "[1.0,2.0,3.0,4.0,5.0,6.0,7.0,8.0]", "[4.0,3.0,2.0,1.0,0.0,1.0,2.0,3.0]"
+DENSE = f"x = MatMul(z, {np.random.default_rng(0).normal(size=(4, 8)).round(3).tolist()})"
 NORM = "LayerNormalization<axis=-1, epsilon=0.001>"
 
 ACTIVATIONS = {
@@ -110,18 +113,18 @@ ACTIVATIONS = {
     "GELU before its opset": (X, f"{ERF} y = Mul(d, 0.5)"),
     "nearly GELU": (X, f"{ERF} y = Mul(d, 0.51)", None, 20),
     "layer norm": (
-        X,
-        f"{MEAN.format(1, -1)} d = Div(c, r) e = Mul(d, [1.0,2.0,3.0,4.0]) y = Add(e, [4.0,3.0,2.0,1.0])",
-        f"y = {NORM}(x, [1.0,2.0,3.0,4.0], [4.0,3.0,2.0,1.0])",
+        "float[n,4] z",
+        f"{DENSE} {MEAN.format(1, -1)} d = Div(c, r) e = Mul(d, {GAIN}) y = Add(e, {BIAS})",
+        f"{DENSE} y = {NORM}(x, {GAIN}, {BIAS})",
     ),
     "layer norm as TensorFlow has it": (
-        X,
-        f"{MEAN.format(1, 1)} i = Reciprocal(r) g = Mul(i, [1.0,2.0,3.0,4.0]) a = Mul(x, g) b = Mul(m, g)"
-        " d = Sub([4.0,3.0,2.0,1.0], b) y = Add(a, d)",
-        f"y = {NORM}(x, [1.0,2.0,3.0,4.0], [4.0,3.0,2.0,1.0])",
+        "float[n,4] z",
+        f"{DENSE} {MEAN.format(1, 1)} i = Reciprocal(r) g = Mul(i, {GAIN}) a = Mul(x, g) b = Mul(m, g)"
+        f" d = Sub({BIAS}, b) y = Add(a, d)",
+        f"{DENSE} y = {NORM}(x, {GAIN}, {BIAS})",
     ),
-    "norm of an inner axis": ("float[n,4,2] x", f"{MEAN.format(1, 1)} y = Div(c, r)"),
-    "variance along another axis": (X, f"{MEAN.format(1, 0)} y = Div(c, r)"),
+    "norm of an inner axis": ("float[n,8,4] z", f"{DENSE} {MEAN.format(1, 1)} y = Div(c, r)"),
+    "variance along another axis": ("float[n,4] z", f"{DENSE} {MEAN.format(1, 0)} y = Div(c, r)"),
 }
 
 CASES = LINEAR | WINDOWS | ACTIVATIONS

@@ -5,15 +5,30 @@ import os
 import pytest
 
 from harness.onnx_text import saved
-from harness.program import assert_same, convert, run, session_for
+from harness.program import assert_same, convert, run
 from harness.random_graphs import random_model
+from harness.roundings import assert_within_roundings
+from harness.wild_graphs import wild_model
+
+SEEDS = range(*map(int, os.environ.get("SEEDS", "0:200").split(":")))
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("SEEDS", "0:200").split(":"))))
-def test_simplifying_keeps_values_and_settles(seed, tmp_path):
+def simplified(model, folder):
+    result = convert(saved(model, folder), folder / "once.onnx")
+    assert convert(folder / "once.onnx", folder / "twice.onnx") == result
+    return result
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_ordinary_numbers_are_kept(seed, tmp_path):
     model, feeds = random_model(seed)
-    result = convert(saved(model, tmp_path), tmp_path / "once.onnx")
-    before, after = session_for(model), session_for(result)
+    result = simplified(model, tmp_path)
+    assert_within_roundings(result, model, feeds)
     for feed in feeds:
-        assert_same(run(after, feed), run(before, feed))
-    assert convert(tmp_path / "once.onnx", tmp_path / "twice.onnx") == result
+        assert_same(run(result, feed), run(model, feed))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_extreme_and_exact_numbers_are_kept(seed, tmp_path):
+    model, feeds = wild_model(seed)
+    assert_within_roundings(simplified(model, tmp_path), model, feeds)

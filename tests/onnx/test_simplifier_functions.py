@@ -73,7 +73,7 @@ def test_types_reach_a_function_that_another_calls(tmp_path):
 
 def test_layers_fuse(tmp_path):
     function = """f (a) => (b) {
-        w = Constant<value = float[2,1,1,1] {2, 3}>()  k = Constant<value_floats = [0.5, 4.0]>()
+        w = Constant<value = float[2,1,1,1] {2.1, 3.1}>()  k = Constant<value_floats = [0.5, 4.0]>()
         t = Conv(a, w)  b = BatchNormalization(t, k, k, k, k) }"""
     graph = "(float[n,1,3,3] x) => (float[n,2,3,3] y) { y = local.f(x) }"
     assert simplified_bodies(tmp_path, graph, function) == [["Conv"]]

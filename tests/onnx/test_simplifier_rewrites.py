@@ -267,9 +267,11 @@ SLICES = {
 }
 
 ARITHMETIC = {
-    "offsets": (X, "t = Add(x, 1.0)  y = Sub(t, [1.5, 2.0, 3.0, 4.0])", "y = Add(x, [-0.5, -1.0, -2.0, -3.0])"),
-    "offsets_from_the_left": (X, "t = Sub(1.0, x)  y = Sub(3.0, t)", "y = Add(x, 2.0)"),
-    "factors": (X, "t = Mul(3.0, x)  y = Div(t, 2.0)", "y = Mul(x, 1.5)"),
+    "offsets": (X, "t = Add(x, 4.0)  y = Sub(t, [1.5, 1.0, -3.0, -4.0])", "y = Add(x, [2.5, 3.0, 7.0, 8.0])"),
+    "offsets_from_the_left": (X, "t = Sub(3.0, x)  y = Sub(1.0, t)", "y = Add(x, -2.0)"),
+    "offsets_that_cancel": (X, "t = Add(x, 1.0)  y = Sub(t, [1.5, 2.0, 3.0, 4.0])"),
+    "factors": (X, "t = Div(x, 2.0)  y = Mul(3.0, t)", "y = Mul(x, 1.5)"),
+    "factors_that_may_overflow_between": (X, "t = Mul(3.0, x)  y = Div(t, 2.0)"),
     "divisors": (X, "t = Div(x, 3.0)  y = Div(t, 2.0)", "y = Div(x, 6.0)"),
     "rounding_by_a_large_offset": (X, "t = Add(x, 12582912.0)  y = Sub(t, 12582912.0)"),
     "factors_on_the_way_to_a_floor": (X, "a = Mul(x, 0.1)  b = Mul(a, 10.0)  c = Abs(b)  y = Floor(c)"),

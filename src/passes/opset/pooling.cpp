@@ -151,6 +151,17 @@ void average_before_dilations(Node& node, Crossing& b) {
   if (!node.is_erased() && node.attributes.flag("count_include_pad")) without_ceil_mode(node, b);
 }
 
+/// So that it goes on counting, it becomes padding.
+void average_with_overhang_as_padding(Node& node, Crossing& /*b*/) {
+  if (!node.attributes.flag("ceil_mode") || !node.attributes.flag("count_include_pad")) return;
+  const Window window = stated_window(node);
+  const Ints extra = overhang(node, window);
+  if (is_all(extra, 0)) return;
+  node.attributes.set({"pads", summed(window.pads, extra)});
+  node.attributes.erase("auto_pad");
+  node.attributes.erase("ceil_mode");
+}
+
 /// Before opset 22 the definition had one more window where that would start in the padding, and runtimes disagree.
 void without_window_in_padding(Node& node, Crossing& b) {
   if (!node.attributes.flag("ceil_mode")) return;
@@ -179,7 +190,7 @@ constexpr auto kSteps = std::to_array<Step>({
     {10, "AveragePool", without_ceil_mode},
     {10, "MaxPool", without_dilations_or_ceil_mode},
     {18, "LpPool", without_dilations_or_ceil_mode},
-    {19, "AveragePool", average_before_dilations},
+    {19, "AveragePool", average_before_dilations, average_with_overhang_as_padding},
     {22, "AveragePool LpPool MaxPool", without_window_in_padding},
 });
 

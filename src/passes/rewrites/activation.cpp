@@ -5,6 +5,7 @@
 #include <limits>
 #include <numbers>
 
+#include "analysis/rounding.hpp"
 #include "passes/rewrites/families.hpp"
 #include "passes/rewrites/patterns.hpp"
 #include "passes/rewrites/polynomial.hpp"
@@ -47,8 +48,9 @@ bool merge_clamps(Node& node, Rewriter& r) {
   if (!inner || !(inner->low <= inner->high) || !(outer->low <= outer->high)) return false;
   const double low = std::clamp(inner->low, outer->low, outer->high);
   const double high = std::clamp(inner->high, outer->low, outer->high);
-  if (low == 0 && high == kInfinity) return r.replace(node, r.op("Relu", {inner->x}));
   // A Clip without a bound still stops at the largest finite number.
+  const bool clips = node.is("Clip") || first->is("Clip");
+  if (low == 0 && high == kInfinity && !clips) return r.replace(node, r.op("Relu", {inner->x}));
   if (std::isinf(low) || std::isinf(high)) return false;
   return r.replace(node, r.clip(inner->x, r.scalar_like(inner->x, low), r.scalar_like(inner->x, high)));
 }
@@ -57,7 +59,12 @@ bool recognize_leaky_relu(Node& node, Rewriter& r) {
   if (node.inputs().size() != 2 || !is_fusable(node.output())) return false;
   for (const size_t index : {0, 1}) {
     Value* x = node.required_input(index);
-    const auto other = polynomial_of(node.required_input(1 - index), x);
+    const Value* scaled = node.required_input(1 - index);
+    const Node* product = scaled->produced_by("Mul");
+    const bool is_exact =
+        product != nullptr && std::ranges::contains(product->inputs(), x) &&
+        std::ranges::any_of(product->inputs(), [](const Value* v) { return v->constant.has_value(); });
+    const auto other = is_exact || r.may_move(node.output()) ? polynomial_of(scaled, x) : std::nullopt;
     const double slope = other ? other->terms[0][1] : 0;
     if (slope > 0 && slope < 1 && other->matches({{{{0, slope}}}}, x->dtype())) {
       return r.replace(node, r.op("LeakyRelu", {x}, {{"alpha", slope}}));
@@ -79,13 +86,21 @@ std::optional<Ramp> ramp_of(const Node& gate, const Value* x) {
   if (!line || line->terms[0][2] != 0 || line->terms[0][3] != 0 || line->terms[0][1] == 0) return std::nullopt;
   const double slope = line->terms[0][1];
   const double offset = line->terms[0][0];
+  Ramp ramp{};
   if (gate.op == "HardSigmoid") {
     const double alpha = gate.attributes.real("alpha", 0.2);
-    return Ramp{1, slope * alpha, (offset * alpha) + gate.attributes.real("beta", 0.5)};
+    const double beta = gate.attributes.real("beta", 0.5);
+    if (!adds_safely(offset * alpha, beta, x->dtype())) return std::nullopt;
+    ramp = {1, slope * alpha, (offset * alpha) + beta};
+  } else {
+    const auto bounds = clip_bounds(gate);
+    if (!bounds || bounds->first != 0 || bounds->second < 0 || !is_moderate_factor(bounds->second, x->dtype()))
+      return std::nullopt;
+    ramp = {bounds->second, slope / bounds->second, offset / bounds->second};
   }
-  const auto bounds = clip_bounds(gate);
-  if (!bounds || bounds->first != 0 || !(bounds->second > 0 && bounds->second < 1e6)) return std::nullopt;
-  return Ramp{bounds->second, slope / bounds->second, offset / bounds->second};
+  // alpha * x + beta cancels where (x - c) / d doesn't. The usual ramp around 0 loses at most a rounding of its height.
+  const bool is_usual = ramp.beta == 0 || Polynomial{{{{ramp.beta}}}}.matches({{{{0.5}}}}, x->dtype());
+  return is_usual && is_moderate_factor(ramp.alpha, x->dtype()) ? std::optional(ramp) : std::nullopt;
 }
 
 Value* hard_swish(Rewriter& r, const Polynomial& result, const Node& gate, Value* x) {
@@ -104,6 +119,8 @@ Value* gelu(Rewriter& r, const Polynomial& result, const Node& gate, Value* x) {
   const double slope = sign * std::sqrt(gate.op == "Erf" ? 0.5 : 2 / std::numbers::pi);
   if (!argument->matches({{{{0, slope, 0, gate.op == "Erf" ? 0 : slope * 0.044715}}}}, x->dtype())) return nullptr;
   if (!result.matches({{{{0, 0.5}, {0, 0.5 * sign}}}}, x->dtype())) return nullptr;
+  // Far below 0 the two terms cancel, and leave whatever they differ by.
+  if (result.terms[0][1] != sign * result.terms[1][1]) return nullptr;
   return r.op("Gelu", {x}, gate.op == "Erf" ? Attributes() : Attributes{{"approximate", std::string("tanh")}});
 }
 
@@ -111,7 +128,7 @@ Value* gelu(Rewriter& r, const Polynomial& result, const Node& gate, Value* x) {
 template <Value* (*fuse)(Rewriter&, const Polynomial&, const Node&, Value*)>
 bool recognize_gated(Node& node, Rewriter& r) {
   constexpr auto kGates = std::to_array<std::string_view>({"Clip", "Erf", "HardSigmoid", "Tanh"});
-  if (!is_fusable(node.output())) return false;
+  if (!is_fusable(node.output()) || !r.may_move(node.output())) return false;
   for (const Value* source : arithmetic_sources(node.output())) {
     const Node* gate = sole_producer(source);
     if (gate == nullptr || !std::ranges::contains(kGates, gate->op)) continue;
@@ -124,7 +141,7 @@ bool recognize_gated(Node& node, Rewriter& r) {
 }
 
 bool recognize_hard_sigmoid(Node& node, Rewriter& r) {
-  if (!is_fusable(node.output())) return false;
+  if (!is_fusable(node.output()) || !r.may_move(node.output())) return false;
   const Node* gate = node.op == "Clip" ? &node : nullptr;
   for (size_t i = 0; gate == nullptr && i < node.inputs().size(); ++i) gate = sole_producer(node.input(i), "Clip");
   if (gate == nullptr) return false;

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/kernels/kernels.hpp"
+#include "analysis/rounding.hpp"
 #include "analysis/traits.hpp"
 #include "passes/rewrites/families.hpp"
 #include "passes/rewrites/reshaping.hpp"
@@ -30,6 +32,8 @@ bool decides_shape(const Node& node, const Value* operand) {
 
 bool drop_neutral_operand(Node& node, Rewriter& r) {
   if (!is_broadcasting(node)) return false;
+  // Adding 0 turns -0 into 0, which a division can tell apart.
+  if ((node.op == "Add" || node.op == "Sub") && r.sensitivity().reaches_pole(node.output())) return false;
   const double neutral = node.op == "Mul" || node.op == "Div" || node.op == "Pow" || node.op == "And" ? 1 : 0;
   const bool commutes = node.op != "Sub" && node.op != "Div" && node.op != "Pow";
   for (size_t side = 0; side < (commutes ? 2 : 1); ++side) {
@@ -102,22 +106,6 @@ std::optional<Step> step_of(const Node* node, std::string_view op, std::string_v
   return Step{right, left, node->op == inverse, false};
 }
 
-bool magnitudes_within(const Step& step, double low, double high) {
-  return std::ranges::all_of(step.constant->constant->reals(),
-                             [&](double value) { return std::abs(value) >= low && std::abs(value) <= high; });
-}
-
-/// Whether a change in the last bit could change a result by a whole step.
-bool is_rounded_next(const Value* value, int steps_ahead = 4) {
-  constexpr auto kSteps = std::to_array<std::string_view>(
-      {"Cast", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Round", "Sign"});
-  return std::ranges::any_of(value->uses(), [&](const Use& use) {
-    const bool passes_on = steps_ahead > 0 && (is_elementwise(*use.user) || is_reshaping(*use.user));
-    return std::ranges::contains(kSteps, use.user->op) ||
-           (passes_on && is_rounded_next(use.user->output(), steps_ahead - 1));
-  });
-}
-
 /// The two steps that end in `node`, if one constant can stand for both without growing.
 std::optional<std::pair<Step, Step>> chain_of(const Node& node, std::string_view op, std::string_view inverse) {
   constexpr int64_t kLargestConstant = 1 << 16;
@@ -125,23 +113,30 @@ std::optional<std::pair<Step, Step>> chain_of(const Node& node, std::string_view
   const auto first = second && second->x->has_one_use() ? step_of(second->x->producer(), op, inverse) : std::nullopt;
   if (!first) return std::nullopt;
   const DType dtype = node.output()->dtype();
-  if (!is_integer(dtype) && (!is_float(dtype) || bit_width(dtype) < 32 || is_rounded_next(node.output()))) return {};
+  if (!is_integer(dtype) && (!is_float(dtype) || bit_width(dtype) < 32)) return std::nullopt;
   const int64_t largest = std::max(first->constant->constant->count(), second->constant->constant->count());
   const Dim merged = product(broadcast(first->constant->shape(), second->constant->shape()));
   if (largest > kLargestConstant || merged != largest) return std::nullopt;
   return std::pair(*first, *second);
 }
 
+/// Whether it holds for the two constants that each element meets.
+bool all_pairs(const Step& first, const Step& second, const auto& holds) {
+  const Ints shape = *to_ints(broadcast(first.constant->shape(), second.constant->shape()));
+  return std::ranges::equal(broadcast_to(*first.constant->constant, shape).reals(),
+                            broadcast_to(*second.constant->constant, shape).reals(), holds);
+}
+
 bool merge_offsets(Node& node, Rewriter& r) {
-  // Adding and taking away a large number is a way to round, and a large offset drowns a small one.
-  constexpr double kLargestOffset = 16;
   const auto chain = chain_of(node, "Add", "Sub");
   if (!chain) return false;
   const auto& [first, second] = *chain;
-  if (is_float(node.output()->dtype()) &&
-      !(magnitudes_within(first, 0, kLargestOffset) && magnitudes_within(second, 0, kLargestOffset))) {
-    return false;
-  }
+  const DType dtype = node.output()->dtype();
+  const auto keeps_values = [&](double earlier, double later) {
+    const bool subtracts = second.inverts_constant || second.inverts_x;
+    return offsets_merge(first.inverts_constant ? -earlier : earlier, subtracts ? -later : later, dtype);
+  };
+  if (is_float(dtype) && !(r.may_move(node.output()) && all_pairs(first, second, keeps_values))) return false;
   const bool first_negative = first.inverts_constant != second.inverts_x;
   const bool x_negative = first.inverts_x != second.inverts_x;
   if (first_negative && second.inverts_constant) {
@@ -154,16 +149,19 @@ bool merge_offsets(Node& node, Rewriter& r) {
 }
 
 bool merge_factors(Node& node, Rewriter& r) {
-  // Within this, no product overflows or underflows that didn't before.
-  constexpr double kLargestFactor = 1 << 20;
   const auto chain = chain_of(node, "Mul", "Div");
   if (!chain) return false;
   const auto& [first, second] = *chain;
-  const auto is_safe = [&](const Step& step) {
-    if (is_integer(node.output()->dtype())) return !step.inverts_x && !step.inverts_constant;
-    return !step.inverts_x && magnitudes_within(step, 1 / kLargestFactor, kLargestFactor);
+  const DType dtype = node.output()->dtype();
+  if (first.inverts_x || second.inverts_x) return false;
+  if (is_integer(dtype) && (first.inverts_constant || second.inverts_constant)) return false;
+  const auto keeps_values = [&](double earlier, double later) {
+    if (first.inverts_constant) earlier = 1 / earlier;
+    if (second.inverts_constant) later = 1 / later;
+    const bool may_overflow_between = std::abs(earlier) > 1 && std::abs(later) < 1;
+    return is_moderate_factor(earlier, dtype) && is_moderate_factor(later, dtype) && !may_overflow_between;
   };
-  if (!is_safe(first) || !is_safe(second)) return false;
+  if (is_float(dtype) && !(r.may_move(node.output()) && all_pairs(first, second, keeps_values))) return false;
   if (first.inverts_constant && second.inverts_constant) {
     return r.replace(node, r.div(first.x, r.mul(first.constant, second.constant)));
   }

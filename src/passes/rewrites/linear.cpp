@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "analysis/rounding.hpp"
 #include "passes/rewrites/families.hpp"
 #include "passes/rewrites/patterns.hpp"
 
@@ -19,12 +20,25 @@ struct ChannelMap {
 };
 
 bool all_equal(const Reals& values, double number) { return std::ranges::count(values, number) == std::ssize(values); }
-bool all_finite(const Tensor& tensor) {
-  bool finite = true;
+
+/// How many elements of a tensor lie at the ends of its type's range.
+struct Extremes {
+  int64_t zero = 0;
+  int64_t underflowed = 0;  ///< With the zeros.
+  int64_t not_finite = 0;
+};
+
+Extremes extremes_of(const Tensor& tensor) {
+  Extremes found;
+  const double smallest = smallest_precise(tensor.dtype());
   tensor.stream_reals([&](std::span<const double> values, int64_t /*first*/) {
-    finite = finite && std::ranges::all_of(values, [](double x) { return std::isfinite(x); });
+    for (const double value : values) {
+      found.zero += value == 0 ? 1 : 0;
+      found.underflowed += std::abs(value) < smallest ? 1 : 0;
+      found.not_finite += std::isfinite(value) ? 0 : 1;
+    }
   });
-  return finite;
+  return found;
 }
 
 /// The entries of a constant that varies along `axis` alone when it is broadcast to `rank`.
@@ -105,16 +119,64 @@ std::optional<Layer> layer_of(const Node& node) {
   return std::nullopt;
 }
 
-/// Null if the weights would overflow.
+/// Whether scaling makes no weight overflow, and few underflow. Trained layers always have some near 0.
+bool stays_in_range(const Tensor& weights, const Tensor& scaled, const Reals& scale) {
+  constexpr int64_t kLargestAlwaysRead = 1 << 12;
+  const DType dtype = weights.dtype();
+  const bool is_moderate = std::ranges::all_of(scale, [&](double s) { return s == 0 || is_moderate_factor(s, dtype); });
+  if (dtype == DType::Float16 && !is_moderate) return false;
+  if (dtype != DType::Float16 && is_moderate && weights.count() > kLargestAlwaysRead) return true;
+  const Extremes before = extremes_of(weights);
+  const Extremes after = extremes_of(scaled);
+  const int64_t switched_off = std::ranges::count(scale, 0) * (weights.count() / std::ssize(scale));
+  const int64_t in_use = weights.count() - before.zero;
+  const int64_t underflowed = after.underflowed - switched_off;
+  return after.not_finite == 0 && underflowed - before.underflowed <= in_use / 16 &&
+         underflowed - before.zero <= in_use / 2;
+}
+
+/// Null if the weights would overflow or underflow.
 Value* scaled_weights(Rewriter& r, const Value& weights, const Layer& layer, const Reals& scale) {
   const DType exact = weights.dtype() == DType::Float64 ? DType::Float64 : DType::Float32;
   const Tensor factors = Tensor::of_reals(exact, layer.scale_view, scale);
   const Value* product =
       r.cast(r.mul(r.cast(r.constant(weights.constant->reshaped(layer.weight_view)), exact), r.constant(factors)),
              weights.dtype());
-  if (!product->constant || !all_finite(factors)) return nullptr;
-  if (weights.dtype() == DType::Float16 && !all_finite(*product->constant)) return nullptr;
+  const Extremes of_factors = extremes_of(factors);
+  if (of_factors.not_finite > 0 || of_factors.underflowed > std::ranges::count(scale, 0)) return nullptr;
+  if (!product->constant || !stays_in_range(*weights.constant, *product->constant, scale)) return nullptr;
   return r.graph().add_constant(product->constant->reshaped(weights.constant->shape()), weights.name);
+}
+
+/// Whether the layer's result is rounded in a way that depends on the runtime already.
+bool is_inexact(const Node& host) { return host.op.ends_with("Normalization") || looks_trained(*host.input(1)); }
+
+/// Whether `bias` may become the layer's own. A matrix product may then start its sum from it, and not add it last.
+bool may_join_sum(const Reals& bias, const Node& host, const Value* result, const Rewriter& r) {
+  const DType dtype = result->dtype();
+  const bool is_epsilon = std::ranges::all_of(bias, [&](double term) { return term == 0 || drowns(term, 1, dtype); });
+  if (!r.may_move(result)) return host.op != "MatMul" && host.op != "Gemm" && !is_epsilon && is_inexact(host);
+  const bool is_large = std::ranges::any_of(bias, [&](double term) { return is_large_offset(term, dtype); });
+  return (!is_epsilon && !is_large) || is_inexact(host);
+}
+
+/// Whether a layer with `bias` gives the same values, in floating point, once `map` is folded into it.
+bool keeps_values(const ChannelMap& map, const Node& host, const Reals& bias, const Value* result, const Rewriter& r) {
+  const bool shifts = !all_equal(map.shift, 0);
+  if (std::ranges::all_of(map.scale, is_power_of_two) && (!shifts || all_equal(bias, 0))) {
+    return !shifts || may_join_sum(map.shift, host, result, r);
+  }
+  if (!r.may_move(result) || !is_inexact(host)) return false;
+  // A few channels of any trained layer are odd, and within its own rounding. An epsilon or an offset concerns most.
+  size_t spoiled = 0;
+  for (size_t c = 0; c < bias.size(); ++c) {
+    const double scaled_bias = bias[c] * map.scale[c];
+    if (drowns(map.shift[c], scaled_bias, result->dtype()) || is_large_offset(scaled_bias, result->dtype()) ||
+        is_large_offset(map.shift[c], result->dtype())) {
+      ++spoiled;
+    }
+  }
+  return spoiled <= bias.size() / 4;
 }
 
 bool fuse_into(Node& node, size_t index, const Node& host, const Ints& permutation, Rewriter& r) {
@@ -134,10 +196,13 @@ bool fuse_into(Node& node, size_t index, const Node& host, const Ints& permutati
   auto bias = host.input(2) != nullptr ? per_channel(host.input(2), 2, 1, channels) : Reals(channels, 0);
   if (!bias) return false;
 
-  const double beta = host.attributes.real("beta", 1);
-  for (int64_t c = 0; c < channels; ++c) (*bias)[c] = ((*bias)[c] * beta * map->scale[c]) + map->shift[c];
+  for (double& term : *bias) term *= host.attributes.real("beta", 1);
+  // Runtimes round a batch norm's scale and shift in ways of their own.
+  if (node.op == "BatchNormalization" && !r.may_move(node.output())) return false;
+  if (!keeps_values(*map, host, *bias, node.output(), r)) return false;
+  for (int64_t c = 0; c < channels; ++c) (*bias)[c] = ((*bias)[c] * map->scale[c]) + map->shift[c];
   const Tensor new_bias = Tensor::of_reals(weights.dtype(), {channels}, *bias);
-  if (!all_finite(new_bias)) return false;
+  if (extremes_of(new_bias).not_finite > 0) return false;
   Values inputs = host.inputs();
   if (scales) inputs[1] = scaled_weights(r, weights, *layer, map->scale);
   if (inputs[1] == nullptr) return false;
@@ -183,6 +248,9 @@ bool fuse_matmul_add(Node& node, Rewriter& r) {
       fits = fits && (addend->dim(axis) == 1 || addend->dim(axis) == matmul->output()->dim(axis));
     }
     if (!fits) continue;
+    if (addend->constant ? !may_join_sum(addend->constant->reals(), *matmul, node.output(), r)
+                         : !r.may_move(node.output()))
+      continue;
     r.origin = matmul->origin;
     return r.replace(node, r.op("Gemm", {matmul->input(0), matmul->input(1), addend}));
   }

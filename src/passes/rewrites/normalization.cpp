@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/row_means.hpp"
 #include "passes/rewrites/families.hpp"
 #include "passes/rewrites/patterns.hpp"
 #include "passes/rewrites/polynomial.hpp"
@@ -31,7 +32,7 @@ std::optional<Deviation> deviation_from(Value* padded_variance) {
   const Value* variance = add->required_input(add->required_input(0)->constant ? 1 : 0);
   const auto line = polynomial_of(padded_variance, variance);
   const Node* average = variance->produced_by("ReduceMean");
-  if (!line || line->terms[0][1] != 1 || average == nullptr) return std::nullopt;
+  if (!line || average == nullptr || line->terms != Polynomial{{{{line->terms[0][0], 1}}}}.terms) return std::nullopt;
   const Node* square = average->required_input(0)->producer();
   if (square == nullptr || !is_arithmetic(*square)) return std::nullopt;
   const Value* centered = square->required_input(0);
@@ -79,6 +80,7 @@ bool replace_with_norm(Node& node, const Inverse& inverse, Value* bias, Rewriter
   const auto sizes = to_ints(std::span(x->shape()).subspan(axis));
   if (!sizes || element_count(*sizes) == 0 || (x->dtype() != DType::Float32 && x->dtype() != DType::Float16))
     return false;
+  if (!r.may_move(node.output()) || may_have_large_mean(*x, axis)) return false;
   // A gain that fits becomes the scale at once, since only one over the last axis would be fused later.
   const auto fits = [&](const Value* v) { return v != nullptr && v->constant->shape() == *sizes; };
   Value* scale = fits(inverse.gain) ? inverse.gain : r.fill(r.ints(*sizes), r.scalar_like(x, 1));

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/operands.hpp"
+#include "analysis/rounding.hpp"
 
 namespace netgraft {
 namespace {
@@ -17,19 +18,29 @@ Polynomial term(double coefficient, size_t x_power = 0, size_t gate_power = 0) {
   return result;
 }
 
-Polynomial sum(Polynomial a, const Polynomial& b, double sign) {
-  for (size_t k = 0; k < 8; ++k) a.terms[k / 4][k % 4] += sign * b.terms[k / 4][k % 4];
+/// In floating point, a sum whose terms cancel or drown is not the polynomial that it is in real numbers.
+std::optional<Polynomial> sum(Polynomial a, const Polynomial& b, double sign, DType dtype) {
+  for (size_t k = 0; k < 8; ++k) {
+    double& total = a.terms[k / 4][k % 4];
+    const double addend = sign * b.terms[k / 4][k % 4];
+    if (!adds_safely(total, addend, dtype)) return std::nullopt;
+    total += addend;
+  }
   return a;
 }
 
-std::optional<Polynomial> product(const Polynomial& a, const Polynomial& b) {
+/// Nor is a product that may overflow or underflow on the way.
+std::optional<Polynomial> product(const Polynomial& a, const Polynomial& b, DType dtype) {
   Polynomial result;
   for (size_t m = 0; m < 8; ++m) {
     for (size_t n = 0; n < 8; ++n) {
       const double coefficient = a.terms[m / 4][m % 4] * b.terms[n / 4][n % 4];
       if (coefficient == 0) continue;
-      if ((m / 4) + (n / 4) > 1 || (m % 4) + (n % 4) > 3) return std::nullopt;
-      result.terms[(m / 4) + (n / 4)][(m % 4) + (n % 4)] += coefficient;
+      if ((m / 4) + (n / 4) > 1 || (m % 4) + (n % 4) > 3 || !is_moderate_factor(coefficient, dtype))
+        return std::nullopt;
+      double& total = result.terms[(m / 4) + (n / 4)][(m % 4) + (n % 4)];
+      if (!adds_safely(total, coefficient, dtype)) return std::nullopt;
+      total += coefficient;
     }
   }
   return result;
@@ -47,16 +58,20 @@ std::optional<Polynomial> expand(const Value* value, const Value* x, const Value
   if (steps == 0 || node == nullptr || !is_arithmetic(*node)) return std::nullopt;
   const auto left = expand(node->required_input(0), x, gate, steps - 1);
   if (!left) return std::nullopt;
-  if (node->op == "Neg") return sum({}, *left, -1);
+  const DType dtype = x->dtype();
+  if (node->op == "Neg") return sum({}, *left, -1, dtype);
   const auto right = expand(node->required_input(1), x, gate, steps - 1);
   if (!right) return std::nullopt;
-  if (node->op == "Add" || node->op == "Sub") return sum(*left, *right, node->op == "Add" ? 1 : -1);
-  if (node->op == "Mul") return product(*left, *right);
+  if (node->op == "Add" || node->op == "Sub") return sum(*left, *right, node->op == "Add" ? 1 : -1, dtype);
+  // Infinity times 0 is NaN, so such a term doesn't vanish.
+  const auto is_zero = [](const Polynomial& factor) { return factor.terms == Polynomial().terms; };
+  if (is_zero(*left) || is_zero(*right)) return std::nullopt;
+  if (node->op == "Mul") return product(*left, *right, dtype);
   const double number = right->terms[0][0];
-  if (!node->input(1)->constant || number == 0) return std::nullopt;
-  if (node->op == "Div") return product(*left, term(1 / number));
-  const auto square = number == 2 || number == 3 ? product(*left, *left) : std::nullopt;
-  return square && number == 3 ? product(*square, *left) : square;
+  if (!node->input(1)->constant) return std::nullopt;
+  if (node->op == "Div") return product(*left, term(1 / number), dtype);
+  const auto square = number == 2 || number == 3 ? product(*left, *left, dtype) : std::nullopt;
+  return square && number == 3 ? product(*square, *left, dtype) : square;
 }
 
 }  // namespace

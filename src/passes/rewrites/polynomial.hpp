@@ -20,7 +20,8 @@ struct Polynomial {
 
 /// Add, Sub, Mul, Div, Neg or Pow.
 bool is_arithmetic(const Node& node);
-/// Nothing unless `value` is computed from those two and scalar constants alone, in a few steps. `gate` may be null.
+/// Nothing unless `value` is computed from those two and scalar constants alone, in a few steps that neither cancel nor
+/// lose a term. `gate` may be null.
 std::optional<Polynomial> polynomial_of(const Value* value, const Value* x, const Value* gate = nullptr);
 /// `value` and what it is computed from in a few arithmetic steps, without constants, nearest first.
 Values arithmetic_sources(Value* value);

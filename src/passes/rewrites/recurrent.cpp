@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "analysis/rounding.hpp"
 #include "analysis/traits.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/tensors.hpp"
@@ -70,6 +71,7 @@ class RecurrentLoop {
     if (std::ranges::contains(is_explained, false) || !std::ranges::all_of(scanned_, is_output)) return false;
     if (!std::ranges::all_of(cells, [&](const auto& cell) { return has_whole_batch(cell.first, cell.second); }))
       return false;
+    if (!std::ranges::all_of(cells, [&](const auto& cell) { return keeps_values(cell.second); })) return false;
 
     Values results(step_.before.size());
     for (const auto& [slot, cell] : cells) emit(slot, cell, results);
@@ -116,6 +118,12 @@ class RecurrentLoop {
       return initial->dim(0) == cell.input->dim(0) || (initial->dim(0) != 1 && cell.input->dim(0) != 1);
     };
     return fits(slot) && fits(cell.memory.value_or(slot));
+  }
+
+  /// A layer adds up its terms in another order, which shows only where the loop's sums were exact.
+  bool keeps_values(const Cell& cell) const {
+    return looks_trained(*cell.input_weights) || looks_trained(*cell.state_weights) ||
+           std::ranges::all_of(loop_.outputs(), [&](const Value* result) { return r_.may_move(result); });
   }
 
   Value* first_steps(Value* sequence) {

@@ -100,6 +100,7 @@ bool pool_globally(Node& node, Rewriter& r) {
   Value* x = node.required_input(0);
   if (x->dtype() != DType::Float32 || !x->has_rank() || x->rank() != 4 || !node.attributes.flag("keepdims", true))
     return false;
+  if (!r.may_move(node.output())) return false;
   // The runtimes' pooling refuses empty images.
   if (reduced_axes(node) != Ints{2, 3} || x->dim(1) == 0 || x->dim(2) == 0 || x->dim(3) == 0) return false;
   return r.replace(node, r.op("GlobalAveragePool", {x}));

@@ -1,0 +1,166 @@
+"""Rewrites that are right in real numbers and wrong in floats, and shapes that a file merely claims."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from harness.half import emulated
+from harness.onnx_text import parse, saved
+from harness.program import assert_same, convert, netgraft, operators_of, run, shape_of
+from harness.short_text import model_of
+
+RANDOM = np.random.default_rng(0)
+MULTIPLES = np.arange(0, 4100, 41).reshape(-1, 1)
+FACTORS = "a = Div(x, 41.0)  b = Mul(a, 3.0)"
+DETOUR = "t0 = Transpose(b)" + "".join(f"  t{i + 1} = Tile(t{i}, [{1 + (i % 7 == 0)}, 1])" for i in range(20))
+BRANCHES = "then_branch = t () => (float[n,1] r) { r = Floor(b) }, else_branch = e () => (float[n,1] s) { s = Neg(x) }"
+NORM = "m = ReduceMean({0}, [-1])  c = Sub({0}, m)  s = Mul(c, c)  v = ReduceMean(s, [-1])  p = Add(v, 0.001)"
+NORM += "  r = Sqrt(p)  y = Div(c, r)"
+TRAINED = RANDOM.normal(size=(16, 16)).round(4).tolist()
+
+# The values of x, and a graph whose results must not change by a bit.
+EXACT = {
+    "epsilon after an offset": ([[0.5, 1]], "a = Sub(1.0, x)  b = Add(a, 0.00000001)  y = Log(b)"),
+    "epsilon in an output": ([[0.5, 1]], "a = Sub(1.0, x)  y = Add(a, 0.00000001)"),
+    "offset that rounds": ([[1e-10, 1]], "a = Add(x, 1.0)  y = Sub(a, 1.0)"),
+    "epsilon after a bias": ([[1, 0]], "a = Gemm(x, [[-1.0], [-1.0]], [1.0])  y = Add(a, 0.00000001)"),
+    "epsilon after a difference": ([[3, 3]], "a = MatMul(x, [[1.0], [-1.0]])  b = Add(a, 0.00000001)  y = Log(b)"),
+    "negative zero": ([[-0.0, 1]], "a = Add(x, 0.0)  y = Div(1.0, a)"),
+    "scale of a difference": ([[1.7e9 + 128, 1.7e9]], "a = MatMul(x, [[1.0], [-1.0]])  y = Div(a, 3600.0)"),
+    "scale of a large bias": ([[1.7e9 + 128, 0]], "a = Gemm(x, [[1.1], [0.3]], [-1870000000.0])  y = Div(a, 3600.0)"),
+    "scale before a comparison": (
+        np.ones((1, 25)),
+        f"a = MatMul(x, {[[1.0]] * 25})  b = Div(a, 25.0)  y = Equal(b, 1.0)",
+    ),
+    "weights that underflow": ([[1e30, 3e30]], "a = MatMul(x, [[1.1e-30], [3.3e-30]])  y = Mul(a, 1e-20)"),
+    "factors that overflow": ([[3e38, 1]], "a = Mul(x, 10.0)  y = Div(a, 20.0)"),
+    "factors far before a cast": (MULTIPLES, f"{FACTORS}  {DETOUR}  y = Cast<to = 7>(t20)"),
+    "factors before a filter": (MULTIPLES, f"{FACTORS}  c = MatMul(b, [[1.0, -1.0]])  y = Floor(c)"),
+    "factors before a branch": (MULTIPLES, f"{FACTORS}  k = ReduceMax(x)  c = Greater(k, 0.0)  y = If(c) <{BRANCHES}>"),
+    "factors before a quantiser": (MULTIPLES, f"{FACTORS}  y = QuantizeLinear(b, 2.0)"),
+    "factors before a sine": (MULTIPLES * 1e3 + 1, f"{FACTORS}  y = Sin(b)"),
+    "ramp far from 0": ([[1.7e9 + 1280, 1.7e9]], "a = Sub(x, 1700000000.0)  b = Div(a, 3600.0)  y = Clip(b, 0.0, 1.0)"),
+    "ramp before a rounding": (
+        np.arange(-24, 24).reshape(-1, 1) / 8,
+        "a = Add(x, 3.0)  b = Clip(a, 0.0, 6.0)  c = Div(b, 6.0)  d = Mul(c, 48.0)  y = Floor(d)",
+    ),
+    "slope that rounds": (
+        [[-1.3, -2.6]],
+        "a = Add(x, 12582912.0)  b = Sub(a, 12582912.0)  c = Mul(b, 0.5)  y = Max(x, c)",
+    ),
+    "clip without a bound": ([[np.inf, 1]], "a = Clip(x, -1.0)  y = Relu(a)"),
+    "norm of an input": (RANDOM.normal(size=(4, 16)) + 1e5, NORM.format("x")),
+    "norm of a large offset": (
+        RANDOM.normal(size=(4, 16)),
+        f"h = MatMul(x, {TRAINED})  o = Add(h, 1000.0)  " + NORM.format("o"),
+    ),
+    "norm of a residual": (
+        RANDOM.normal(size=(4, 16)) + 1e3,
+        f"h = MatMul(x, {TRAINED})  t = Tanh(h)  o = Add(t, x)  " + NORM.format("o"),
+    ),
+    "logarithm of a constant": (
+        [[0, 0]],
+        f"a = Log({[[3.0**k] for k in range(1, 15)]})  b = Log(3.0)  c = Div(a, b)  d = Floor(c)  y = Add(x, d)",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_no_bit_changes(name, tmp_path):
+    x = np.float32(EXACT[name][0])
+    model = model_of(f"float[n,{x.shape[1]}] x", EXACT[name][1])
+    result = convert(saved(model, tmp_path), tmp_path / "out.onnx")
+    np.testing.assert_array_equal(run(result, [x])[0], run(model, [x])[0])
+
+
+def test_a_trained_layer_shields_what_lies_before_it(tmp_path):
+    body = f"a = MatMul(x, {TRAINED})  b = Mul(a, 0.3)  c = Relu(b)  d = MatMul(c, {TRAINED})  e = Mul(d, 0.3)  y = ArgMax(e)"
+    result = convert(saved(model_of("float[n,16] x", body), tmp_path), tmp_path / "out.onnx")
+    assert operators_of(result) == ["MatMul", "Relu", "MatMul", "Mul", "ArgMax"]
+
+
+def test_a_function_keeps_the_bits_that_its_caller_rounds(tmp_path):
+    imports = 'opset_import: ["" : 18, "local" : 1]'
+    model = parse(f"""<ir_version: 10, {imports}> g (float[n,1] x) => (float[n,1] y) {{ t = local.f(x)  y = Floor(t) }}
+        <domain: "local", {imports}> f (a) => (b) {{
+            c = Constant<value_float = 41.0>()  d = Constant<value_float = 3.0>()  t = Div(a, c)  b = Mul(t, d) }}""")
+    result = convert(saved(model, tmp_path), tmp_path / "out.onnx")
+    np.testing.assert_array_equal(run(result, [np.float32(MULTIPLES)])[0], MULTIPLES // 41 * 3)
+
+
+@pytest.mark.parametrize(("weights", "divisor", "left"), [(0.002, 32768, 2), (0.002, 200, 2), (0.3, 3, 1)])
+def test_float16_weights_are_scaled_unless_they_underflow(weights, divisor, left, tmp_path):
+    model = parse("g (float16[n,8] x) => (float16[n,2] y) { m = MatMul(x, w)  y = Div(m, c) }")
+    constants = {"w": np.linspace(0.5, 1, 16).reshape(8, 2) * weights, "c": divisor}
+    model.graph.initializer.extend(numpy_helper.from_array(np.float16(v), k) for k, v in constants.items())
+    result = convert(saved(model, tmp_path), tmp_path / "out.onnx")
+    x = np.full((1, 8), 8000, np.float32)
+    np.testing.assert_allclose(run(emulated(result), [x])[0], run(emulated(model), [x])[0], rtol=2e-3)
+    assert len(result.graph.node) == left
+
+
+FOREIGN = """<ir_version: 9, opset_import: ["" : 18, "com.microsoft" : 1]>
+    g (float[{0},3] x) => (int64[2] y, float[?,3] z) <float[1,3] r> {{ r = com.microsoft.Gelu(x)  y = Shape(r)  z = Neg(r) }}"""
+
+
+@pytest.mark.parametrize("batch", ["n", 6])
+@pytest.mark.parametrize("command", [["convert"], ["surgeon", "sanitize", "--fold-constants"]])
+def test_a_stale_shape_is_not_folded(batch, command, tmp_path):
+    netgraft(*command, saved(FOREIGN.format(batch), tmp_path), "-o", tmp_path / "out.onnx")
+    assert "Shape" in operators_of(onnx.load(tmp_path / "out.onnx"))
+
+
+def test_a_stated_shape_is_written_back(tmp_path):
+    result = convert(saved(FOREIGN.format(1), tmp_path), tmp_path / "out.onnx")
+    assert [shape_of(info) for info in result.graph.value_info if info.name == "r"] == [[1, 3]]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Shape(x)  y2 = Shape(z)",
+        "a = Shape(x)  b = Shape(z)  y = Equal(a, b)",
+        "j = Concat<axis = 1>(x, z)  y = Shape(j)  y2 = Shape(z)",
+        "t = Transpose(x)  p = MatMul(t, z)  y = Shape(p)",
+    ],
+)
+def test_one_label_on_two_inputs_may_be_two_lengths(body, tmp_path):
+    model = model_of("float[n,length] x, float[n,length] z", body)
+    result = convert(saved(model, tmp_path), tmp_path / "out.onnx")
+    feeds = [np.ones((3, 2), np.float32), np.ones((3, 5), np.float32)]
+    assert_same(run(result, feeds), run(model, feeds))
+    assert [shape_of(info) for info in result.graph.input] == [["n", "length"]] * 2
+
+
+def test_one_label_is_one_dimension_where_a_node_joins_the_inputs(tmp_path):
+    body = "a = Add(x, z)  s = Shape(z)  y = Reshape(a, s)"
+    model = model_of("float[n,length] x, float[n,length] z", body)
+    assert operators_of(convert(saved(model, tmp_path), tmp_path / "out.onnx")) == ["Add"]
+
+
+@pytest.mark.parametrize("pads", [0, 1])
+def test_an_average_counts_its_overhang_at_a_later_opset_too(pads, tmp_path):
+    pool = (
+        f"AveragePool<ceil_mode = 1, count_include_pad = 1, kernel_shape = [3], strides = [2], pads = [{pads},{pads}]>"
+    )
+    model = model_of("float[1,1,n] x", f"y = {pool}(x)", 17)
+    result = convert(saved(model, tmp_path), tmp_path / "out.onnx", "--opset", 19)
+    for length in range(3, 12):
+        x = RANDOM.normal(size=(1, 1, length)).astype(np.float32)
+        assert_same(run(result, [x]), run(model, [x]))
+
+
+def test_strings_are_folded_past_a_nul(tmp_path):
+    model = parse("g () => (bool[1] y) { y = Equal(a, b) }", 19)
+    model.graph.initializer.extend(
+        onnx.helper.make_tensor(name, onnx.TensorProto.STRING, [1], [b"x\0" + name.encode()]) for name in "ab"
+    )
+    assert run(convert(saved(model, tmp_path), tmp_path / "out.onnx"), {})[0].tolist() == [False]
+
+
+def test_two_bit_weights_are_transposed_rightly(tmp_path):
+    text = "g () => (float[5,3] y) <float s = {1}> { t = Transpose(w)  y = DequantizeLinear(t, s) }"
+    model, weights = parse(text, 25), RANDOM.integers(-2, 2, (3, 5))
+    model.graph.initializer.append(onnx.helper.make_tensor("w", onnx.TensorProto.INT2, [3, 5], weights.ravel()))
+    np.testing.assert_array_equal(run(convert(saved(model, tmp_path), tmp_path / "out.onnx"), {})[0], weights.T)
