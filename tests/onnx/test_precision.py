@@ -122,7 +122,7 @@ def test_resize_scales_and_a_cast_to_float(tmp_path):
     (resize,) = (node for node in result.graph.node if node.op_type == "Resize")
     assert {tensor.name: tensor.data_type for tensor in result.graph.initializer}[resize.input[2]] == FLOAT
     types = result_types(result)
-    assert (types["Conv"], types["Resize"], types["Cast"]) == ([HALF], [HALF], [HALF, HALF, FLOAT])
+    assert (types["Conv"], types["Resize"], types["Cast"]) == ([HALF], [HALF], [HALF, FLOAT])
 
 
 HAZARDS = {

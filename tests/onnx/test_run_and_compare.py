@@ -244,7 +244,8 @@ def test_an_optimisation_that_is_to_blame_is_named(tmp_path):
 
 
 def test_a_precision_that_is_to_blame_is_named(tmp_path):
-    text = "g (float[9,2] x) => (float[9,2] y) <float[2,2] k = {3001,1,2,3003}> { t = MatMul(x, k) y = Sin(t) }"
+    text = """g (float[9,2] x) => (float[9,2] y) <float[2,2] k = {3001,1,2,3003}> {
+        s = Tanh(x) t = MatMul(s, k) y = Sin(t) }"""
     assert "--keep-fp32" in " ".join(checked(saved(text, tmp_path), tmp_path, "--fp16", status=1)["notes"])
 
 

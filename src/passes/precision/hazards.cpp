@@ -1,64 +1,17 @@
-// Decides what stays in float32. There is no data to go by, so inputs and the results of trained layers are taken to
-// be of ordinary size, and the sizes of other values are estimated from those and from the constants.
+// Decides what stays in float32: what may leave the format's range, what rounding would spoil, and the model's inputs
+// until a layer or a normalisation has taken them.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
-#include "analysis/kernels/half.hpp"
 #include "analysis/operands.hpp"
-#include "analysis/traits.hpp"
-#include "passes/precision/plan.hpp"
+#include "passes/precision/patterns.hpp"
+#include "passes/precision/ranges.hpp"
 
 namespace netgraft::precision {
 namespace {
 
-using OpSet = std::unordered_set<std::string_view>;
-
-constexpr double kOrdinary = 256;
-constexpr double kUnbounded = std::numeric_limits<double>::infinity();
-
-struct Estimate {
-  /// How large its elements may get.
-  double reach = kOrdinary;
-  /// For a constant, its smallest element other than 0.
-  double least = 1;
-  bool constant = false;
-  /// Rounding would spoil it: a position, a tiny number, a reciprocal, a dequantised value.
-  bool fragile = false;
-  /// It holds elements of the model's inputs, so it is float32 anyway.
-  bool untouched = false;
-  bool operator==(const Estimate&) const = default;
-};
-
-bool is_among(const Node& node, const OpSet& ops) { return node.is_standard() && ops.contains(node.op); }
-
-/// Its results lie within about plus and minus 1.
-bool squashes(const Node& node) {
-  static const OpSet ops = {"Atan", "Cos", "Erf",     "HardSigmoid", "Sigmoid",
-                            "Sign", "Sin", "Softmax", "Softsign",    "Tanh"};
-  return is_among(node, ops);
-}
-
-bool explodes(const Node& node) {
-  static const OpSet ops = {"Cosh", "Det", "Exp", "Pow", "ReduceProd", "ReduceSumSquare", "Sinh", "Tan"};
-  return is_among(node, ops);
-}
-
-/// It squares, exponentiates or sums at length inside, but its results are ordinary.
-bool explodes_inside(const Node& node) {
-  static const OpSet ops = {"DFT",
-                            "GlobalLpPool",
-                            "LRN",
-                            "LpNormalization",
-                            "LpPool",
-                            "ReduceL2",
-                            "ReduceLogSumExp",
-                            "STFT",
-                            "MeanVarianceNormalization",
-                            "NegativeLogLikelihoodLoss",
-                            "SoftmaxCrossEntropyLoss"};
-  return is_among(node, ops);
-}
+/// Other data may give tensors that are this many times larger or smaller than the measured ones.
+constexpr double kHeadroom = 4;
 
 /// The first operand from which on all need their full precision: positions, angles, and what is rounded or inverted.
 std::optional<size_t> first_exact_operand(const Node& node) {
@@ -72,49 +25,10 @@ std::optional<size_t> first_exact_operand(const Node& node) {
   return std::nullopt;
 }
 
-const Value* before_rearranging(const Value* value) {
-  while (value->producer() != nullptr && (is_reshaping(*value->producer()) || value->producer()->is("Transpose"))) {
-    value = value->producer()->input(0);
-  }
-  return value;
-}
-
-bool are_twins(const Value* a, const Value* b) {
-  a = before_rearranging(a);
-  b = before_rearranging(b);
-  const Node* first = a->produced_by("Sub");
-  const Node* second = b->produced_by("Sub");
-  return a == b || (first != nullptr && second != nullptr && first->inputs() == second->inputs());
-}
-
-bool averages(const Node& node) { return node.is("ReduceMean") || node.is("GlobalAveragePool"); }
-
 /// `x - mean(x)`, which starts a hand-built normalisation.
 bool centers(const Node& node) {
   const Node* mean = node.is("Sub") ? before_rearranging(node.input(1))->producer() : nullptr;
   return mean != nullptr && averages(*mean) && are_twins(mean->input(0), node.input(0));
-}
-
-/// A loop's running total stops growing in 16 bits once its terms are small beside it.
-bool accumulates(const Step& step) {
-  if (step.role != Role::Carries) return false;
-  const Value* next = step.operand(1);
-  while (const Node* identity = next->produced_by("Identity")) next = identity->input(0);
-  const Node* sum = next->producer();
-  return sum != nullptr && (sum->is("Add") || sum->is("Sub") || sum->is("Sum")) &&
-         std::ranges::contains(sum->inputs(), step.results[0]);
-}
-
-double terms_summed(const Node& node) {
-  constexpr double kMany = 1 << 16;
-  if (!node.input(0)->has_rank() || node.is("CumSum")) return kMany;
-  const auto axes = reduced_axes(node);
-  const auto count = axes ? product(permuted(node.input(0)->shape(), *axes)).constant() : std::nullopt;
-  return count ? static_cast<double>(*count) : kMany;
-}
-
-bool is_bias(const Use& use) {
-  return use.index == 2 && (use.user->is("Conv") || use.user->is("ConvTranspose") || use.user->is("Gemm"));
 }
 
 /// A bound of Clip that is out of range on its own side never binds, and neither does the largest 16-bit number.
@@ -126,11 +40,16 @@ bool is_idle_bound(const Use& use) {
 
 class Hazards {
  public:
-  Hazards(Plan& plan, const std::unordered_set<const Node*>& masking) : plan_(plan), masking_(masking) {}
+  Hazards(Plan& plan, const Peaks& measured) : plan_(plan), measured_(measured), masks_(shrink_masks(plan)) {}
 
   void run() {
+    ranges_.estimate(plan_, masks_);
+    if (!masks_outweigh_scores()) {
+      masks_.restore();
+      ranges_.estimate(plan_, masks_);
+    }
     for (Step& step : plan_.steps) seed(step);
-    for (int round = 0; sweep(round); ++round) {
+    while (sweep()) {
     }
     widen_idle_islands();
     for (Step& step : plan_.steps) {
@@ -139,43 +58,81 @@ class Hazards {
   }
 
  private:
-  bool is_large(const Estimate& estimate) const { return estimate.reach > plan_.format.largest; }
-
-  Estimate of_constant(const Tensor& tensor) const {
-    const auto [least, greatest] = magnitudes_of(tensor);
-    return {.reach = greatest,
-            .least = least > 0 ? least : 1,
-            .constant = true,
-            .fragile = greatest > 0 && greatest < plan_.format.smallest};
+  /// 0 if it wasn't measured, or if what was measured is a mask that has shrunk since.
+  double measured_peak(const Value* value) const {
+    const auto found = measured_.find(value);
+    return found == measured_.end() || masks_.carriers.contains(value) ? 0 : found->second;
   }
 
-  const Estimate& estimate(const Value* value) {
-    const auto [entry, unseen] = estimates_.try_emplace(value);
-    if (!unseen) return entry->second;
-    const auto& content = value->constant ? value->constant : value->default_value;
-    if (content && content->dtype() == DType::Float32) return entry->second = of_constant(*content);
-    entry->second.untouched = value->is_input() && plan_.maker(value) == nullptr;
-    return entry->second;
+  double expected_peak(const Value* value) { return std::max(ranges_.of(value).peak(), measured_peak(value)); }
+
+  bool is_tiny(double peak) const { return peak > 0 && peak < plan_.format.smallest; }
+
+  bool is_out_of_range(const Value* value) {
+    const Range& range = ranges_.of(value);
+    const double measured = measured_peak(value);
+    return range.peak() > plan_.format.largest || (!range.is_constant && is_tiny(range.peak())) ||
+           measured * kHeadroom > plan_.format.largest || is_tiny(measured / kHeadroom);
   }
 
-  bool is_square(const Node& node) {
-    if (!node.is("Mul") && !node.is("MatMul")) return false;
-    const auto is_sizeable = [&](const Value* x) { return !estimate(x).constant && estimate(x).reach > 1; };
-    if (!is_sizeable(node.input(0)) || !is_sizeable(node.input(1))) return false;
-    // A product that is summed is an inner product, which grows just as a sum of squares does.
-    const auto sums = [](const Use& use) { return use.user->is("ReduceSum") || averages(*use.user); };
-    return are_twins(node.input(0), node.input(1)) ||
-           (node.is("Mul") && std::ranges::all_of(node.output()->uses(), sums));
+  /// Rounding would spoil it: a position, a tiny constant, a reciprocal, a dequantised value.
+  bool is_fragile(const Value* value) {
+    const Range& range = ranges_.of(value);
+    return fragile_.contains(value) || (range.is_constant && is_tiny(range.peak()));
+  }
+
+  /// A mask that has shrunk hides only scores that are small beside it.
+  bool masks_outweigh_scores() {
+    for (const Step& step : plan_.steps) {
+      if (!masks_.readers.contains(&step)) continue;
+      if (step.node->is("Attention")) {
+        if (attention_scores(*step.node) * kHeadroom > plan_.format.mask) return false;
+        continue;
+      }
+      for (size_t i = 0; i < step.operands.size(); ++i) {
+        const Value* operand = step.operand(i);
+        if (operand->constant || masks_.carriers.contains(operand)) continue;
+        if (expected_peak(operand) * kHeadroom > plan_.format.mask) return false;
+      }
+    }
+    return true;
+  }
+
+  /// How large the scores may get that an Attention node keeps to itself.
+  double attention_scores(const Node& node) {
+    const double measured = measured_peak(node.input(0)) * measured_peak(node.input(1));
+    return std::max(measured, kCrestFactor * ranges_.of(node.input(0)).typical * ranges_.of(node.input(1)).typical);
+  }
+
+  /// Whether the layer does the normalising of a raw input, or has no weights that could.
+  bool needs_exact_inputs(const Step& step) {
+    // Where terms this much larger than the result cancel, 16 bits leave it an error of a few percent.
+    constexpr double kMostCancellation = 32;
+    const Node& node = *step.node;
+    const auto is_raw = [&](const Value* x) { return x != nullptr && ranges_.of(x).is_raw; };
+    if (node.is("Attention")) return is_raw(node.input(3));
+    if (std::ranges::none_of(node.inputs(), is_raw)) return false;
+    if ((node.is("MatMul") || node.is("Einsum")) && std::ranges::all_of(node.inputs(), is_raw)) return true;
+    if (normalizes_its_input(node)) return true;
+    const double result = measured_peak(node.output());
+    const double terms = measured_peak(node.input(0)) * ranges_.of(node.output()).gain;
+    return result > 0 && terms > kMostCancellation * result;
   }
 
   /// Keeps in float32 the light work that leads to `value`, back to where digits stop mattering.
   void keep_exact(const Value* value) {
+    constexpr double kMagnifies = 8;
     for (std::vector<const Value*> waiting{value}; !waiting.empty();) {
       Step* step = plan_.maker(waiting.back());
       waiting.pop_back();
-      if (step == nullptr || step->role == Role::Multiplies || !exact_.insert(step).second) continue;
-      plan_.widen(*step);
+      if (step == nullptr || !exact_.insert(step).second) continue;
       const Node& node = *step->node;
+      if (step->role == Role::Multiplies) {
+        // It makes large angles or positions of the inputs, as for Fourier features.
+        if (ranges_.of(step->operand(0)).is_raw && ranges_.of(step->results[0]).gain > kMagnifies) plan_.widen(*step);
+        continue;
+      }
+      plan_.widen(*step);
       if (step->role == Role::Normalizes || squashes(node) || explodes(node) || explodes_inside(node) ||
           (node.is("Mul") && are_twins(node.input(0), node.input(1)))) {
         continue;
@@ -184,9 +141,15 @@ class Hazards {
     }
   }
 
+  bool has_raw_operand(const Step& step) {
+    return std::ranges::any_of(step.operands,
+                               [&](const Use& use) { return ranges_.of(use.user->input(use.index)).is_raw; });
+  }
+
   void seed(Step& step) {
     const Node& node = *step.node;
     if (explodes(node) || explodes_inside(node) || accumulates(step)) plan_.widen(step);
+    if (step.role == Role::Multiplies ? needs_exact_inputs(step) : has_raw_operand(step)) plan_.widen(step);
     if (centers(node)) {
       plan_.widen(step);
       if (Step* mean = plan_.maker(before_rearranging(node.input(1)))) plan_.widen(*mean);
@@ -199,106 +162,49 @@ class Hazards {
     }
   }
 
-  Estimate made_by(const Node& node) const {
-    if (node.is("ConstantOfShape")) return of_constant(fill_value(node));
-    if (!node.is("Cast")) return {};
-    const DType from = node.input(0)->dtype();
-    if (from == DType::Bool) return {.reach = 1};
-    return {.fragile = is_integer(from) && bit_width(from) > 8};
-  }
-
-  double reach_of_layer(const Step& step) {
-    // A weight of 5,000 meets activations of 16 sooner or later.
-    constexpr double kTypical = 16;
-    double reach = kOrdinary;
-    bool trained = false;
-    bool large = false;
-    for (size_t i = 0; i < step.operands.size(); ++i) {
-      const Estimate& operand = estimate(step.operand(i));
-      if (operand.constant) reach = std::max(reach, operand.reach * (is_bias(step.operands[i]) ? 1 : kTypical));
-      trained = trained || operand.constant;
-      large = large || is_large(operand);
-    }
-    return large && !trained ? kUnbounded : reach;
-  }
-
-  double reach_of_product(const Node& node, const Estimate& a, const Estimate& b) const {
-    if (masking_.contains(&node)) return plan_.format.mask;
-    if (a.reach == 0 || b.reach == 0) return 0;
-    if (a.constant || b.constant) return a.reach * b.reach;
-    // Times a reciprocal is a division, which brings things to scale.
-    return a.fragile || b.fragile ? kOrdinary : std::min(a.reach * b.reach, std::max(a.reach, b.reach));
-  }
-
-  /// `widest` is the greatest reach among the operands.
-  double reach_of(const Step& step, double widest) {
-    const Node& node = *step.node;
-    const Estimate& first = estimate(step.operand(0));
-    const Estimate& last = estimate(step.operand(step.operands.size() - 1));
-    if (squashes(node)) return 1;
-    if (node.is("Sqrt") || (node.is("Pow") && constant_scalar(node.input(1)).value_or(2) < 1)) {
-      return first.reach == kUnbounded || node.is("Pow") ? kOrdinary : std::sqrt(first.reach);
-    }
-    if (explodes(node) || is_square(node)) return kUnbounded;
-    if (step.role == Role::Multiplies) return reach_of_layer(step);
-    if (step.role == Role::Normalizes || explodes_inside(node) || node.is("Log") || node.is("Reciprocal"))
-      return kOrdinary;
-    if (node.is("Mul")) return reach_of_product(node, first, last);
-    if (node.is("Div"))
-      return last.constant ? first.reach / last.least : is_large(last) ? kOrdinary : std::max(first.reach, kOrdinary);
-    if (node.is("ReduceSum") || node.is("ReduceL1") || node.is("CumSum"))
-      return first.reach * std::max(terms_summed(node), 1.0);
-    if (const auto bounds = node.is("Clip") ? clip_bounds(node) : std::nullopt) {
-      const auto [low, high] = *bounds;
-      return std::max(std::abs(std::min(std::max(-first.reach, low), high)),
-                      std::abs(std::min(std::max(first.reach, low), high)));
-    }
-    return step.role == Role::Carries ? std::max(widest, kOrdinary) : widest;
-  }
-
   bool makes_fragile(const Step& step) {
     const Node& node = *step.node;
+    if (step.role == Role::Makes && node.is("Cast"))
+      return is_integer(node.input(0)->dtype()) && bit_width(node.input(0)->dtype()) > 8;
     if (node.op.ends_with("uantizeLinear") || node.is("Range") || node.is("CumSum") || accumulates(step)) return true;
     if (node.is("Reciprocal") || (node.is("Pow") && first_exact_operand(node))) return true;
-    if (node.is("Div") && estimate(node.input(0)).constant && !estimate(node.input(1)).constant) return true;
+    if (node.is("Div") && ranges_.of(node.input(0)).is_constant && !ranges_.of(node.input(1)).is_constant) return true;
     bool some = false;
     bool all = true;
     for (size_t i = 0; i < step.operands.size(); ++i) {
-      const Estimate& operand = estimate(step.operand(i));
-      if (operand.fragile && operand.constant && node.is("Mul")) return true;
-      some = some || operand.fragile;
-      all = all && (operand.fragile || operand.constant);
+      const bool fragile = is_fragile(step.operand(i));
+      const bool constant = ranges_.of(step.operand(i)).is_constant;
+      if (fragile && constant && node.is("Mul")) return true;
+      some = some || fragile;
+      all = all && (fragile || constant);
     }
     if (step.role == Role::Moves || step.role == Role::Carries) return some;
     return some && all && step.role == Role::Computes && !squashes(node) && !node.is("Log") &&
-           !masking_.contains(&node);
+           !masks_.products.contains(&node);
   }
 
-  Estimate result_of(const Step& step) {
-    Estimate result = step.operands.empty() ? made_by(*step.node) : Estimate();
-    result.fragile = result.fragile || makes_fragile(step);
-    if (step.operands.empty() || !step.node->is_standard()) return result;
-    double widest = 0;
-    result.constant = step.role != Role::Carries;
-    result.untouched = step.role == Role::Moves;
-    for (size_t i = 0; i < step.operands.size(); ++i) {
-      const Estimate& operand = estimate(step.operand(i));
-      widest = std::max(widest, operand.reach);
-      if (step.role == Role::Moves) result.least = i == 0 ? operand.least : std::min(result.least, operand.least);
-      result.constant = result.constant && operand.constant;
-      result.untouched = result.untouched && operand.untouched;
-    }
-    // An embedding is picked from a constant, but is an activation like any other.
-    result.constant = result.constant && !(step.node->op.starts_with("Gather") && !step.node->input(1)->constant);
-    if (step.node->op.ends_with("uantizeLinear")) return {.fragile = true};
-    result.reach = reach_of(step, widest);
-    return result;
+  bool loses_digits(const Step& step) {
+    const auto is_spoiled = [&](const Use& use) {
+      const Value* operand = use.user->input(use.index);
+      return is_fragile(operand) && !(ranges_.of(operand).is_constant && is_bias(use));
+    };
+    return std::ranges::any_of(step.operands, is_spoiled) ||
+           (step.role != Role::Moves && !step.results.empty() && is_fragile(step.results[0]));
   }
 
-  bool has_unfit_operand(const Step& step) {
-    return std::ranges::any_of(step.operands, [&](const Use& use) {
-      const Estimate& operand = estimate(use.user->input(use.index));
-      return (is_large(operand) && !is_idle_bound(use)) || (operand.fragile && !(operand.constant && is_bias(use)));
+  bool leaves_range(const Step& step) {
+    const auto is_unfit = [&](const Use& use) {
+      return is_out_of_range(use.user->input(use.index)) && !is_idle_bound(use);
+    };
+    return std::ranges::any_of(step.operands, is_unfit) ||
+           std::ranges::any_of(step.results, [&](const Value* result) { return is_out_of_range(result); }) ||
+           (step.node->is("Attention") && attention_scores(*step.node) * kHeadroom > plan_.format.largest);
+  }
+
+  bool has_constants_in_range(const Step& step) {
+    return std::ranges::none_of(step.operands, [&](const Use& use) {
+      const Value* operand = use.user->input(use.index);
+      return operand->constant && is_out_of_range(operand);
     });
   }
 
@@ -324,13 +230,11 @@ class Hazards {
   bool gains_nothing(const Step& step) {
     if (step.role == Role::Carries) return is_made_wide(step.operand(1));
     if (is_substantial(step)) return false;
-    const bool spares_inputs = step.role == Role::Normalizes || step.role == Role::Reads;
     bool some = false;
     bool all = true;
     for (size_t i = 0; i < step.operands.size(); ++i) {
-      const Estimate& operand = estimate(step.operand(i));
-      if (operand.constant) continue;
-      const bool wide = is_made_wide(step.operand(i)) || (spares_inputs && operand.untouched);
+      if (ranges_.of(step.operand(i)).is_constant) continue;
+      const bool wide = is_made_wide(step.operand(i));
       some = some || wide;
       all = all && wide;
     }
@@ -338,25 +242,17 @@ class Hazards {
   }
 
   /// Returns whether another sweep could find more.
-  bool sweep(int round) {
-    constexpr int kPatience = 3;
+  bool sweep() {
     bool changed = false;
     for (Step& step : plan_.steps) {
-      Estimate result = step.results.empty() ? Estimate() : result_of(step);
-      if (step.role == Role::Carries && round > 0) {
-        const Estimate& before = estimate(step.results[0]);
-        const bool keeps_growing = round >= kPatience && result.reach > before.reach;
-        result.reach = keeps_growing ? kUnbounded : std::max(result.reach, before.reach);
-        result.fragile = result.fragile || before.fragile;
-        changed = changed || result != before;
+      if (makes_fragile(step)) {
+        for (const Value* result : step.results) changed = fragile_.insert(result).second || changed;
       }
-      changed = changed || (step.role == Role::Carries && round == 0);
-      for (const Value* value : step.results) estimates_[value] = result;
       if (step.wide) continue;
-      const bool underflows = result.fragile && step.role != Role::Moves;
-      if (is_large(result) || underflows || has_unfit_operand(step) || gains_nothing(step)) {
-        changed = plan_.widen(step) || changed;
-      }
+      const bool is_spoiled = loses_digits(step);
+      if (!is_spoiled && !leaves_range(step) && !gains_nothing(step)) continue;
+      step.rounds_weights = !is_spoiled && has_constants_in_range(step);
+      changed = plan_.widen(step) || changed;
     }
     return changed;
   }
@@ -388,13 +284,15 @@ class Hazards {
   }
 
   Plan& plan_;
-  const std::unordered_set<const Node*>& masking_;
-  std::unordered_map<const Value*, Estimate> estimates_;
+  const Peaks& measured_;
+  Masks masks_;
+  Ranges ranges_;
+  std::unordered_set<const Value*> fragile_;
   std::unordered_set<const Step*> exact_;
 };
 
 }  // namespace
 
-void widen_hazards(Plan& plan, const std::unordered_set<const Node*>& masking) { Hazards(plan, masking).run(); }
+void widen_hazards(Plan& plan, const Peaks& measured) { Hazards(plan, measured).run(); }
 
 }  // namespace netgraft::precision

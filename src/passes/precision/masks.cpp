@@ -48,6 +48,8 @@ class MaskTrail {
   }
 
   std::vector<const Node*> products;
+  std::vector<const Value*> carriers;
+  std::vector<const Step*> readers;
 
  private:
   /// A product that meets no scores on its way is a temperature, not a mask.
@@ -56,6 +58,7 @@ class MaskTrail {
     if (node.is("Shape") || node.is("Size") || (node.is("Cast") && node.output()->dtype() == DType::Bool)) return true;
     const Step* step = plan_.reader(use);
     if (step == nullptr) return false;
+    readers.push_back(step);
     if (node.is("Softmax") || (node.is("Attention") && use.index == 3)) {
       arrived_ = true;
       return !step->wide && (!bare_product || node.is("Attention"));
@@ -71,6 +74,7 @@ class MaskTrail {
     }
     for (const Value* result : step->results) {
       if (!seen_.emplace(result, bare_product).second) continue;
+      carriers.push_back(result);
       for (const Use& next : result->uses()) waiting_.emplace_back(next, bare_product);
     }
     return true;
@@ -84,12 +88,20 @@ class MaskTrail {
 
 }  // namespace
 
-std::unordered_set<const Node*> shrink_masks(Plan& plan) {
-  std::unordered_set<const Node*> masking;
+void Masks::restore() {
+  for (const auto& [use, original] : operands) use.user->set_input(use.index, original);
+  for (const auto& [node, original] : fills) node->attributes.set({"value", original});
+  *this = {};
+}
+
+Masks shrink_masks(Plan& plan) {
+  Masks masks;
   const auto is_mask = [&](const Tensor& tensor, std::span<const Use> uses) {
     MaskTrail trail(plan);
     if (!trail.ends_in_softmax(uses) || !looks_like_mask(tensor)) return false;
-    masking.insert(trail.products.begin(), trail.products.end());
+    masks.products.insert(trail.products.begin(), trail.products.end());
+    masks.carriers.insert(trail.carriers.begin(), trail.carriers.end());
+    masks.readers.insert(trail.readers.begin(), trail.readers.end());
     return true;
   };
   // Other users of the same constant keep the original.
@@ -98,6 +110,8 @@ std::unordered_set<const Node*> shrink_masks(Plan& plan) {
     Attributes& attributes = step.node->attributes;
     if (step.node->is("ConstantOfShape") && attributes.has("value") &&
         is_mask(attributes.tensor("value"), step.node->output()->uses())) {
+      masks.fills.emplace_back(step.node, attributes.tensor("value"));
+      masks.carriers.insert(step.node->output());
       attributes.set({"value", saturated(attributes.tensor("value"), plan.format.mask)});
     }
     for (const Use& use : step.operands) {
@@ -107,10 +121,11 @@ std::unordered_set<const Node*> shrink_masks(Plan& plan) {
       if (replacement == nullptr) {
         replacement = operand->graph().add_constant(saturated(*operand->constant, plan.format.mask), operand->name);
       }
+      masks.operands.emplace_back(use, operand);
       use.user->set_input(use.index, replacement);
     }
   }
-  return masking;
+  return masks;
 }
 
 }  // namespace netgraft::precision

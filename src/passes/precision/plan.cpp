@@ -7,11 +7,10 @@
 #include "analysis/iteration.hpp"
 #include "analysis/traits.hpp"
 #include "onnx/schema.hpp"
+#include "passes/precision/patterns.hpp"
 
 namespace netgraft::precision {
 namespace {
-
-using OpSet = std::unordered_set<std::string_view>;
 
 bool is_single(const Value* value) { return value != nullptr && value->dtype() == DType::Float32 && !value->omitted; }
 bool is_untyped(const Value* value) {

@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "ir/graph.hpp"
+#include "passes/precision.hpp"
 
 namespace netgraft::precision {
 
@@ -39,6 +39,8 @@ struct Step {
   Values results;
   /// It stays in float32.
   bool wide = false;
+  /// It is wide for the size of its activations alone, so its weights may be stored in 16 bits all the same.
+  bool rounds_weights = false;
 
   Value* operand(size_t index) const { return operands[index].user->input(operands[index].index); }
 };
@@ -80,10 +82,26 @@ bool takes_any_float(const Use& use);
 /// Whether the constant is large enough that its type matters to the size of the file.
 bool is_weighty(const Value& value);
 
-/// Shrinks the huge constants that serve only to hide scores from a 16-bit Softmax. Returns the Mul nodes that apply
-/// them.
-std::unordered_set<const Node*> shrink_masks(Plan& plan);
+/// The huge constants that serve only to hide scores from a Softmax.
+struct Masks {
+  /// Gives them their old values back, and forgets them.
+  void restore();
+
+  /// The Mul nodes that apply them.
+  std::unordered_set<const Node*> products;
+  /// The values and the steps on their way to the Softmax.
+  std::unordered_set<const Value*> carriers;
+  std::unordered_set<const Step*> readers;
+  /// What they were, as operands and as the values of ConstantOfShape nodes.
+  std::vector<std::pair<Use, Value*>> operands;
+  std::vector<std::pair<Node*, Tensor>> fills;
+};
+
+/// Shrinks the masks of every Softmax that may have 16 bits.
+Masks shrink_masks(Plan& plan);
+/// Turns `(Q K) * c` into `(Q * c) K` where c shrinks, since the product may overflow where the scores don't.
+void scale_before_products(Graph& graph, const std::function<bool(const Node&)>& may_change);
 /// Widens the steps that 16 bits could spoil, and then those that would gain nothing but casts.
-void widen_hazards(Plan& plan, const std::unordered_set<const Node*>& masking);
+void widen_hazards(Plan& plan, const Peaks& measured);
 
 }  // namespace netgraft::precision

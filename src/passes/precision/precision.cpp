@@ -112,7 +112,7 @@ Value* copy_as(Value& value, DType dtype) {
 }
 
 /// Gives each user of what was a float32 value the type that its step computes in.
-void serve_users(Value& value, const Plan& plan) {
+void serve_users(Value& value, const Plan& plan, bool keeps_structure) {
   const DType half = plan.format.dtype;
   std::vector<Use> narrow;
   std::vector<Use> wide;
@@ -121,7 +121,13 @@ void serve_users(Value& value, const Plan& plan) {
     if (!precision::takes_any_float(use)) (reader != nullptr && !reader->wide ? narrow : wide).push_back(use);
   }
   const bool is_cast = std::ranges::any_of(value.uses(), [](const Use& use) { return use.user->is("Cast"); });
-  if (value.constant && !narrow.empty() && wide.empty() && !is_cast) halve_in_place(value, half);
+  const auto takes_rounded_weights = [&](const Use& use) {
+    const Step* reader = plan.reader(use);
+    return reader != nullptr && reader->rounds_weights && precision::is_weighty(value) && !keeps_structure;
+  };
+  const bool is_read = !narrow.empty() || !wide.empty();
+  if (value.constant && is_read && std::ranges::all_of(wide, takes_rounded_weights) && !is_cast)
+    halve_in_place(value, half);
   const std::vector<Use>& others = value.dtype() == half ? wide : narrow;
   if (others.empty()) return;
   const DType wanted = value.dtype() == half ? DType::Float32 : half;
@@ -150,7 +156,7 @@ void drop_unused(const Values& constants) {
   }
 }
 
-void apply(Graph& graph, const Plan& plan) {
+void apply(Graph& graph, const Plan& plan, bool keeps_structure) {
   Values singles;
   for (const Graph* inner : graph.all_graphs()) {
     std::ranges::copy_if(values_of(*inner), std::back_inserter(singles),
@@ -165,7 +171,7 @@ void apply(Graph& graph, const Plan& plan) {
       if (declared != nullptr && declared->is_known()) declared->dtype = plan.format.dtype;
     }
   }
-  for (Value* value : singles) serve_users(*value, plan);
+  for (Value* value : singles) serve_users(*value, plan, keeps_structure);
   std::erase_if(singles, [](const Value* value) { return !value->constant; });
   drop_unused(singles);
   drop_idle_casts(graph, plan.format.dtype);
@@ -191,6 +197,7 @@ void report(const Plan& plan, int opset) {
 }  // namespace
 
 void reduce_precision(Model& model, const PrecisionOptions& options) {
+  if (options.dtype == DType::Float32) return;
   ensure(options.dtype == DType::Float16 || options.dtype == DType::BFloat16, "precision is reduced to 16-bit floats");
   check_kept_names(model, options.kept);
   // A function's body has no types, and each call needs a choice of its own.
@@ -203,14 +210,19 @@ void reduce_precision(Model& model, const PrecisionOptions& options) {
           "opset {} has no {}; ask for --opset 13 or later, or for 22 to include convolutions", model.opset(),
           options.dtype);
   settle_cast_targets(*model.graph);
+  // bfloat16 has the range of float32.
+  const bool has_short_range = options.dtype == DType::Float16;
+  if (has_short_range && !options.keeps_structure)
+    precision::scale_before_products(*model.graph, [&](const Node& node) { return !is_kept(node, options.kept); });
+  const Peaks measured = has_short_range && options.measure ? options.measure(model) : Peaks();
 
-  Plan plan(*model.graph, model.opset(), options.dtype == DType::Float16 ? kFloat16 : kBFloat16);
+  Plan plan(*model.graph, model.opset(), has_short_range ? kFloat16 : kBFloat16);
   for (Step& step : plan.steps) {
     if (is_kept(*step.node, options.kept)) plan.widen(step);
   }
-  precision::widen_hazards(plan, precision::shrink_masks(plan));
+  precision::widen_hazards(plan, measured);
   report(plan, model.opset());
-  apply(*model.graph, plan);
+  apply(*model.graph, plan, options.keeps_structure);
 }
 
 }  // namespace netgraft
