@@ -8,20 +8,36 @@
 #include "ir/copy_model.hpp"
 #include "ir/edit.hpp"
 #include "onnx/io.hpp"
+#include "passes/widen.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "surgery/statistics.hpp"
 
 namespace netgraft {
+namespace {
+
+void infer_what_can_be(Model& model) {
+  try {
+    infer_model(model);
+  } catch (const Error& error) {
+    log::verbose("Shape inference stopped at {}", error.what());
+  }
+}
+
+}  // namespace
 
 LoadedModel::LoadedModel(const Model& model, const Path& scratch_parent) {
   constexpr uint64_t kLargestCopiedModel = 16 << 20;
-  if (count_contents(model).weight_bytes <= kLargestCopiedModel) {
-    session_ = std::make_unique<Session>(model);
+  // The runtime's CPU would compute float16 without rounding it, and has few kernels for bfloat16.
+  std::optional<Model> emulation;
+  if (has_16_bit_floats(model)) emulate_16_bit_floats(emulation.emplace(copy_model(model)));
+  const Model& runnable = emulation ? *emulation : model;
+  if (count_contents(runnable).weight_bytes <= kLargestCopiedModel) {
+    session_ = std::make_unique<Session>(runnable);
     return;
   }
   const Path file = scratch_.emplace(scratch_parent).path() / "model.onnx";
-  write_onnx(model, file, {.external_data = ""});
+  write_onnx(runnable, file, {.external_data = ""});
   session_ = std::make_unique<Session>(file);
 }
 
@@ -61,17 +77,20 @@ Values inner_tensors(const Graph& graph) {
 
 OnnxRunner::OnnxRunner(Model model, std::string label, Path file)
     : model_(std::move(model)), label_(std::move(label)), file_(std::move(file)) {
-  if (file_.empty()) return;
-  try {
-    infer_model(model_);
-  } catch (const Error& error) {
-    log::verbose("Shape inference stopped at {}", error.what());
-  }
+  if (!file_.empty()) infer_what_can_be(model_);
 }
 
 void OnnxRunner::load() {
-  if (!loaded_ && file_.empty()) loaded_.emplace(model_);
-  if (!loaded_) loaded_.emplace(file_);
+  if (loaded_) return;
+  if (file_.empty()) {
+    loaded_.emplace(model_);
+  } else if (has_16_bit_floats(model_)) {
+    Model stored = read_onnx(file_);
+    infer_what_can_be(stored);
+    loaded_.emplace(stored);
+  } else {
+    loaded_.emplace(file_);
+  }
 }
 
 NamedTensors OnnxRunner::outputs(const NamedTensors& inputs) {

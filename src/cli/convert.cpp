@@ -52,10 +52,11 @@ std::string target_for(const Path& output) {
 
 void check_flags_for_target(const Options& options) {
   const ConvertOptions& conversion = options.conversion;
-  const bool has_onnx_flags = conversion.opset || conversion.first_opset || conversion.precision ||
-                              conversion.after_precision || conversion.keep_unsupported || options.write.external_data;
+  const bool reduces = conversion.precision && conversion.precision->dtype != DType::Float32;
+  const bool has_onnx_flags = conversion.opset || conversion.first_opset || reduces || conversion.after_precision ||
+                              conversion.keep_unsupported || options.write.external_data;
   if (options.target == "paddle" && has_onnx_flags) {
-    throw UsageError("--opset, precisions, --keep-unsupported and --save-external-data are for ONNX, not for Paddle");
+    throw UsageError("--opset, lower precisions, --keep-unsupported and --save-external-data are for ONNX, not for Paddle");
   }
   const tensorrt::BuildOptions& engine = options.engine;
   const bool has_engine_flags = engine.flavor || !engine.choices.empty() ||

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "check/peaks.hpp"
 #include "cli/common_flags.hpp"
 #include "cli/data_flags.hpp"
 #include "passes/retype.hpp"
@@ -66,12 +67,14 @@ void add_precision_flags(Command& command, PrecisionFlags& flags, std::optional<
   const auto chosen = [&floats]() -> PrecisionOptions& { return floats ? *floats : floats.emplace(DType::Undefined); };
   const auto choose = [chosen](DType dtype) {
     const DType earlier = std::exchange(chosen().dtype, dtype);
-    if (earlier != DType::Undefined && earlier != dtype) throw UsageError("--fp16 and --bf16 exclude each other");
+    if (earlier != DType::Undefined && earlier != dtype) throw UsageError("--fp16, --bf16 and --fp32 exclude one another");
   };
   command.group("Precision");
   command.flag("--fp16,--fp-to-fp16", "Compute in float16 where that is safe; inputs and outputs keep their types",
                [choose] { choose(DType::Float16); });
   command.flag("--bf16", "The same with bfloat16", [choose] { choose(DType::BFloat16); });
+  command.flag("--fp32", "Widen float16 and bfloat16 to float32, in inputs and outputs too",
+               [choose] { choose(DType::Float32); });
   command.list("--keep-fp32", "NAME_OR_OP", "Leave these nodes, or all nodes of these operators, in float32",
                [chosen](Text text) { chosen().kept.push_back(text); });
   add_calibration_flags(command, flags);
@@ -86,17 +89,23 @@ void add_precision_flags(Command& command, PrecisionFlags& flags, std::optional<
 }
 
 void plan_precision(const PrecisionFlags& flags, const InputOptions& data, ConvertOptions& conversion) {
-  if (conversion.precision && conversion.precision->dtype == DType::Undefined)
+  const bool reduces = conversion.precision && bit_width(conversion.precision->dtype) == 16;
+  if (conversion.precision && !reduces && !conversion.precision->kept.empty())
     throw UsageError("--keep-fp32 goes with --fp16 or --bf16");
   if (flags.tunes_calibration && !flags.quantizes()) throw UsageError("the flags for calibration go with --int8");
+  if (reduces) {
+    conversion.precision->keeps_structure = flags.quantizes() || !flags.layers.empty();
+    if (!data.is_generated())
+      conversion.precision->measure = [&data](const Model& model) { return measure_peaks(model, data); };
+  }
   if (!flags.quantizes() && flags.layers.empty() && flags.interface.empty()) return;
   for (const auto& [name, dtype] : flags.layers) {
-    if (dtype == DType::Float32 && conversion.precision) conversion.precision->kept.push_back(name);
+    if (dtype == DType::Float32 && reduces) conversion.precision->kept.push_back(name);
     if (dtype == DType::BFloat16) conversion.lowest_opset = std::max(conversion.lowest_opset, kOpsetForBFloat16);
   }
   if (flags.quantizes()) {
     // Scales came for each channel with opset 13, and in 16 bits with 19.
-    const int needed = conversion.precision ? 19 : 13;
+    const int needed = reduces ? 19 : 13;
     conversion.lowest_opset = std::max(conversion.lowest_opset, needed);
     if (conversion.opset.value_or(needed) < needed)
       throw UsageError(fmt::format("these precisions need --opset {} or later", needed));

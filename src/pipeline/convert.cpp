@@ -11,6 +11,7 @@
 #include "passes/known_ranks.hpp"
 #include "passes/listed_weights.hpp"
 #include "passes/opset.hpp"
+#include "passes/widen.hpp"
 #include "pipeline/translate.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
@@ -68,6 +69,8 @@ Model convert(Source source, const ConvertOptions& options) {
   Model model = to_inferred_onnx(std::move(source), options);
   const bool relies_on_shapes = options.optimize || options.opset || options.first_opset || options.needs_ranks;
   const StatedShapes stated = from_onnx && relies_on_shapes ? infer_without_claims(model) : StatedShapes();
+  // Before simplifying, so that constants are folded in float32, and the opset needn't have the old type.
+  if (options.precision) widen_floats(model, options.precision->dtype);
   turn_images(model, options);
   verify_if_asked(*model.graph);
   OptimizeOptions optimization = options.optimization;
