@@ -141,7 +141,7 @@ def options_of(config, index):
         (lambda _, config: options_of(config, 1).update(units=4), "has the shape"),
         (lambda _, config: options_of(config, 1).update(use_bias=False), "has 2 weights for it, but it takes 1"),
         (lambda _, config: options_of(config, 1).update(activation="mine"), "activation 'mine'"),
-        (lambda _, config: options_of(config, 1).update(dtype="mixed_bfloat16"), "policy 'mixed_bfloat16'"),
+        (lambda _, config: options_of(config, 1).update(dtype="mixed_float12"), "policy 'mixed_float12'"),
         (lambda _, config: options_of(config, 0).update(sparse=True), "sparse or ragged"),
         (lambda _, config: config["config"]["layers"].append(7), "no class_name"),
         (lambda _, config: config.update(config=json.loads("[" * 300 + "]" * 300)), "nested too deeply"),

@@ -68,6 +68,8 @@ hid_t open_in_place(const Bytes& content) {
 DType dtype_of(hid_t type) {
   const size_t bits = 8 * H5(H5Tget_size)(type);
   const H5T_class_t kind = H5(H5Tget_class)(type);
+  // HDF5 has no such type, so Keras stores the bare bytes.
+  if (kind == H5T_OPAQUE && bits == 16) return DType::BFloat16;
   const char* stem = kind == H5T_FLOAT ? "float" : H5(H5Tget_sign)(type) == H5T_SGN_NONE ? "uint" : "int";
   const auto dtype = dtype_named(fmt::format("{}{}", stem, bits));
   require((kind == H5T_FLOAT || kind == H5T_INTEGER) && dtype && H5(H5Tget_precision)(type) == bits,
@@ -216,7 +218,7 @@ Tensor Hdf5File::dataset(const std::string& path) const {
   checked(H5(H5Dget_space_status)(handle, &status));
   require(status == H5D_SPACE_STATUS_ALLOCATED && size / kBestDeflateRatio <= image_->bytes.size(),
           "its content was not written in full");
-  if (layout == H5D_CONTIGUOUS && H5(H5Tget_order)(type) == H5T_ORDER_LE) {
+  if (layout == H5D_CONTIGUOUS && (dtype == DType::BFloat16 || H5(H5Tget_order)(type) == H5T_ORDER_LE)) {
     return Tensor::from_file(dtype, shape, image_->file.part(H5(H5Dget_offset)(handle), size));
   }
   return Tensor::computed(dtype, shape, {}, [image = image_, stored](char* out) {

@@ -97,7 +97,7 @@ DType compute_dtype(Context& c, const std::string& prefix) {
   std::string policy = c.text_attr(prefix + kPolicy, "");
   if (policy.starts_with("mixed_")) policy.erase(0, policy.find('_') + 1);
   const auto dtype = policy.empty() ? DType::Float32 : dtype_named(policy);
-  require(dtype && dtype != DType::BFloat16,
+  require(dtype.has_value(),
           "the dtype policy '{}' is not supported; build the model with float32 and load its weights into that",
           c.text_attr(prefix + kPolicy, ""));
   // Early releases state the type of the input.
