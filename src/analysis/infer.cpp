@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "analysis/infer_calls.hpp"
 #include "analysis/iteration.hpp"
 #include "analysis/operands.hpp"
 #include "analysis/shape_rules.hpp"
@@ -115,7 +116,8 @@ void apply(Node& node, const Types& types, uint64_t mark) {
 
 class GraphInference {
  public:
-  GraphInference(int opset, const Model* model, int depth) : opset_(opset), model_(model), depth_(depth) {}
+  GraphInference(int opset, const FunctionIndex& functions, int depth)
+      : opset_(opset), functions_(functions), depth_(depth) {}
 
   void run(Graph& graph) {
     for (Node* node : graph.nodes()) {
@@ -130,7 +132,7 @@ class GraphInference {
 
  private:
   void visit(Node& node) {
-    const Function* callee = model_ != nullptr ? model_->callee(node) : nullptr;
+    const Function* callee = functions_.callee(node);
     const bool inferable = node.is_standard() && (is_elementwise(node) || is_standard_operator(node.op));
     for (Value* output : node.outputs()) {
       output->elements.reset();
@@ -188,14 +190,14 @@ class GraphInference {
       map[function.body->inputs()[i]] = argument;
     }
     const Values results = clone_body(*function.body, body, nullptr, map);
-    GraphInference(function.opsets.version(), model_, depth_ + 1).run(body);
+    GraphInference(function.opsets.version(), functions_, depth_ + 1).run(body);
     Types types;
     for (const Value* result : results) types.push_back(result != nullptr ? result->type : Type());
     return types;
   }
 
   int opset_;
-  const Model* model_;
+  const FunctionIndex& functions_;
   int depth_;
 };
 
@@ -226,11 +228,18 @@ void infer_node(Node& node, int opset) {
   apply(node, output_types(node, opset), mark);
 }
 
-void infer_graph(Graph& graph, int opset, const Model* model) { GraphInference(opset, model, 0).run(graph); }
+void infer_graph(Graph& graph, int opset, const FunctionIndex& functions) {
+  GraphInference(opset, functions, 0).run(graph);
+}
+
+void infer_graph(Graph& graph, int opset, const Model* model) {
+  infer_graph(graph, opset, model != nullptr ? FunctionIndex(*model) : FunctionIndex());
+}
 
 void infer_model(Model& model) {
-  infer_graph(*model.graph, model.opset(), &model);
-  for (const Function& function : model.functions) infer_graph(*function.body, function.opsets.version(), &model);
+  const FunctionIndex functions(model);
+  infer_graph(*model.graph, model.opset(), functions);
+  for (const Function& function : model.functions) infer_graph(*function.body, function.opsets.version(), functions);
 }
 
 void forget_shapes(Graph& graph) {

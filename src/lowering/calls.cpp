@@ -6,6 +6,7 @@
 
 #include "analysis/infer.hpp"
 #include "ir/edit.hpp"
+#include "ir/function_index.hpp"
 #include "onnx/functions.hpp"
 #include "support/error.hpp"
 
@@ -73,10 +74,10 @@ void bind_references(Node& node, const Attributes& given) {
   node.attributes = std::move(bound);
 }
 
-void collect_callees(const Model& model, const Graph& graph, std::unordered_set<const Function*>& found) {
+void collect_callees(const FunctionIndex& functions, const Graph& graph, std::unordered_set<const Function*>& found) {
   for (const Node* node : graph.all_nodes()) {
-    const Function* callee = model.callee(*node);
-    if (callee != nullptr && found.insert(callee).second) collect_callees(model, *callee->body, found);
+    const Function* callee = functions.callee(*node);
+    if (callee != nullptr && found.insert(callee).second) collect_callees(functions, *callee->body, found);
   }
 }
 
@@ -134,13 +135,14 @@ void inline_call(Node& call, const Function& function, Opsets& opsets) {
 
 void inline_calls(Model& model, const std::function<bool(const Node&)>& wanted) {
   constexpr size_t kMostNodes = 1 << 22;
+  const FunctionIndex functions(model);
   std::unordered_set<const Function*> called;
-  collect_callees(model, *model.graph, called);
+  collect_callees(functions, *model.graph, called);
   size_t depth = 0;
   size_t added = 0;
   for (bool found = !called.empty(); std::exchange(found, false); depth += found ? 1 : 0) {
     for (Node* node : model.graph->all_nodes()) {
-      const Function* callee = model.callee(*node);
+      const Function* callee = functions.callee(*node);
       if (callee == nullptr || !node->regions().empty() || !wanted(*node)) continue;
       added += callee->body->node_count();
       require(depth < model.functions.size() && added < kMostNodes,
@@ -151,9 +153,9 @@ void inline_calls(Model& model, const std::function<bool(const Node&)>& wanted) 
   }
   if (depth == 0) return;
   std::unordered_set<const Function*> needed;
-  collect_callees(model, *model.graph, needed);
+  collect_callees(functions, *model.graph, needed);
   for (const Function& function : model.functions) {
-    if (!called.contains(&function)) collect_callees(model, *function.body, needed);
+    if (!called.contains(&function)) collect_callees(functions, *function.body, needed);
   }
   std::erase_if(model.functions,
                 [&](const Function& entry) { return called.contains(&entry) && !needed.contains(&entry); });

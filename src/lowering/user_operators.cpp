@@ -5,6 +5,7 @@
 
 #include "analysis/infer.hpp"
 #include "ir/edit.hpp"
+#include "ir/function_index.hpp"
 #include "lowering/calls.hpp"
 #include "lowering/lowering.hpp"
 #include "support/log.hpp"
@@ -161,14 +162,18 @@ void UserOperators::report() const {
 
 void UserOperators::apply_to(Model& model) {
   if (libraries_.empty() && translators_.empty()) return;
+  FunctionIndex functions(model);
   const auto is_defined = [&](const Node& node) {
-    return is_plugin(node) && model.callee(node) == nullptr && defines(node);
+    return is_plugin(node) && functions.callee(node) == nullptr && defines(node);
   };
   const auto holds_one = [&](const Function& function) {
     return std::ranges::any_of(function.body->all_nodes(), [&](const Node* node) { return is_defined(*node); });
   };
   // Only at a call are the types and attributes inside a function known.
-  if (std::ranges::any_of(model.functions, holds_one)) inline_calls(model, [](const Node&) { return true; });
+  if (std::ranges::any_of(model.functions, holds_one)) {
+    inline_calls(model, [](const Node&) { return true; });
+    functions = FunctionIndex(model);
+  }
   if (model.opset() == 0) model.opsets.set("", kImpliedOpset);
   for (Node* node : model.graph->all_nodes()) {
     in_context([&] { return node->describe(); },

@@ -1,10 +1,10 @@
 #include <onnx/checker.h>
-#include <onnx/shape_inference/implementation.h>
 
 #include <set>
 
 #include "onnx/extras.hpp"
 #include "onnx/proto.hpp"
+#include "onnx/strict_inference.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
@@ -111,7 +111,7 @@ void validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights)
   for (auto& function : *proto.mutable_functions()) excuser.excuse_plugins(function, *function.mutable_node());
   try {
     check_with_open_interface(proto);
-    onnx::shape_inference::InferShapes(proto, onnx::OpSchemaRegistry::Instance(), onnx::ShapeInferenceOptions(true, 1));
+    infer_strictly(proto);
   } catch (const std::runtime_error& error) {
     fail("the result would not be valid ONNX, so it was not written: {}", trimmed(error.what()));
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "analysis/infer.hpp"
+#include "analysis/infer_calls.hpp"
 #include "onnx/schema.hpp"
 #include "support/error.hpp"
 
@@ -67,32 +67,32 @@ void bind_arguments(Graph& body, const Calls& calls) {
 }
 
 /// A later pass may change what the calls pass in. Types that only the file could give stay.
-void forget_types(const Model& model, Graph& body) {
+void forget_types(const FunctionIndex& functions, Graph& body) {
   for (Value* parameter : body.inputs()) parameter->type = {};
   for (const Node* node : body.all_nodes()) {
-    if (model.callee(*node) == nullptr && !(node->is_standard() && is_standard_operator(node->op))) continue;
+    if (functions.callee(*node) == nullptr && !(node->is_standard() && is_standard_operator(node->op))) continue;
     for (Value* output : node->outputs()) output->type = {};
   }
 }
 
 /// A function that is called only from a branch that is never taken needn't make sense with these shapes.
-bool infer_body(const Model& model, const Function& function) {
+bool infer_body(const FunctionIndex& functions, const Function& function) {
   try {
-    infer_graph(*function.body, function.opsets.version(), &model);
+    infer_graph(*function.body, function.opsets.version(), functions);
     return true;
   } catch (const Error&) {
-    forget_types(model, *function.body);
+    forget_types(functions, *function.body);
     return false;
   }
 }
 
 /// Recursion is not valid ONNX, and leaves its functions out.
-std::vector<const Function*> callers_first(const Model& model) {
+std::vector<const Function*> callers_first(const Model& model, const FunctionIndex& functions) {
   std::unordered_map<const Function*, std::vector<const Function*>> callees;
   std::unordered_map<const Function*, size_t> waiting_calls;
   for (const Function& function : model.functions) {
     for (const Node* node : function.body->all_nodes()) {
-      if (const Function* callee = model.callee(*node)) ++waiting_calls[callees[&function].emplace_back(callee)];
+      if (const Function* callee = functions.callee(*node)) ++waiting_calls[callees[&function].emplace_back(callee)];
     }
   }
   std::vector<const Function*> order;
@@ -111,22 +111,23 @@ std::vector<const Function*> callers_first(const Model& model) {
 
 void for_each_typed_function(Model& model, const std::function<void(const Function&)>& visit) {
   if (model.functions.empty()) return;
+  const FunctionIndex functions(model);
   std::unordered_map<const Function*, Calls> calls;
   const auto note_calls = [&](const Graph& caller) {
     for (const Node* node : caller.all_nodes()) {
-      if (const Function* callee = model.callee(*node)) calls[callee].push_back(node);
+      if (const Function* callee = functions.callee(*node)) calls[callee].push_back(node);
     }
   };
   note_calls(*model.graph);
-  for (const Function* function : callers_first(model)) {
+  for (const Function* function : callers_first(model, functions)) {
     bind_arguments(*function->body, calls[function]);
-    if (infer_body(model, *function)) {
+    if (infer_body(functions, *function)) {
       in_context([&] { return fmt::format("function '{}'", function->name); }, [&] { visit(*function); });
     }
     note_calls(*function->body);
   }
-  for (const Function& function : model.functions) forget_types(model, *function.body);
-  for (const Function& function : model.functions) infer_body(model, function);
+  for (const Function& function : model.functions) forget_types(functions, *function.body);
+  for (const Function& function : model.functions) infer_body(functions, function);
 }
 
 }  // namespace netgraft

@@ -6,6 +6,7 @@
 #include "analysis/infer.hpp"
 #include "analysis/rounding.hpp"
 #include "ir/edit.hpp"
+#include "ir/function_index.hpp"
 #include "passes/call_sites.hpp"
 #include "passes/duplicates.hpp"
 #include "passes/layout.hpp"
@@ -64,6 +65,7 @@ class Optimizer {
   bool run(Model& model) {
     changed_ = false;
     if (wants(kListedWeights) && lists_weights_by_habit(model)) freeze_listed_weights(*model.graph);
+    const FunctionIndex functions(model);
     // Callers come first, and tell which functions' results must keep their last bits.
     std::unordered_set<const Function*> sensitive;
     const auto simplify = [&](Graph& graph, int opset, bool has_sensitive_outputs) {
@@ -74,7 +76,7 @@ class Optimizer {
       const auto may_move = [&](const Value* result) { return sensitivity.may_move(result); };
       for (const Node* node : graph.all_nodes()) {
         if (!node->is_standard() && !std::ranges::all_of(node->outputs(), may_move))
-          sensitive.insert(model.callee(*node));
+          sensitive.insert(functions.callee(*node));
       }
     };
     simplify(*model.graph, model.opset(), false);

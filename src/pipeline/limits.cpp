@@ -1,5 +1,6 @@
 #include "pipeline/limits.hpp"
 
+#include "ir/function_index.hpp"
 #include "support/error.hpp"
 #include "support/limits.hpp"
 
@@ -7,7 +8,7 @@ namespace netgraft {
 namespace {
 
 /// Returns how deep its loops nest.
-int survey(const Model& model, const Graph& graph, CallingBody& body) {
+int survey(const Model& model, const FunctionIndex& functions, const Graph& graph, CallingBody& body) {
   const auto check_rank = [](const Value* value) {
     if (value->has_rank())
       in_context([&] { return fmt::format("'{}'", value->name); }, [&] { require_rank(value->rank()); });
@@ -17,9 +18,9 @@ int survey(const Model& model, const Graph& graph, CallingBody& body) {
   for (const Node* node = graph.first(); node != nullptr; node = node->next()) {
     ++body.nodes;
     for (size_t i = 0; i < node->output_count(); ++i) check_rank(node->output(i));
-    if (const Function* callee = model.callee(*node)) body.calls.push_back(1 + (callee - model.functions.data()));
+    if (const Function* callee = functions.callee(*node)) body.calls.push_back(1 + (callee - model.functions.data()));
     for (const Region& region : node->regions()) {
-      const int depth = survey(model, *region.graph, body) + (region.name == "body" ? 1 : 0);
+      const int depth = survey(model, functions, *region.graph, body) + (region.name == "body" ? 1 : 0);
       require(depth <= kDeepestLoop, "{}: loops nest deeper than the limit of {}", node->describe(), kDeepestLoop);
       deepest = std::max(deepest, depth);
     }
@@ -30,10 +31,11 @@ int survey(const Model& model, const Graph& graph, CallingBody& body) {
 }  // namespace
 
 void require_within_limits(const Model& model) {
+  const FunctionIndex functions(model);
   std::vector<CallingBody> bodies(1 + model.functions.size());
-  survey(model, *model.graph, bodies[0]);
+  survey(model, functions, *model.graph, bodies[0]);
   for (size_t i = 0; i < model.functions.size(); ++i) {
-    survey(model, *model.functions[i].body, bodies[1 + i]);
+    survey(model, functions, *model.functions[i].body, bodies[1 + i]);
     // Functions are inferred and simplified even if nothing calls them.
     bodies[0].calls.push_back(1 + i);
   }

@@ -4,6 +4,7 @@
 
 #include "analysis/infer.hpp"
 #include "ir/edit.hpp"
+#include "ir/function_index.hpp"
 #include "onnx/extras.hpp"
 #include "onnx/io.hpp"
 #include "passes/opset.hpp"
@@ -46,19 +47,17 @@ void merge_functions(Model& first, Model& second) {
   for (const Function& function : second.functions) {
     std::ranges::copy(function.body->all_nodes(), std::back_inserter(callers));
   }
+  const FunctionIndex index(second);
+  std::map<const Function*, std::vector<Node*>> calls;
+  for (Node* node : callers) calls[index.callee(*node)].push_back(node);
+  std::set<std::pair<std::string, std::string>> of_first;
+  for (const Function& function : first.functions) of_first.emplace(function.domain, function.name);
+  auto taken = of_first;
+  for (const Function& function : second.functions) taken.emplace(function.domain, function.name);
   for (Function& function : second.functions) {
-    const auto has = [&](const Model& model, const std::string& name) {
-      return std::ranges::any_of(model.functions, [&](const Function& other) {
-        return other.name == name && other.domain == function.domain;
-      });
-    };
-    if (!has(first, function.name)) continue;
-    std::string name = function.name;
-    while (has(first, name) || has(second, name)) name += "_2";
-    for (Node* node : callers) {
-      if (second.callee(*node) == &function) node->op = name;
-    }
-    function.name = name;
+    if (!of_first.contains({function.domain, function.name})) continue;
+    while (!taken.emplace(function.domain, function.name).second) function.name += "_2";
+    for (Node* node : calls[&function]) node->op = function.name;
   }
   std::ranges::move(second.functions, std::back_inserter(first.functions));
 }

@@ -5,6 +5,7 @@
 
 #include "analysis/equation.hpp"
 #include "analysis/infer.hpp"
+#include "analysis/infer_calls.hpp"
 #include "analysis/operands.hpp"
 #include "ir/edit.hpp"
 #include "onnx/extras.hpp"
@@ -115,7 +116,7 @@ Dim repetitions(const Node& node) {
 
 class WorkCounter {
  public:
-  WorkCounter(const Model& model, Strings& uncounted) : model_(model), uncounted_(uncounted) {}
+  WorkCounter(const Model& model, Strings& uncounted) : functions_(model), uncounted_(uncounted) {}
 
   Dim count(const Graph& graph) {
     Dim total = 0;
@@ -131,7 +132,7 @@ class WorkCounter {
 
  private:
   std::optional<Dim> share_of(const Node& node) try {
-    if (const Function* callee = model_.callee(node)) return count_call(node, *callee);
+    if (const Function* callee = functions_.callee(node)) return count_call(node, *callee);
     if (!node.domain.empty() || !is_standard_operator(node.op)) return std::nullopt;
     if (node.is("If")) {
       const Dim taken = count(node.region("then_branch"));
@@ -155,11 +156,11 @@ class WorkCounter {
       argument->constant = call.input(i)->constant;
     }
     clone_body(*function.body, body, nullptr, map);
-    infer_graph(body, function.opsets.version(), &model_);
+    infer_graph(body, function.opsets.version(), functions_);
     return count(body);
   }
 
-  const Model& model_;
+  FunctionIndex functions_;
   Strings& uncounted_;
 };
 

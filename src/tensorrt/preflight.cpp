@@ -4,6 +4,7 @@
 #include <array>
 
 #include "analysis/operands.hpp"
+#include "ir/function_index.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -210,8 +211,9 @@ std::vector<Refusal> refusals_of(const Model& model, Flavor flavor) {
   std::vector<Node*> nodes = model.graph->all_nodes();
   for (const Function& function : model.functions)
     std::ranges::copy(function.body->all_nodes(), std::back_inserter(nodes));
+  const FunctionIndex functions(model);
   for (const Node* node : nodes) {
-    if (model.callee(*node) != nullptr || node->attributes.has_references()) continue;
+    if (functions.callee(*node) != nullptr || node->attributes.has_references()) continue;
     if (std::string reason = objection_to(*node, flavor); !reason.empty()) note(node->describe(), std::move(reason));
   }
   return refusals;
