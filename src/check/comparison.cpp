@@ -3,11 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <numeric>
 
-#include "ir/copy_model.hpp"
+#include "check/output_parts.hpp"
+#include "check/sensitivity.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
@@ -17,67 +16,51 @@ namespace {
 
 /// How much more rounding may do than the probe did, which leaves the results of layers alone.
 constexpr double kMargin = 2;
-/// Smaller constants are mostly settings, such as the scales of a Resize.
-constexpr int64_t kSmallestWeight = 16;
-
-/// Each element is a `step` larger or smaller.
-Tensor disturbed(const Tensor& tensor, double step) {
-  if (!is_float(tensor.dtype())) return tensor;
-  const auto fill = [step](char* result, auto operands, int64_t first, int64_t count) {
-    Reals values(count);
-    decode(operands[0].dtype(), operands[0].part(first, count).data(), values);
-    for (auto position = static_cast<uint64_t>(first); double& value : values) {
-      const bool grows = std::popcount(++position * 0x9e3779b97f4a7c15) % 2 == 0 && std::abs(value) < 6e4;
-      value *= grows ? 1 + step : 1 - step;
-    }
-    encode(values, operands[0].dtype(), result);
-  };
-  return Tensor::computed_in_parts(tensor.dtype(), tensor.shape(), {&tensor, 1}, fill);
-}
-
-/// How far each output moves, as a share of its scale, if the inputs and weights are rounded differently.
-Reals sensitivities_of(Runner& runner, NamedTensors inputs, double step) {
-  const NamedTensors plain = runner.outputs(inputs);
-  Model model = copy_model(*runner.model());
-  for (const Graph* graph : model.graph->all_graphs()) {
-    for (Value* weight : graph->constants()) {
-      if (weight->constant && weight->constant->count() >= kSmallestWeight)
-        weight->constant = disturbed(*weight->constant, step);
-    }
-  }
-  for (auto& [name, tensor] : inputs) tensor = disturbed(tensor, step);
-  const NamedTensors moved = OnnxRunner(std::move(model), runner.label()).outputs(inputs);
-  Reals shares;
-  for (size_t i = 0; i < plain.size(); ++i) {
-    const double share = difference_of(plain[i].second, moved[i].second).error();
-    shares.push_back(std::isfinite(share) ? share : 0);
-  }
-  return shares;
-}
-
-/// For each of `first`, its place in `second`.
-std::vector<size_t> pair_up(const NamedTensors& first, const NamedTensors& second, Comparison& comparison) {
-  std::vector<size_t> places;
-  Strings lacking;
-  for (const auto& [name, tensor] : first) {
-    places.push_back(
-        std::ranges::find(second, without_port(name), [](const auto& y) { return without_port(y.first); }) -
-        second.begin());
-    if (places.back() == second.size()) lacking.push_back(name);
-  }
-  if (lacking.empty()) return places;
-  require(first.size() == second.size() && lacking.size() == first.size(), "{} has no output {}, only {}",
-          comparison.second, quoted_list(lacking), quoted_list(names_in(second)));
-  if (comparison.input_sets.empty()) log::warning("The outputs have different names, so they are paired by position");
-  std::ranges::iota(places, 0);
-  return places;
-}
 
 void note_once(Comparison& comparison, std::string note) {
   if (!std::ranges::contains(comparison.notes, note)) comparison.notes.push_back(std::move(note));
 }
 
 }  // namespace
+
+std::vector<const Tensor*> pair_up(const NamedTensors& first, const NamedTensors& second,
+                                   const Comparison& comparison) {
+  std::unordered_map<std::string_view, const Tensor*> by_name;
+  for (const auto& [name, tensor] : second) by_name.emplace(without_port(name), &tensor);
+  std::vector<const Tensor*> partners;
+  Strings lacking;
+  for (const auto& [name, tensor] : first) {
+    const auto found = by_name.find(without_port(name));
+    partners.push_back(found != by_name.end() ? found->second : nullptr);
+    if (found != by_name.end()) continue;
+    const std::string output = output_holding(name, comparison.roundings).value_or(name);
+    if (output == name || !by_name.contains(output + ".length")) lacking.push_back(name);
+  }
+  if (lacking.empty()) return partners;
+  require(first.size() == second.size() && lacking.size() == first.size(), "{} has no output {}, only {}",
+          comparison.second, quoted_list(lacking), quoted_list(names_in(second)));
+  if (comparison.input_sets.empty()) log::warning("The outputs have different names, so they are paired by position");
+  for (size_t i = 0; i < second.size(); ++i) partners[i] = &second[i].second;
+  return partners;
+}
+
+std::string shapes_in(const NamedTensors& inputs) {
+  Strings shapes;
+  for (const auto& [name, tensor] : inputs) shapes.push_back(fmt::format("{}: {}", name, Type::of(tensor).to_string()));
+  return fmt::to_string(fmt::join(shapes, ", "));
+}
+
+void Comparison::set_roundings(const Model& model, const Model* other) {
+  roundings = roundings_between(model, other);
+  require(!roundings.empty(), "{} has no outputs", first);
+  const auto coarseness = [](const auto& entry) { return std::pair(entry.second.usual, entry.second.step); };
+  rounding = std::ranges::max_element(roundings, {}, coarseness)->second;
+}
+
+Rounding Comparison::rounding_for(const std::string& output) const {
+  const auto holder = output_holding(output, roundings);
+  return holder ? roundings.at(*holder) : rounding;
+}
 
 bool Comparison::matches() const {
   return std::ranges::all_of(outputs, [](const ComparedOutput& y) { return y.objection.empty(); });
@@ -92,31 +75,32 @@ const ComparedOutput& Comparison::worst() const {
 
 void compare_outputs(Comparison& comparison, const NamedTensors& inputs, const NamedTensors& first,
                      const NamedTensors& second, const Tolerances& tolerances, Runner& model) {
-  require(!first.empty(), "{} has no outputs", comparison.first);
-  const std::vector<size_t> places = pair_up(first, second, comparison);
+  const std::vector<const Tensor*> partners = pair_up(first, second, comparison);
   if (second.size() > first.size())
     note_once(comparison, fmt::format("{} has outputs that {} lacks.", comparison.second, comparison.first));
-  const Rounding& rounding = comparison.rounding;
-  Reals sensitivities;
-  const auto sensitivity_of = [&](size_t output) {
-    if (sensitivities.empty()) sensitivities = sensitivities_of(model, inputs, rounding.step);
-    return sensitivities.at(output);
-  };
+  // By the step, of which there is one for each precision.
+  std::map<double, Movements> movements;
   for (size_t i = 0; i < first.size(); ++i) {
+    if (partners[i] == nullptr) continue;
     const auto& [name, a] = first[i];
-    const Tensor& b = second[places[i]].second;
+    const Tensor& b = *partners[i];
+    const Rounding rounding = comparison.rounding_for(name);
     ComparedOutput output{
         name, comparison.input_sets.size(), Type::of(a), statistics_of(a), statistics_of(b), difference_of(a, b)};
     const double error = output.difference.error();
     if (!tolerances.are_given_for(name) && is_float(a.dtype())) output.limit = rounding.usual;
     if (output.limit > 0 && error > output.limit && std::isfinite(error)) {
-      const double explained = kMargin * sensitivity_of(i);
+      if (!movements.contains(rounding.step))
+        movements[rounding.step] = movements_under_rounding(model, inputs, rounding.step);
+      const double moved = movements[rounding.step][name];
+      const double sensitivity = std::isfinite(moved) ? moved / output.difference.scale : 0;
+      const double explained = kMargin * sensitivity;
       output.limit = std::clamp(explained, rounding.usual, rounding.highest);
       if (error > output.limit && error < explained) {
         comparison.is_inconclusive = true;
         note_once(comparison, fmt::format("Rounding alone moves '{}' by {:.0e} of its scale, so these "
                                           "inputs can't show whether it is right.",
-                                          name, sensitivity_of(i)));
+                                          name, sensitivity));
       }
     }
     output.objection = objection_to(name, a, b, output.difference, tolerances, output.limit);
@@ -124,14 +108,12 @@ void compare_outputs(Comparison& comparison, const NamedTensors& inputs, const N
       note_once(comparison, fmt::format("'{}' is all NaN or infinite on both sides, which shows little.", name));
     comparison.outputs.push_back(std::move(output));
   }
-  Strings shapes;
-  for (const auto& [name, tensor] : inputs) shapes.push_back(fmt::format("{}: {}", name, Type::of(tensor).to_string()));
-  comparison.input_sets.push_back(fmt::to_string(fmt::join(shapes, ", ")));
+  comparison.input_sets.push_back(shapes_in(inputs));
 }
 
 Comparison in_a_telling_range(const InputOptions& data, const std::function<Comparison(const InputOptions&)>& attempt) {
   Comparison comparison = attempt(data);
-  if (!data.files.empty() || !data.script.empty() || !data.ranges.empty() || data.float_range) return comparison;
+  if (!data.is_generated() || !data.ranges.empty() || data.float_range) return comparison;
   // Networks are trained on pixels, or on values that are centred.
   for (const ValueRange range : {ValueRange{0, 255}, ValueRange{-2, 2}}) {
     if (!comparison.is_inconclusive) break;

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "check/inputs.hpp"
+#include "check/rounding.hpp"
 #include "check/runner.hpp"
 #include "check/tolerance.hpp"
 #include "surgery/statistics.hpp"
@@ -33,6 +34,8 @@ struct TracePoint {
 struct Comparison {
   std::string first;
   std::string second;
+  /// For each output, and the coarsest of them.
+  std::unordered_map<std::string, Rounding> roundings;
   Rounding rounding;
   /// The shapes of each set of inputs, for people.
   Strings input_sets;
@@ -50,6 +53,10 @@ struct Comparison {
   /// Whether the model amplifies rounding so much on these inputs that a mismatch shows nothing.
   bool is_inconclusive = false;
 
+  /// `other` is null for stored results.
+  void set_roundings(const Model& model, const Model* other);
+  /// Of an output, or of a part of one.
+  Rounding rounding_for(const std::string& output) const;
   bool matches() const;
   /// The first that doesn't match, or else the one with the largest error.
   const ComparedOutput& worst() const;
@@ -60,6 +67,11 @@ struct CompareOptions {
   Path report;
   Path repro;
 };
+
+/// For each of `first`, its partner in `second`. That is null only for an element of a sequence, whose length differs.
+std::vector<const Tensor*> pair_up(const NamedTensors& first, const NamedTensors& second, const Comparison& comparison);
+/// "x: float32[1,3], k: int64[1]"
+std::string shapes_in(const NamedTensors& inputs);
 
 /// Compares the outputs for one more set of inputs. If they are further apart than rounding usually explains, `model`,
 /// an ONNX form of either side, is run to learn how much it amplifies.

@@ -3,8 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
+#include <map>
 
+#include "check/output_parts.hpp"
+#include "check/wide_range.hpp"
 #include "ir/copy_model.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
@@ -15,27 +17,10 @@
 namespace netgraft {
 namespace {
 
-/// For open sizes, in the order in which they are tried. Many networks take only multiples of 32, or large images.
-constexpr auto kOpenSizes = std::to_array<int64_t>({64, 96, 224, 256, 16, 32, 512, 576, 3, 5, 1, 2});
-
-bool draws_random_numbers(const Node* node) {
-  return node->op.starts_with("Random") || node->is("Bernoulli") || node->is("Multinomial");
-}
-
 ConvertOptions in_full_precision(ConvertOptions options) {
   options.precision.reset();
   options.before_precision = options.after_precision = nullptr;
   return options;
-}
-
-bool has_open_sizes(const Graph& graph) {
-  return std::ranges::any_of(required_inputs(graph), [](const Value* x) { return !x->type.fixed_shape(); });
-}
-
-bool has_only_open_batches(const Graph& graph) {
-  return std::ranges::all_of(required_inputs(graph), [](const Value* x) {
-    return x->has_rank() && (x->rank() == 0 || to_ints(std::span(x->shape()).subspan(1)));
-  });
 }
 
 }  // namespace
@@ -53,8 +38,14 @@ ConversionCheck::ConversionCheck(ConvertOptions& conversion, const CheckOptions&
 void ConversionCheck::loaded(const Source& source) {
   format_ = source.format();
   source_contents_ = count_contents(source.model);
-  if (source.program) return;
   const Values& inputs = source.model.graph->inputs();
+  if (source.program) {
+    for (const Value* input : inputs) {
+      interface_.inputs.push_back(input->name);
+      interface_.stated.push_back({input->dtype()});
+    }
+    return;
+  }
   for (size_t i = 0; i < std::min(inputs.size(), source.stated_inputs.size()); ++i) {
     interface_.inputs.push_back(inputs[i]->name);
     interface_.stated.push_back(source.stated_inputs[i]);
@@ -62,48 +53,16 @@ void ConversionCheck::loaded(const Source& source) {
 }
 
 void ConversionCheck::converted(const Model& result) {
-  require(std::ranges::none_of(result.graph->all_nodes(), draws_random_numbers),
-          "it draws random numbers, so --check can't compare it; cut those off with --inputs or --set");
-  for (size_t i = 0; i < result.graph->outputs().size(); ++i)
+  for (size_t i = 0; i < result.graph->outputs().size(); ++i) {
     interface_.outputs.push_back(result.graph->output_info(i).name);
+    interface_.output_types.push_back(result.graph->outputs()[i]->type);
+  }
   in_onnx_ = std::make_unique<OnnxRunner>(copy_model(result), "the result");
   const Progress progress("Starting the source's framework");
   source_ =
       adapted(format_ == "onnx" ? onnx_source_runner(conversion_)
                                 : framework_runner(format_, conversion_, files_, interface_, options_.data.pythons),
               conversion_, interface_);
-}
-
-/// Open sizes are tried until the source has run at two.
-std::vector<NamedTensors> ConversionCheck::choose_inputs(InputOptions data, std::vector<NamedTensors>& expected) {
-  const Graph& graph = *in_onnx_->model()->graph;
-
-  const bool picks_sizes = data.files.empty() && data.script.empty() && data.shapes.empty() && has_open_sizes(graph);
-  std::vector<NamedTensors> sets;
-  std::string obstacle;
-  int64_t sizes = 0;
-  for (const int64_t size : kOpenSizes) {
-    if (picks_sizes) data.open_sizes = {sizes + 1, size};
-    try {
-      const InputSets some(graph, data);
-      for (size_t i = 0; i < some.size(); ++i) {
-        NamedTensors inputs = some[i];
-        expected.push_back(source_->outputs(inputs));
-        sets.push_back(std::move(inputs));
-      }
-      if (++sizes == 2 || !picks_sizes) return sets;
-    } catch (const Error& error) {
-      log::verbose("The source doesn't run with open sizes of {}: {}", size, error.what());
-      if (obstacle.empty()) obstacle = error.what();
-      if (!picks_sizes || has_only_open_batches(graph)) break;
-    }
-  }
-  require(
-      !sets.empty() && picks_sizes,
-      "the source doesn't run on the check's inputs; give others with --check-shapes, --val-range or --load-inputs: {}",
-      obstacle);
-  log::warning("The source ran at only one of the sizes that were tried: {}", obstacle);
-  return sets;
 }
 
 void ConversionCheck::warn_if_insensitive(Comparison& comparison, const NamedTensors& inputs,
@@ -122,11 +81,16 @@ void ConversionCheck::warn_if_insensitive(Comparison& comparison, const NamedTen
   if (others == inputs) return;
   try {
     const NamedTensors moved = source_->outputs(others);
-    Strings unmoved;
+    if (moved.size() != outputs.size()) return;
+    std::map<std::string, bool> has_moved;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (difference_of(outputs[i].second, moved[i].second).error() <= comparison.rounding.usual)
-        unmoved.push_back(outputs[i].first);
+      const auto& [name, tensor] = outputs[i];
+      const double least = comparison.rounding_for(name).usual;
+      has_moved[output_holding(name, comparison.roundings).value()] |=
+          difference_of(tensor, moved[i].second).error() > least;
     }
+    Strings unmoved = interface_.outputs;
+    std::erase_if(unmoved, [&](const std::string& name) { return has_moved[name]; });
     if (unmoved.empty()) return;
     comparison.notes.push_back(
         fmt::format("Other inputs give the same {}, so the match shows little; use --val-range or --load-inputs.",
@@ -167,13 +131,9 @@ Strings ConversionCheck::passes_to_blame(const std::function<bool(const ConvertO
   return blamed;
 }
 
-void ConversionCheck::explain(Comparison& comparison, const NamedTensors& inputs, const NamedTensors& expected,
-                              Runner& result, bool is_onnx) {
-  const auto matches = [&](Runner& runner) {
-    Comparison trial{.rounding = comparison.rounding};
-    compare_outputs(trial, inputs, expected, runner.outputs(inputs), options_.comparing.tolerances, runner);
-    return trial.matches();
-  };
+void ConversionCheck::explain(Comparison& comparison, const NamedTensors& inputs, const Judge& matches,
+                              Runner& result) {
+  const bool is_onnx = result.model() != nullptr;
   const auto matches_with = [&](const ConvertOptions& options) {
     try {
       return matches(*reconverted(options));
@@ -189,16 +149,15 @@ void ConversionCheck::explain(Comparison& comparison, const NamedTensors& inputs
     return trace_difference(comparison, inputs, *in_onnx_, result, repro);
   }
   // The translation alone still has every tensor of the source.
-  const bool is_reduced = conversion_.precision || conversion_.after_precision;
   ConvertOptions plain = in_full_precision(conversion_);
   plain.optimize = false;
   plain.for_target = nullptr;
   const auto translation = reconverted(plain);
   if (comparison.matches() || !matches(*translation))
-    return trace_difference(comparison, inputs, comparison.matches() && is_reduced ? *in_onnx_ : *translation, *source_,
-                            repro);
+    return trace_difference(comparison, inputs, comparison.matches() && is_reduced() ? *in_onnx_ : *translation,
+                            *source_, repro);
 
-  if (is_reduced && matches_with(in_full_precision(conversion_))) {
+  if (is_reduced() && matches_with(in_full_precision(conversion_))) {
     comparison.notes.emplace_back(
         "The lower precision is to blame; --keep-fp32 or --layer-precisions exempts nodes from it.");
   } else if (comparison.blamed_passes = passes_to_blame(matches_with); !comparison.blamed_passes.empty()) {
@@ -211,30 +170,76 @@ void ConversionCheck::explain(Comparison& comparison, const NamedTensors& inputs
   trace_difference(comparison, inputs, *in_onnx_, *translation, repro);
 }
 
+std::unique_ptr<OnnxRunner> ConversionCheck::in_own_precision() const {
+  ConvertOptions options = in_full_precision(conversion_);
+  try {
+    return reconverted(options);
+  } catch (const Error& error) {
+    // The opset that was asked for may lack the source's types.
+    log::verbose("In its own precision it needs another opset: {}", error.what());
+    options.opset.reset();
+    return reconverted(options);
+  }
+}
+
+void ConversionCheck::try_wide_range(Comparison& comparison, const InputOptions& data, Runner& result,
+                                     std::unique_ptr<OnnxRunner> full) {
+  // A lower precision is chosen for the usual range, so it is the translation that has to hold beyond that.
+  OnnxRunner& model = full ? *full : *in_onnx_;
+  Runner& tried = full ? *full : result;
+  Comparison ordinary = comparison;
+  ordinary.set_roundings(*model.model(), model.model());
+  WideRange wide(ordinary, options_.comparing.tolerances, model);
+  const auto mismatch = wide.find_mismatch(data, *source_, tried);
+  if (!wide.note().empty())
+    comparison.notes.push_back(wide.note() + (full ? " That is in the precision of the source." : ""));
+  if (!mismatch) return;
+  add_mismatch(comparison, *mismatch);
+  if (full) {
+    conversion_ = in_full_precision(conversion_);
+    in_onnx_ = std::move(full);
+  }
+  const Judge matches = [&](Runner& runner) {
+    const auto outputs = wide.judge(mismatch->inputs, mismatch->expected, runner.outputs(mismatch->inputs));
+    return std::ranges::all_of(outputs, [](const ComparedOutput& y) { return y.objection.empty(); });
+  };
+  explain(comparison, mismatch->inputs, matches, tried);
+}
+
 Comparison ConversionCheck::compare(const Path& file, std::unique_ptr<Runner> result) {
   const Progress progress("Checking");
   const bool is_onnx = result == nullptr;
   const std::string label = file.empty() ? "the ONNX model for TensorRT" : file.string();
   if (is_onnx) result = std::make_unique<OnnxRunner>(copy_model(*in_onnx_->model()), label, file);
-  const Comparison blank{.first = source_->label(),
-                         .second = is_onnx ? label : fmt::format("{} in {}", file.string(), result->label()),
-                         .rounding = rounding_of(*in_onnx_->model()),
-                         .first_contents = source_contents_,
-                         .second_contents = count_contents(*in_onnx_->model())};
-  std::vector<NamedTensors> expected;
-  std::vector<NamedTensors> sets;
+  Comparison blank{.first = source_->label(),
+                   .second = is_onnx ? label : fmt::format("{} in {}", file.string(), result->label()),
+                   .first_contents = source_contents_,
+                   .second_contents = count_contents(*in_onnx_->model())};
+  // It shows which low precisions the source had already.
+  std::unique_ptr<OnnxRunner> full = is_reduced() ? in_own_precision() : nullptr;
+  blank.set_roundings(*in_onnx_->model(), full ? full->model() : in_onnx_->model());
+  const Tolerances& tolerances = options_.comparing.tolerances;
+  Trials trials;
   Comparison comparison = in_a_telling_range(options_.data, [&](const InputOptions& data) {
     Comparison attempt = blank;
-    expected.clear();
-    sets = choose_inputs(data, expected);
-    for (size_t i = 0; i < sets.size(); ++i)
-      compare_outputs(attempt, sets[i], expected[i], result->outputs(sets[i]), options_.comparing.tolerances,
-                      *in_onnx_);
+    trials = run_source(*source_, *in_onnx_->model(), data);
+    for (const auto& [inputs, expected] : trials.runs)
+      compare_outputs(attempt, inputs, expected, result->outputs(inputs), tolerances, *in_onnx_);
     return attempt;
   });
-  if (comparison.matches()) warn_if_insensitive(comparison, sets[0], expected[0]);
-  if (const size_t worst = comparison.worst().input_set; !comparison.matches() || !options_.comparing.report.empty())
-    explain(comparison, sets[worst], expected[worst], *result, is_onnx);
+  if (comparison.matches()) {
+    warn_if_insensitive(comparison, trials.runs[0].inputs, trials.runs[0].outputs);
+    trials.data.float_range = options_.data.float_range;
+    try_wide_range(comparison, trials.data, *result, std::move(full));
+    if (!comparison.matches() || options_.comparing.report.empty()) return comparison;
+  }
+  const Trials::Run& worst = trials.runs[comparison.worst().input_set];
+  const Judge matches = [&](Runner& runner) {
+    Comparison trial = blank;
+    compare_outputs(trial, worst.inputs, worst.outputs, runner.outputs(worst.inputs), tolerances, runner);
+    return trial.matches();
+  };
+  explain(comparison, worst.inputs, matches, *result);
   return comparison;
 }
 

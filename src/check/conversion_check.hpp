@@ -4,6 +4,7 @@
 #include "check/comparison.hpp"
 #include "check/inputs.hpp"
 #include "check/source_runner.hpp"
+#include "check/trials.hpp"
 
 namespace netgraft {
 
@@ -26,11 +27,17 @@ class ConversionCheck {
   const Strings& outputs() const { return interface_.outputs; }
 
  private:
-  std::vector<NamedTensors> choose_inputs(InputOptions data, std::vector<NamedTensors>& expected);
+  /// Whether a runner's outputs are as expected.
+  using Judge = std::function<bool(Runner&)>;
+
+  bool is_reduced() const { return conversion_.precision || conversion_.after_precision; }
   void warn_if_insensitive(Comparison& comparison, const NamedTensors& inputs, const NamedTensors& outputs);
-  void explain(Comparison& comparison, const NamedTensors& inputs, const NamedTensors& expected, Runner& result,
-               bool is_onnx);
+  /// `full` is the result before its precision was lowered, if it was.
+  void try_wide_range(Comparison& comparison, const InputOptions& data, Runner& result,
+                      std::unique_ptr<OnnxRunner> full);
+  void explain(Comparison& comparison, const NamedTensors& inputs, const Judge& matches, Runner& result);
   std::unique_ptr<OnnxRunner> reconverted(const ConvertOptions& options) const;
+  std::unique_ptr<OnnxRunner> in_own_precision() const;
   Strings passes_to_blame(const std::function<bool(const ConvertOptions&)>& matches_with) const;
 
   ConvertOptions conversion_;

@@ -10,6 +10,7 @@
 #include "analysis/kernels/kernels.hpp"
 #include "check/numpy_random.hpp"
 #include "check/stored_inputs.hpp"
+#include "check/table_indices.hpp"
 #include "onnx/extras.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
@@ -37,6 +38,19 @@ ValueRange range_for(const Value& input, const InputOptions& options) {
   if (is_float(input.dtype()) && options.float_range) return *options.float_range;
   const auto found = options.ranges.find(options.ranges.contains(input.name) ? input.name : "");
   return found != options.ranges.end() ? found->second : ValueRange();
+}
+
+/// No more than the input's type can count.
+std::optional<int64_t> rows_to_span(const Value& input, const InputOptions& options) {
+  const DType dtype = input.dtype();
+  const bool has_range = options.ranges.contains(input.name) || options.ranges.contains("") ||
+                         (is_integer(dtype) && options.integer_range);
+  const auto rows = options.spans_tables && !has_range && dtype != DType::Bool ? rows_indexed_by(input) : std::nullopt;
+  if (!rows) return std::nullopt;
+  int bits = is_float(dtype) ? 24 : bit_width(dtype) - 1;
+  if (is_unsigned(dtype)) ++bits;
+  if (dtype == DType::Float16 || dtype == DType::BFloat16) bits = 8;
+  return std::min(*rows, int64_t{1} << std::min(bits, 62));
 }
 
 Tensor random_integers(DType dtype, const Ints& shape, ValueRange range, NumpyRandom& random) {
@@ -68,13 +82,16 @@ Tensor generate(const Value& input, const std::optional<Shape>& wanted, const In
   require(given || input.has_rank(), "its rank is unknown, so give its shape");
   Ints shape = given.value_or(Ints());
   if (!given) {
-    const auto [batch, other] = options.open_sizes.value_or(std::pair(1, 1));
-    for (const Dim size : input.shape()) shape.push_back(size.constant().value_or(shape.empty() ? batch : other));
-    if (!input.type.fixed_shape() && !options.open_sizes)
+    for (const Dim size : input.shape()) shape.push_back(size.constant().value_or(1));
+    if (!input.type.fixed_shape())
       log::warning("Input '{}' has open sizes; its data gets shape {}, unless --input-shapes gives one", input.name,
                    shape);
   }
   require(fits(shape, input), "shape {} doesn't fit {}", shape, input.type.to_string());
+  if (const auto rows = rows_to_span(input, options)) {
+    const Tensor ids = random_integers(DType::Int64, shape, {0, static_cast<long double>(*rows - 1)}, random);
+    return converted(ids, dtype);
+  }
   const ValueRange range = range_for(input, options);
   if (!is_float(dtype)) return random_integers(dtype, shape, range, random);
   return Tensor::of_reals(
@@ -115,6 +132,11 @@ size_t find_name(const Strings& names, const std::string& input, const Strings& 
 }
 
 }  // namespace
+
+bool InputOptions::has_range_for(const Value& input) const {
+  return ranges.contains(input.name) || ranges.contains("") || (is_integer(input.dtype()) && integer_range) ||
+         (is_float(input.dtype()) && float_range);
+}
 
 std::optional<Shape> shape_given_for(const Value& input, size_t position, const InputOptions& options) {
   std::optional<Shape> shape;

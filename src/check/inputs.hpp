@@ -30,8 +30,8 @@ struct InputOptions {
   /// These outrank `ranges`.
   std::optional<ValueRange> integer_range;
   std::optional<ValueRange> float_range;
-  /// In place of 1, for an open size on the first axis and on any other.
-  std::optional<std::pair<int64_t, int64_t>> open_sizes;
+  /// Whether an input that indexes a table gets ids from all over it, unless it has a range. Polygraphy's are 0 and 1.
+  bool spans_tables = false;
 
   /// Either of these replaces all of the above. A folder stands for the files in it.
   std::vector<Path> files;
@@ -42,6 +42,7 @@ struct InputOptions {
   ImageOptions images;
 
   bool is_generated() const { return files.empty() && script.empty(); }
+  bool has_range_for(const Value& input) const;
 };
 
 /// Sets of inputs for a graph, one for each iteration. Generated ones are bit for bit Polygraphy's.

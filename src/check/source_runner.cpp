@@ -5,6 +5,7 @@
 
 #include "analysis/infer.hpp"
 #include "analysis/kernels/kernels.hpp"
+#include "check/output_parts.hpp"
 #include "check/worker.hpp"
 #include "support/error.hpp"
 
@@ -67,7 +68,13 @@ Tensor rows_of(const Tensor& tensor, int64_t first, int64_t count) {
 class Adapter final : public Runner {
  public:
   Adapter(std::unique_ptr<Runner> source, NamePairs renames, Interface interface)
-      : source_(std::move(source)), renames_(std::move(renames)), interface_(std::move(interface)) {}
+      : source_(std::move(source)), renames_(std::move(renames)), interface_(std::move(interface)) {
+    const Model* model = source_->model();
+    for (size_t i = 0; i < interface_.outputs.size(); ++i) {
+      const std::string& name = interface_.outputs[i];
+      output_names_[model != nullptr ? model->graph->output_info(i).name : source_name(name, renames_)] = name;
+    }
+  }
 
   std::string label() const override { return source_->label(); }
   std::string why_opaque() const override { return source_->why_opaque(); }
@@ -76,7 +83,8 @@ class Adapter final : public Runner {
   NamedTensors outputs(const NamedTensors& inputs) override {
     NamedTensors results = in_pieces(inputs, [&](const NamedTensors& piece) { return source_->outputs(piece); });
     for (size_t i = 0; i < results.size(); ++i) {
-      results[i].first = interface_.outputs.at(i);
+      const std::string output = output_holding(results[i].first, output_names_).value();
+      results[i].first.replace(0, output.size(), output_names_.at(output));
       if (is_turned(results[i])) results[i].second = transposed(results[i].second, {0, 3, 1, 2});
     }
     return results;
@@ -121,7 +129,9 @@ class Adapter final : public Runner {
     NamedTensors results = pieces[0];
     for (size_t i = 0; i < results.size(); ++i) {
       const Tensor& sample = pieces[0][i].second;
-      const auto is_alike = [&](const NamedTensors& other) { return other.at(i).second.shape() == sample.shape(); };
+      const auto is_alike = [&](const NamedTensors& other) {
+        return i < other.size() && other[i].second.shape() == sample.shape();
+      };
       if (sample.rank() == 0 || !is_arithmetic(sample.dtype()) || sample.shape()[0] % piece != 0 ||
           !std::ranges::all_of(pieces, is_alike))
         continue;
@@ -137,6 +147,8 @@ class Adapter final : public Runner {
   std::unique_ptr<Runner> source_;
   NamePairs renames_;
   Interface interface_;
+  /// From the source's to the result's.
+  std::unordered_map<std::string, std::string> output_names_;
 };
 
 }  // namespace
@@ -146,6 +158,7 @@ std::unique_ptr<Runner> framework_runner(std::string_view format, const ConvertO
   const ReadRequest& request = options.load.request;
   Json settings = settings_for(files, false);
   settings["path"] = std::filesystem::absolute(request.path).string();
+  settings["weights"] = request.weights.empty() ? "" : std::filesystem::absolute(request.weights).string();
   settings["tag"] = request.tag.value_or("");
   settings["signature"] = request.signature.value_or("");
   for (const auto& [name, literal] : options.pinned) settings["pinned"].push_back(Json::array({name, literal}));
@@ -153,6 +166,15 @@ std::unique_ptr<Runner> framework_runner(std::string_view format, const ConvertO
   settings["ends_inside"] = !options.outputs.empty();
   Strings outputs;
   for (const std::string& name : interface.outputs) outputs.push_back(source_name(name, options.renames));
+  settings["sequences"] = settings["bfloat16_inputs"] = Json::array();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (interface.output_types[i].kind == Type::Kind::Sequence) settings["sequences"].push_back(outputs[i]);
+  }
+  // numpy has no such type, so they arrive as float32.
+  for (size_t i = 0; i < interface.stated.size(); ++i) {
+    if (interface.stated[i].dtype == DType::BFloat16)
+      settings["bfloat16_inputs"].push_back(source_name(interface.inputs[i], options.renames));
+  }
   return std::make_unique<PythonRunner>(format, settings, outputs, pythons);
 }
 

@@ -14,6 +14,7 @@ using Files = std::map<std::string, Path>;
 struct Interface {
   Strings inputs;
   Strings outputs;
+  std::vector<Type> output_types;
   /// What the source states of the inputs. It may be empty.
   std::vector<Type> stated;
   /// The names of those that went from NHWC to NCHW.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -11,26 +10,6 @@ namespace netgraft {
 namespace {
 
 constexpr double kPolygraphyTolerance = 1e-5;
-
-constexpr auto kRoundings = std::to_array<Rounding>({
-    {"float32", 1e-6, 1e-4, 1e-2},
-    {"float16", 1e-3, 1e-2, 1e-1},
-    {"bfloat16", 8e-3, 5e-2, 2e-1},
-    {"8 bits", 1e-2, 1e-1, 2e-1},
-});
-
-size_t coarseness_of(const Model& model) {
-  size_t coarseness = 0;
-  const auto note = [&](DType dtype) {
-    coarseness = std::max<size_t>(coarseness, dtype == DType::BFloat16 ? 2 : dtype == DType::Float16 ? 1 : 0);
-  };
-  for (const Node* node : model.graph->all_nodes()) {
-    if (node->op.contains("Quantize") || node->op.starts_with("QLinear")) return kRoundings.size() - 1;
-    if (node->is("Cast")) note(node->attributes.dtype("to", DType::Undefined));
-    for (const Value* input : node->inputs()) note(input != nullptr ? input->dtype() : DType::Undefined);
-  }
-  return coarseness;
-}
 
 template <typename T>
 T setting(const std::map<std::string, T>& settings, const std::string& output, const T& fallback) {
@@ -50,10 +29,6 @@ double summarised(Reals errors, const std::string& statistic, double quantile) {
 }
 
 }  // namespace
-
-Rounding rounding_of(const Model& model, const Model* other) {
-  return kRoundings[std::max(coarseness_of(model), other != nullptr ? coarseness_of(*other) : 0)];
-}
 
 bool Tolerances::are_given_for(const std::string& output) const {
   return setting(absolute, output, -1.0) >= 0 || setting(relative, output, -1.0) >= 0;

@@ -5,21 +5,8 @@
 #include <string>
 
 #include "check/measures.hpp"
-#include "ir/model.hpp"
 
 namespace netgraft {
-
-/// The errors that rounding explains, as shares of a tensor's scale.
-struct Rounding {
-  std::string_view precision;
-  /// Of one step.
-  double step;
-  /// Of any model, and of one that is shown to amplify them.
-  double usual;
-  double highest;
-};
-/// For the coarser of the precisions in which the two compute. `other` may be null.
-Rounding rounding_of(const Model& model, const Model* other = nullptr);
 
 /// Polygraphy's flags, by output. The entry without a name covers the rest.
 struct Tolerances {

@@ -8,6 +8,7 @@
 #include "analysis/infer.hpp"
 #include "check/comparison.hpp"
 #include "check/inputs.hpp"
+#include "check/output_parts.hpp"
 #include "check/repro.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/sources.hpp"
@@ -134,18 +135,21 @@ void trace_difference(Comparison& comparison, const NamedTensors& inputs, OnnxRu
     obstacle = "no inner tensor has the same name in both";
   if (!obstacle.empty()) comparison.notes.push_back(fmt::format("Inner tensors can't be compared: {}.", obstacle));
 
-  size_t position = 0;
-  size_t wrong = 0;
+  std::unordered_map<std::string, const Value*> outputs;
+  for (size_t i = 0; i < graph.outputs().size(); ++i) outputs[graph.output_info(i).name] = graph.outputs()[i];
+  const auto value_of = [&](const ComparedOutput& y) { return outputs.at(output_holding(y.name, outputs).value()); };
   std::unordered_map<const Value*, std::string> output_names;
   for (const ComparedOutput& output : comparison.outputs) {
-    if (output.input_set != worst.input_set) continue;
-    if (&output == &worst) wrong = position;
-    output_names[graph.outputs().at(position)] = output.name;
-    differences[graph.outputs()[position++]] = output.difference;
+    // A sequence counts by its worst part.
+    const Value* value = value_of(output);
+    if (output.input_set != worst.input_set || (output_names.contains(value) && &output != &worst)) continue;
+    output_names[value] = output.name;
+    differences[value] = output.difference;
   }
+  const Value* wrong = value_of(worst);
   const bool differs = !comparison.matches() && worst.difference.error() > 0;
   const Value* culprit =
-      differs && obstacle.empty() ? onset(graph, graph.outputs()[wrong], differences, comparison.rounding) : nullptr;
+      differs && obstacle.empty() ? onset(graph, wrong, differences, comparison.rounding_for(worst.name)) : nullptr;
   for (const Node* node : graph.nodes()) {
     for (const Value* y : node->outputs()) {
       if (!differences.contains(y)) continue;
@@ -158,7 +162,12 @@ void trace_difference(Comparison& comparison, const NamedTensors& inputs, OnnxRu
   for (Value* y : inner_tensors(graph)) {
     if (differences.contains(y)) compared.push_back(y);
   }
-  const Value* end = culprit != nullptr ? culprit : graph.outputs()[wrong];
+  const Value* end = culprit != nullptr ? culprit : wrong;
+  const auto is_tensor = [](const Value* y) { return y->type.is_tensor(); };
+  if (end->is_graph_output() && !std::ranges::all_of(graph.outputs(), is_tensor)) {
+    comparison.notes.emplace_back("No repro is written, as the model has sequences or maps for outputs.");
+    return;
+  }
   write_repro(repro, inputs, *guide.model(), *end, compared, other);
   comparison.notes.push_back(fmt::format(
       "To see it again, run in {}: netgraft compare model.onnx --load-inputs inputs.json --load-outputs outputs.json",

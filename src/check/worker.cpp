@@ -1,5 +1,6 @@
 #include "check/worker.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "check/npy.hpp"
@@ -17,10 +18,23 @@ using Json = nlohmann::ordered_json;
 constexpr const char* kStart =
     "import sys; sys.path[0] = sys.argv[1]; import netgraft_workers.serve as serve; serve.main(sys.argv[1])";
 
+/// Frameworks colour their messages, whether or not they go to a terminal.
+std::string without_escape_codes(std::string_view text) {
+  std::string plain;
+  for (size_t start = text.find("\x1b["); start != std::string_view::npos; start = text.find("\x1b[")) {
+    plain += text.substr(0, start);
+    const size_t last = text.find_first_not_of("0123456789;:?", start + 2);
+    text.remove_prefix(last == std::string_view::npos ? text.size() : last + 1);
+  }
+  plain += text;
+  std::ranges::replace_if(plain, [](char letter) { return letter == '\t' || letter == '\r'; }, ' ');
+  return std::string(trimmed(plain));
+}
+
 std::string end_of(const Path& log) {
   constexpr size_t kMostShown = 1500;
   const Bytes text = FileRange::open(log).read();
-  return std::string(trimmed(text.view.substr(text.view.size() - std::min(text.view.size(), kMostShown))));
+  return without_escape_codes(text.view.substr(text.view.size() - std::min(text.view.size(), kMostShown)));
 }
 
 }  // namespace
@@ -65,8 +79,7 @@ Json Worker::ask(const Json& request) {
   require(answer.is_object(), "the program is not Python, or writes as it starts: {}", line.substr(0, 200));
   if (!answer.contains("error")) return answer;
   log::verbose("{}", end_of(scratch_.path() / "log"));
-  constexpr size_t kLongestMessage = 1000;
-  fail("{}", trimmed(answer["error"].get<std::string>().substr(0, kLongestMessage)));
+  fail("{}", without_escape_codes(answer["error"].get<std::string>()));
 }
 
 NamedTensors Worker::call(std::string_view method, const NamedTensors& inputs, const Strings& names) {

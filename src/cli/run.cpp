@@ -5,6 +5,7 @@
 
 #include "check/data_files.hpp"
 #include "check/inputs.hpp"
+#include "check/wide_range.hpp"
 #include "cli/commands.hpp"
 #include "cli/common_flags.hpp"
 #include "cli/compare_flags.hpp"
@@ -158,19 +159,19 @@ void compare(Options& options) {
     conversion.load.request.path = options.other;
     second = open_model(conversion);
   }
-  Comparison blank{.first = first->label(),
-                   .second = second->label(),
-                   .rounding = rounding_of(*first->model(), second->model()),
-                   .first_contents = count_contents(*first->model())};
+  Comparison blank{
+      .first = first->label(), .second = second->label(), .first_contents = count_contents(*first->model())};
   if (second->model() != nullptr) blank.second_contents = count_contents(*second->model());
+  blank.set_roundings(*first->model(), second->model());
   NamedTensors worst_inputs;
+  std::vector<NamedTensors> fed;
   const auto attempt = [&](const InputOptions& chosen) {
     const InputSets sets(*first->model()->graph, chosen);
     if (stored != nullptr)
       require(stored->size() == sets.size(), "{} has results for {} sets of inputs, not {}", stored->label(),
               stored->size(), sets.size());
     Comparison result = blank;
-    std::vector<NamedTensors> fed;
+    fed.clear();
     for (size_t i = 0; i < sets.size(); ++i) {
       const NamedTensors inputs = sets[i];
       if (stored != nullptr) stored->choose(i);
@@ -178,11 +179,19 @@ void compare(Options& options) {
                       *first);
       if (!options.saved_inputs.empty()) fed.push_back(inputs);
     }
-    if (!options.saved_inputs.empty()) write_input_file(options.saved_inputs, fed);
     worst_inputs = sets[result.worst().input_set];
     return result;
   };
   Comparison comparison = stored != nullptr ? attempt(data) : in_a_telling_range(data, attempt);
+  if (stored == nullptr && comparison.matches()) {
+    WideRange wide(comparison, options.comparing.tolerances, *first);
+    if (const auto mismatch = wide.find_mismatch(data, *first, *second)) {
+      add_mismatch(comparison, *mismatch);
+      worst_inputs = fed.emplace_back(mismatch->inputs);
+    }
+    if (!wide.note().empty()) comparison.notes.push_back(wide.note());
+  }
+  if (!options.saved_inputs.empty()) write_input_file(options.saved_inputs, fed);
   if (!comparison.matches() || !options.comparing.report.empty()) {
     if (stored != nullptr) stored->choose(comparison.worst().input_set);
     trace_difference(comparison, worst_inputs, *first, *second, options.comparing.repro);
@@ -196,10 +205,11 @@ void compare(Options& options) {
 }  // namespace
 
 void declare_run(Command& program) {
-  Command command = program.subcommand("run", "Run a model of any format in ONNX Runtime",
-                                       "Examples:\n"
-                                       "  netgraft run model.onnx --input-shapes 'x:[1,3,224,224]' --iterations 10\n"
-                                       "  netgraft run saved_model --load-inputs images/ --save-outputs outputs.json");
+  Command command = program.subcommand(
+      "run", "Run a model of any format in ONNX Runtime",
+      "Examples:\n"
+      "  netgraft run model.onnx --input-shapes 'x:[1,3,224,224]' --iterations 10\n"
+      "  netgraft run saved_model --load-inputs images/ --image-scale 1/255 --save-outputs outputs.json");
   auto& options = command.state<Options>();
   command.group("Results");
   command.option("--save-outputs,--save-results", "FILE", "Write the outputs as Polygraphy's JSON",

@@ -70,6 +70,21 @@ Tensor from_runtime(Ort::Value value) {
   return Tensor::from_bytes(dtype, shape, {.view = content, .owner = std::make_shared<Ort::Value>(std::move(value))});
 }
 
+void add_parts(const std::string& name, Ort::Value value, NamedTensors& parts) {
+  const Ort::AllocatorWithDefaultOptions allocator;
+  const ONNXType kind = value != nullptr && value.HasValue() ? value.GetTypeInfo().GetONNXType() : ONNX_TYPE_UNKNOWN;
+  if (kind == ONNX_TYPE_MAP) {
+    add_parts(name + ".keys", value.GetValue(0, allocator), parts);
+    add_parts(name + ".values", value.GetValue(1, allocator), parts);
+  } else if (kind == ONNX_TYPE_SEQUENCE || kind == ONNX_TYPE_UNKNOWN) {
+    const int count = kind == ONNX_TYPE_SEQUENCE ? static_cast<int>(value.GetCount()) : 0;
+    parts.emplace_back(name + ".length", Tensor::list({count}).reshaped({}));
+    for (int i = 0; i < count; ++i) add_parts(fmt::format("{}[{}]", name, i), value.GetValue(i, allocator), parts);
+  } else {
+    parts.emplace_back(name, from_runtime(std::move(value)));
+  }
+}
+
 }  // namespace
 
 struct Session::State {
@@ -106,7 +121,7 @@ NamedTensors Session::run(const NamedTensors& inputs) {
     auto results = state_->session.Run(Ort::RunOptions(), input_names.data(), feeds.data(), feeds.size(),
                                        output_names.data(), output_names.size());
     NamedTensors outputs;
-    for (size_t i = 0; i < names.size(); ++i) outputs.emplace_back(names[i], from_runtime(std::move(results[i])));
+    for (size_t i = 0; i < names.size(); ++i) add_parts(names[i], std::move(results[i]), outputs);
     return outputs;
   });
 }

@@ -21,7 +21,8 @@ class Session {
   explicit Session(const Path& file);
   ~Session();
 
-  /// The outputs in the model's order. They must all be tensors.
+  /// The outputs in the model's order. A sequence `y` comes as `y.length`, `y[0]` and so on, a map as `y.keys` and
+  /// `y.values`, and an optional without a value as an empty sequence.
   NamedTensors run(const NamedTensors& inputs);
 
  private:

@@ -12,6 +12,7 @@
 #include "support/output_file.hpp"
 #include "support/progress.hpp"
 #include "support/text.hpp"
+#include "tensorrt/output_check.hpp"
 
 namespace netgraft::tensorrt {
 namespace {
@@ -153,6 +154,7 @@ Engine EngineBuilder::build(const Model& model) {
   std::vector<Profile> profiles = complete_profiles(model, options_.profiles);
   const Path file = scratch_.path() / "model.onnx";
   write_onnx(model, file);
+  if (!options_.dumps_network) require_right_outputs(model, file, profiles);
   return run({{"onnx", file.string()}}, std::move(profiles), &model);
 }
 
@@ -160,18 +162,31 @@ Engine EngineBuilder::build_from_script(const std::string& script) {
   return run({{"script", script}}, profiles_as_given(options_.profiles), nullptr);
 }
 
+Json EngineBuilder::choices() const {
+  Json list = Json::array();
+  for (const Choice& choice : options_.choices) {
+    list.push_back({{"flag", flag_of(choice)},
+                    {"action", choice.setting->action},
+                    {"target", choice.setting->target},
+                    {"values", choice.values}});
+  }
+  return list;
+}
+
+/// This looks at the network as it is parsed, before flags and scripts have changed its outputs on purpose.
+void EngineBuilder::require_right_outputs(const Model& model, const Path& file, const std::vector<Profile>& profiles) {
+  const std::vector<InputSizes> samples = sizes_to_check(model, profiles);
+  const Json answer =
+      worker_->request("describe_outputs", {{"onnx", file.string()}, {"choices", choices()}, {"samples", samples}});
+  for (size_t i = 0; i < answer.size(); ++i) require_same_outputs(model, samples[i], interface_from(answer[i]));
+}
+
 Engine EngineBuilder::run(Json request, std::vector<Profile> profiles, const Model* model) {
   const Progress progress(options_.dumps_network ? "Parsing in TensorRT" : "Building the engine");
   const Path made = scratch_.path() / "engine";
   request["engine"] = options_.dumps_network ? "" : made.string();
   request["profiles"] = profiles;
-  request["choices"] = Json::array();
-  for (const Choice& choice : options_.choices) {
-    request["choices"].push_back({{"flag", flag_of(choice)},
-                                  {"action", choice.setting->action},
-                                  {"target", choice.setting->target},
-                                  {"values", choice.values}});
-  }
+  request["choices"] = choices();
   const Json answer = worker_->request("build", request);
   for (const Json& warning : answer.at("warnings")) log::warning("TensorRT: {}", warning.get<std::string>());
   if (answer.contains("parser_errors") && model != nullptr) refuse(answer["parser_errors"], *model, flavor());

@@ -44,6 +44,8 @@ class EngineBuilder {
   Engine build_from_script(const std::string& script);
 
  private:
+  void require_right_outputs(const Model& model, const Path& file, const std::vector<Profile>& profiles);
+  nlohmann::ordered_json choices() const;
   Engine run(nlohmann::ordered_json request, std::vector<Profile> profiles, const Model* model);
 
   const BuildOptions& options_;

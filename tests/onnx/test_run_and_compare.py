@@ -229,17 +229,18 @@ def test_an_output_that_ignores_the_input_gets_a_warning(tmp_path):
 
 
 def test_an_optimisation_that_is_to_blame_is_named(tmp_path):
-    """The source loses the low digits of its product in the sum, and the result, which folds the mean away, doesn't."""
-    text = """g (float[2,2,3,3] x) => (float[2,2,3,3] y)
-        <float[2,2,1,1] w = {1,2,3,4}, float[2] big = {1e7,1e7}, float[2] one = {1,1}, float[2] zero = {0,0}> {
-        t = Conv(x, w, big) [norm] u = BatchNormalization(t, one, zero, big, one) y = Sin(u) }"""
-    source = saved(text, tmp_path)
-    result = checked(source, tmp_path, status=1)
+    """Folding a batch norm into the weights rounds differently, which tolerances of 0 show."""
+    model = parse("""g (float[2,4,5,5] x) => (float[2,4,3,3] y)
+        <float[4] some = {0.3,0.7,0.9,1.1}, float[4] zero = {0,0,0,0}> {
+        t = Conv(x, w) [norm] u = BatchNormalization(t, some, zero, zero, some) y = Relu(u) }""")
+    model.graph.initializer.append(numpy_helper.from_array(WEIGHTS["a"], "w"))
+    source, exact = saved(model, tmp_path), ["--atol", 0, "--rtol", 0]
+    result = checked(source, tmp_path, *exact, status=1)
     (blamed,) = result["blamed_passes"]
     assert f"--skip-passes {blamed}" in result["notes"][0]
     assert result["first_difference"]["tensor"] == "u"
-    assert checked(source, tmp_path, "--skip-passes", blamed)["match"]
-    x = np.full((2, 2, 3, 3), 0.1, np.float32)
+    assert checked(source, tmp_path, *exact, "--skip-passes", blamed)["match"]
+    x = np.full((2, 4, 5, 5), 0.1, np.float32)
     np.testing.assert_array_equal(run(tmp_path / "checked.onnx", [x]), run(source, [x]))
 
 

@@ -262,10 +262,26 @@ class Build:
         count = 0 if self.config is None else self.config.num_compute_capabilities
         return [self.config.get_compute_capability(i).name for i in range(count)] or ["RTX GPUs from SM80 on"]
 
-    def run(self) -> Any:
+    def load_plugins(self) -> None:
         self.apply(0)
         if not is_rtx():
             trt.init_libnvinfer_plugins(self.logger, "")
+
+    def describe_outputs(self) -> Any:
+        """For each sample of input shapes. Nothing if the parser refuses the model."""
+        self.load_plugins()
+        if self.parse():
+            return []
+        described = []
+        for shapes in self.request["samples"]:
+            for tensor in map(self.network.get_input, range(self.network.num_inputs)):
+                if tensor.name in shapes:
+                    tensor.shape = shapes[tensor.name]
+            described.append(describe(trt, self.network, with_layers=False)["outputs"])
+        return described
+
+    def run(self) -> Any:
+        self.load_plugins()
         if "script" in self.request:
             # The third, a parser, owns the weights.
             self.made = function_in(self.request["script"], "load_network")()
@@ -317,6 +333,15 @@ def new_logger() -> Any:
 class Worker:
     def __init__(self, _: Settings) -> None:
         self.logger = new_logger()
+
+    def describe_outputs(self, request: Any) -> Any:
+        """What goes wrong here is for the build to report."""
+        try:
+            return Build(request, self.logger).describe_outputs()
+        except Refusal:
+            return []
+        finally:
+            self.logger.warnings, self.logger.errors = [], []
 
     def build(self, request: Any) -> Any:
         try:

@@ -12,6 +12,13 @@ Arrays = Any
 Names = Any
 
 
+class Sequence:
+    """An output that is a sequence of arrays in ONNX."""
+
+    def __init__(self, items: Any) -> None:
+        self.items = items
+
+
 def pinned(settings: Settings) -> Arrays:
     """The values of --set."""
 

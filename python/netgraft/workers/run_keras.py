@@ -1,4 +1,7 @@
 import importlib.util
+import json
+import os
+import zipfile
 from typing import Any
 
 from .common import Arrays, Names, Settings, by_position, pinned, require_whole
@@ -6,10 +9,85 @@ from .common import Arrays, Names, Settings, by_position, pinned, require_whole
 keras: Any = None
 
 
-def import_framework(_: Settings) -> str:
+class Saved:
+    """What a file says of itself. Keras goes by the extension, and netgraft by the content."""
+
+    def __init__(self, path: str) -> None:
+        h5py = importlib.import_module("h5py")
+        self.extension = ".keras"
+        if os.path.isdir(path):
+            self.config, metadata = (read(os.path.join(path, name)) for name in ("config.json", "metadata.json"))
+            version = json.loads(metadata or "{}").get("keras_version")
+        elif h5py.is_hdf5(path):
+            self.extension = ".h5"
+            with h5py.File(path, "r") as file:
+                self.config, version = (as_text(file.attrs.get(key, "")) for key in ("model_config", "keras_version"))
+        elif zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                self.config = as_text(archive.read("config.json"))
+                version = json.loads(archive.read("metadata.json")).get("keras_version")
+        else:
+            self.extension, self.config = ".json", read(path)
+            version = json.loads(self.config).get("keras_version")
+        self.is_keras_2 = version.startswith(("1.", "2.")) if version else '"batch_shape"' not in self.config
+
+
+def as_text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def read(path: str) -> str:
+    if not os.path.exists(path):
+        return ""
+    with open(path, encoding="utf-8-sig") as file:
+        return file.read()
+
+
+def model_file(settings: Settings) -> str:
+    return str(settings["files"].get("model", settings["path"]))
+
+
+def import_framework(settings: Settings) -> str:
+    """Keras 2 lives on as tf-keras. Keras 3 opens only some of its files, and has another hard_sigmoid."""
     global keras
-    keras = importlib.import_module("keras")
-    return f"Keras {keras.__version__}"
+    # oneDNN's rewrites round differently from run to run.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    has_tf_keras = importlib.util.find_spec("tf_keras") is not None
+    if not has_tf_keras:
+        keras = importlib.import_module("keras")
+    saved = Saved(model_file(settings))
+    if has_tf_keras:
+        keras = importlib.import_module("tf_keras" if saved.is_keras_2 else "keras")
+    version = keras.__version__
+    if not saved.is_keras_2 and version.startswith("2."):
+        raise ImportError(f"the file is from Keras 3, and this is Keras {version}")
+    if saved.is_keras_2 and not version.startswith("2.") and '"hard_sigmoid"' in saved.config:
+        raise ImportError("the file is from Keras 2, whose hard_sigmoid Keras 3 lacks; pip install tf-keras")
+    return f"Keras {version}"
+
+
+def linked(path: str, scratch: str, name: str) -> str:
+    if os.path.isdir(path):
+        return path
+    os.symlink(path, os.path.join(scratch, name))
+    return os.path.join(scratch, name)
+
+
+def load_model(settings: Settings, saved: Saved) -> Any:
+    # A Lambda layer is code, which the user has agreed to run.
+    getattr(getattr(keras, "config", None), "enable_unsafe_deserialization", bool)()
+    if saved.extension == ".json":
+        model = keras.models.model_from_json(saved.config)
+    else:
+        path = linked(model_file(settings), settings["scratch"], "model" + saved.extension)
+        options = {"safe_mode": False} if saved.extension == ".keras" else {}
+        model = keras.models.load_model(path, compile=False, **options)
+    weights = settings["files"].get("weights", settings["weights"])
+    if weights:
+        with importlib.import_module("h5py").File(weights, "r") as file:
+            is_old = "model_weights" in file or any(key.startswith("layer_names") for key in file.attrs)
+        model.load_weights(linked(weights, settings["scratch"], "weights.h5" if is_old else "model.weights.h5"))
+    return model
 
 
 def leaves(structure: Any) -> Any:
@@ -24,26 +102,24 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         require_whole(settings)
         self.settings = settings
-        self.keras = keras
+        saved = Saved(model_file(settings))
         try:
-            self.model = keras.models.load_model(settings["path"], compile=False)
-        except (TypeError, ValueError):
-            # Keras 3 opens only some of the files of Keras 2, which lives on under this name.
-            if importlib.util.find_spec("tf_keras") is None:
-                raise
-            self.keras = importlib.import_module("tf_keras")
-            self.model = self.keras.models.load_model(settings["path"], compile=False)
+            self.model = load_model(settings, saved)
+        except Exception as error:
+            if saved.is_keras_2 and not keras.__version__.startswith("2."):
+                raise ValueError("the file is from Keras 2; pip install tf-keras, which opens those") from error
+            raise
 
     def run(self, inputs: Arrays, tensors: Any) -> Any:
         values = list(inputs.values())
         for position, tensor in enumerate(self.model.inputs):
             if tensor.name in pinned(self.settings):
                 values.insert(position, importlib.import_module("numpy").array(pinned(self.settings)[tensor.name]))
-        model = self.keras.Model(self.model.inputs, tensors)
+        model = keras.Model(self.model.inputs, tensors)
         # The layers may be given other sizes than they were built for.
         model.input_spec = None
         results = leaves(model(values, training=False))
-        return [self.keras.ops.convert_to_numpy(y) if hasattr(self.keras, "ops") else y.numpy() for y in results]
+        return [keras.ops.convert_to_numpy(y) if hasattr(keras, "ops") else y.numpy() for y in results]
 
     def inner(self, inputs: Arrays, names: Names) -> Arrays:
         tensors = {}

@@ -10,6 +10,9 @@ import sys
 import traceback
 from typing import Any
 
+from .common import Sequence
+from .messages import message_of
+
 Json = Any
 
 
@@ -33,6 +36,18 @@ def save(path: str, value: Any) -> str:
     return path
 
 
+def in_parts(results: Any) -> Any:
+    """Names the parts of a sequence as the executable names those that ONNX Runtime gives."""
+    parts = {}
+    for name, value in results.items():
+        if isinstance(value, Sequence):
+            parts[name + ".length"] = len(value.items)
+            parts.update({f"{name}[{i}]": item for i, item in enumerate(value.items)})
+        else:
+            parts[name] = value
+    return parts
+
+
 class Server:
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -44,7 +59,13 @@ class Server:
             version = module.import_framework(request["settings"])
         except ImportError as error:
             return {"missing": str(error)}
-        self.worker = module.Worker(request["settings"])
+        try:
+            self.worker = module.Worker(request["settings"])
+        except Exception as error:
+            if not version:
+                raise
+            traceback.print_exc()
+            return {"error": f"{version} can't open it: {message_of(error)}"}
         return {"version": version, "obstacle": getattr(self.worker, "obstacle", "")}
 
     def call(self, request: Json) -> Json:
@@ -52,6 +73,7 @@ class Server:
             return {"data": getattr(self.worker, request["method"])(request["data"])}
         inputs = {name: load(path) for name, path in request["inputs"]}
         results = getattr(self.worker, request["method"])(inputs, request["names"])
+        results = in_parts(results)
         paths = (os.path.join(self.folder, f"result{i}.npy") for i in range(len(results)))
         return {"tensors": [[name, save(next(paths), value)] for name, value in results.items()]}
 
@@ -60,7 +82,7 @@ class Server:
             return self.start(request) if self.worker is None else self.call(request)
         except Exception as error:
             traceback.print_exc()
-            return {"error": f"{type(error).__name__}: {error}"}
+            return {"error": message_of(error)}
 
 
 def main(folder: str) -> None:

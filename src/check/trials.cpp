@@ -1,0 +1,124 @@
+#include "check/trials.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "check/comparison.hpp"
+#include "check/input_shapes.hpp"
+#include "check/table_indices.hpp"
+#include "support/error.hpp"
+#include "support/log.hpp"
+#include "support/text.hpp"
+
+namespace netgraft {
+namespace {
+
+/// For dynamic dimensions, in the order in which they are tried. Many networks take only multiples of 32, or large
+/// images.
+constexpr auto kSizes = std::to_array<int64_t>({64, 96, 224, 256, 16, 32, 512, 576, 3, 5, 1, 2});
+
+bool has_dynamic_dimensions(const Graph& graph) {
+  return std::ranges::any_of(required_inputs(graph), [](const Value* x) { return !x->type.fixed_shape(); });
+}
+
+bool may_draw_random_numbers(const Node* node) {
+  return node->op.starts_with("Random") || node->is("Bernoulli") || node->is("Multinomial") ||
+         (node->is("Dropout") && node->input(2) != nullptr);
+}
+
+/// The operators don't tell, since a dropout that keeps everything still draws its mask.
+void require_repeatable(Runner& source, const Trials::Run& run) {
+  constexpr int kRepeats = 3;
+  constexpr double kOrderOfSums = 1e-5;
+  for (int repeat = 0; repeat < kRepeats; ++repeat) {
+    const NamedTensors again = source.outputs(run.inputs);
+    for (size_t i = 0; i < std::min(again.size(), run.outputs.size()); ++i) {
+      require(
+          difference_of(run.outputs[i].second, again[i].second).error() <= kOrderOfSums,
+          "it draws random numbers for '{}', so --check can't compare it; turn a dropout off with --set, or cut the "
+          "random part off with --inputs or --outputs",
+          again[i].first);
+    }
+  }
+}
+
+class Search {
+ public:
+  Search(Runner& source, const Model& result) : source_(source), result_(result) {}
+
+  void run(InputOptions data) {
+    if (!data.is_generated() || !data.shapes.empty() || !has_dynamic_dimensions(*result_.graph)) {
+      try_inputs(data);
+      return;
+    }
+    std::set<std::string> tried;
+    int64_t successes = 0;
+    for (const int64_t size : kSizes) {
+      // The source is asked before each correction, so that a size which the conversion fixed by mistake still shows.
+      InputShapes shapes(result_, successes + 1, size);
+      do {
+        data.shapes = shapes.specs();
+        std::string key;
+        for (const TensorSpec& spec : data.shapes) key += to_string(spec.shape.value_or(Shape()));
+        if (!tried.insert(key).second || !try_inputs(data)) continue;
+        ++successes;
+        break;
+      } while (shapes.resolve_conflict());
+      if (successes == 2) return;
+    }
+    if (successes == 1) log::warning("The source ran at only one of the sizes that were tried: {}", obstacle_);
+  }
+
+  Trials& trials() { return trials_; }
+  const std::string& obstacle() const { return obstacle_; }
+
+ private:
+  bool try_inputs(const InputOptions& data) {
+    const InputSets sets(*result_.graph, data);
+    std::vector<Trials::Run> runs;
+    for (size_t i = 0; i < sets.size(); ++i) {
+      const NamedTensors inputs = sets[i];
+      try {
+        runs.push_back({inputs, source_.outputs(inputs)});
+      } catch (const Error& error) {
+        const std::string text = fmt::format("on {}, {}", shapes_in(inputs), error.what());
+        log::verbose("The source fails {}", text);
+        if (obstacle_.empty()) obstacle_ = text;
+        return false;
+      }
+    }
+    if (trials_.runs.empty()) trials_.data = data;
+    std::ranges::move(runs, std::back_inserter(trials_.runs));
+    return true;
+  }
+
+  Runner& source_;
+  const Model& result_;
+  Trials trials_;
+  std::string obstacle_;
+};
+
+}  // namespace
+
+Trials run_source(Runner& source, const Model& result, InputOptions data) {
+  Search search(source, result);
+  data.spans_tables = true;
+  search.run(data);
+  const auto holds_ids = [](const Value* input) { return rows_indexed_by(*input).has_value(); };
+  if (search.trials().runs.empty() && data.is_generated() &&
+      std::ranges::any_of(required_inputs(*result.graph), holds_ids)) {
+    // The ids may also go, with an offset, to a table that is smaller.
+    data.spans_tables = false;
+    search.run(data);
+  }
+  require(!search.trials().runs.empty(),
+          "the source doesn't run {}\n  If the inputs are to blame, give others with --check-shapes, --val-range or "
+          "--load-inputs",
+          search.obstacle());
+  if (std::ranges::any_of(result.graph->all_nodes(), may_draw_random_numbers))
+    require_repeatable(source, search.trials().runs[0]);
+  return std::move(search.trials());
+}
+
+}  // namespace netgraft
