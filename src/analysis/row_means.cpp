@@ -28,7 +28,7 @@ bool has_small_mean(const Tensor& constant) {
   }
   const double mean = sum / static_cast<double>(constant.count());
   const double variance = (squares / static_cast<double>(constant.count())) - (mean * mean);
-  return std::abs(mean) <= 0.125 || mean * mean <= 16 * variance;
+  return std::abs(mean) <= 0.25 || mean * mean <= 256 * variance;
 }
 
 bool is_centred(const Value& x) {

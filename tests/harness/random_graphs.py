@@ -177,7 +177,7 @@ def move(least_rank=0, empty=True, opset=9, times=1):
             return function(m, x) if applies else None
 
         MOVES.extend([guarded] * times)
-        return function
+        return guarded
 
     return register
 

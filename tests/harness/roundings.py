@@ -1,7 +1,7 @@
 """Judges each element of a simplified graph's results by how far a few roundings can move it.
 
-That is found by experiment: the source runs again with every arithmetic result a few roundings off, at random. Nothing is
-disturbed on the way to a comparison or a rounding, in the nodes whose doc string is "exact", but inexact sums.
+That is found by experiment: the source runs again with every arithmetic result a few roundings off, at random. On the
+way to a comparison or a rounding, in the nodes whose doc string is "exact", only inexact sums are disturbed.
 """
 
 from itertools import count
@@ -90,6 +90,28 @@ class _Disturber:
         self.nodes = outer
 
 
+def _forget_shapes(graph):
+    """ONNX's inference gets the shapes of loops wrong, and ONNX Runtime would plan its buffers by them."""
+    for info in (*graph.value_info, *graph.output):
+        if info.type.HasField("tensor_type"):
+            info.type.tensor_type.ClearField("shape")
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                for info in attribute.g.input[2:]:
+                    info.type.tensor_type.ClearField("shape")
+                _forget_shapes(attribute.g)
+
+
+def _disturbed(model, dtype):
+    model = onnx.shape_inference.infer_shapes(model)
+    _forget_shapes(model.graph)
+    _Disturber(dtype).visit(model.graph)
+    # ONNX Runtime has no later RandomUniformLike, and nothing else here has changed since.
+    model.opset_import[0].version = min(model.opset_import[0].version, 21)
+    return session_for(model)
+
+
 def _kind(values):
     """Tells NaN, the two infinities and finite numbers apart."""
     return np.where(np.isfinite(values), 0, np.nan_to_num(values, nan=2, posinf=1, neginf=-1))
@@ -101,6 +123,8 @@ def assert_within_roundings(result, source, feeds):
     limits = np.finfo(np.float16 if is_half else np.float32)
     if is_half:
         result, source = emulated(result), emulated(source)
+        _forget_shapes(result.graph)
+        _forget_shapes(source.graph)
     after, before, disturbed = session_for(result), session_for(source), None
     for feed in feeds:
         for index, (got, wanted) in enumerate(zip(run(after, feed), run(before, feed), strict=True)):
@@ -112,10 +136,7 @@ def assert_within_roundings(result, source, feeds):
                 for _ in range(MOST_TRIALS):
                     if not wrong.any():
                         break
-                    if disturbed is None:
-                        twin = onnx.shape_inference.infer_shapes(source)
-                        _Disturber(limits.dtype).visit(twin.graph)
-                        disturbed = session_for(twin)
+                    disturbed = disturbed or _disturbed(source, limits.dtype)
                     trial = run(disturbed, feed)[index]
                     moved = np.abs(trial.astype(np.float64) - wanted)
                     wrong &= (_kind(trial) == _kind(wanted)) & ~(

@@ -75,9 +75,18 @@ def test_no_bit_changes(name, tmp_path):
 
 
 def test_a_trained_layer_shields_what_lies_before_it(tmp_path):
-    body = f"a = MatMul(x, {TRAINED})  b = Mul(a, 0.3)  c = Relu(b)  d = MatMul(c, {TRAINED})  e = Mul(d, 0.3)  y = ArgMax(e)"
+    body = f"a = MatMul(x, {TRAINED})  b = Mul(a, 0.3)  c = Relu(b)"
+    body += f"  d = MatMul(c, {TRAINED})  e = Mul(d, 0.3)  y = ArgMax(e)"
     result = convert(saved(model_of("float[n,16] x", body), tmp_path), tmp_path / "out.onnx")
     assert operators_of(result) == ["MatMul", "Relu", "MatMul", "Mul", "ArgMax"]
+
+
+@pytest.mark.parametrize(("scale", "shift"), [([1.3, 1e-41, 0.7, 1e-40], 0.1), (1.3, [4e-6, 9e-7, 8e-6, 3e-6])])
+def test_dead_channels_and_tiny_trained_biases_stop_no_fusion(scale, shift, tmp_path):
+    weights = np.array(TRAINED)[:, :4].tolist()
+    body = f"a = Gemm(x, {weights}, [2.1, 4.2, 0.1, 5.6])  b = Mul(a, {scale})  y = Add(b, {shift})"
+    model = model_of("float[n,16] x", body)
+    assert operators_of(convert(saved(model, tmp_path), tmp_path / "out.onnx")) == ["Gemm"]
 
 
 def test_a_function_keeps_the_bits_that_its_caller_rounds(tmp_path):
@@ -101,7 +110,8 @@ def test_float16_weights_are_scaled_unless_they_underflow(weights, divisor, left
 
 
 FOREIGN = """<ir_version: 9, opset_import: ["" : 18, "com.microsoft" : 1]>
-    g (float[{0},3] x) => (int64[2] y, float[?,3] z) <float[1,3] r> {{ r = com.microsoft.Gelu(x)  y = Shape(r)  z = Neg(r) }}"""
+    g (float[{0},3] x) => (int64[2] y, float[?,3] z) <float[1,3] r> {{
+        r = com.microsoft.Gelu(x)  y = Shape(r)  z = Neg(r) }}"""
 
 
 @pytest.mark.parametrize("batch", ["n", 6])

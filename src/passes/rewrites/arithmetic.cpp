@@ -155,10 +155,12 @@ bool merge_factors(Node& node, Rewriter& r) {
   const DType dtype = node.output()->dtype();
   if (first.inverts_x || second.inverts_x) return false;
   if (is_integer(dtype) && (first.inverts_constant || second.inverts_constant)) return false;
+  // Trained slopes, as in a PReLU that is spelled out, are near 1 and meet no value that is about to overflow.
+  const bool is_trained = !first.constant->constant->uniform_value() && looks_trained(*first.constant);
   const auto keeps_values = [&](double earlier, double later) {
     if (first.inverts_constant) earlier = 1 / earlier;
     if (second.inverts_constant) later = 1 / later;
-    const bool may_overflow_between = std::abs(earlier) > 1 && std::abs(later) < 1;
+    const bool may_overflow_between = std::abs(earlier) > (is_trained ? 16 : 1) && std::abs(later) < 1;
     return is_moderate_factor(earlier, dtype) && is_moderate_factor(later, dtype) && !may_overflow_between;
   };
   if (is_float(dtype) && !(r.may_move(node.output()) && all_pairs(first, second, keeps_values))) return false;

@@ -119,6 +119,12 @@ std::optional<Layer> layer_of(const Node& node) {
   return std::nullopt;
 }
 
+/// Weight decay leaves some channels of a trained layer with a scale like 1e-40. Nothing gets through those.
+int64_t dead_channels(const Reals& scale) {
+  const double largest = std::abs(std::ranges::max(scale, {}, [](double s) { return std::abs(s); }));
+  return std::ranges::count_if(scale, [&](double s) { return std::abs(s) <= largest * 0x1p-64; });
+}
+
 /// Whether scaling makes no weight overflow, and few underflow. Trained layers always have some near 0.
 bool stays_in_range(const Tensor& weights, const Tensor& scaled, const Reals& scale) {
   constexpr int64_t kLargestAlwaysRead = 1 << 12;
@@ -128,7 +134,7 @@ bool stays_in_range(const Tensor& weights, const Tensor& scaled, const Reals& sc
   if (dtype != DType::Float16 && is_moderate && weights.count() > kLargestAlwaysRead) return true;
   const Extremes before = extremes_of(weights);
   const Extremes after = extremes_of(scaled);
-  const int64_t switched_off = std::ranges::count(scale, 0) * (weights.count() / std::ssize(scale));
+  const int64_t switched_off = dead_channels(scale) * (weights.count() / std::ssize(scale));
   const int64_t in_use = weights.count() - before.zero;
   const int64_t underflowed = after.underflowed - switched_off;
   return after.not_finite == 0 && underflowed - before.underflowed <= in_use / 16 &&
@@ -143,7 +149,7 @@ Value* scaled_weights(Rewriter& r, const Value& weights, const Layer& layer, con
       r.cast(r.mul(r.cast(r.constant(weights.constant->reshaped(layer.weight_view)), exact), r.constant(factors)),
              weights.dtype());
   const Extremes of_factors = extremes_of(factors);
-  if (of_factors.not_finite > 0 || of_factors.underflowed > std::ranges::count(scale, 0)) return nullptr;
+  if (of_factors.not_finite > 0 || of_factors.underflowed > dead_channels(scale)) return nullptr;
   if (!product->constant || !stays_in_range(*weights.constant, *product->constant, scale)) return nullptr;
   return r.graph().add_constant(product->constant->reshaped(weights.constant->shape()), weights.name);
 }
@@ -168,13 +174,13 @@ bool keeps_values(const ChannelMap& map, const Node& host, const Reals& bias, co
   }
   if (!r.may_move(result) || !is_inexact(host)) return false;
   // A few channels of any trained layer are odd, and within its own rounding. An epsilon or an offset concerns most.
+  const bool may_be_epsilon = all_equal(map.shift, map.shift[0]);
   size_t spoiled = 0;
   for (size_t c = 0; c < bias.size(); ++c) {
     const double scaled_bias = bias[c] * map.scale[c];
-    if (drowns(map.shift[c], scaled_bias, result->dtype()) || is_large_offset(scaled_bias, result->dtype()) ||
-        is_large_offset(map.shift[c], result->dtype())) {
-      ++spoiled;
-    }
+    const bool is_lost = may_be_epsilon && drowns(map.shift[c], scaled_bias, result->dtype());
+    const bool cancels = is_large_offset(scaled_bias, result->dtype()) || is_large_offset(map.shift[c], result->dtype());
+    if (is_lost || cancels) ++spoiled;
   }
   return spoiled <= bias.size() / 4;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/rounding.hpp"
 #include "analysis/traits.hpp"
 #include "passes/rewrites/families.hpp"
 #include "passes/rewrites/patterns.hpp"
@@ -82,6 +83,8 @@ bool fuse_transpose_into_weights(Node& node, Rewriter& r) {
   if (transpose == nullptr || !transpose->input(0)->has_rank() || node.attributes.flag("transA")) return false;
   if (!weights->constant || !weights->has_one_use() || weights->rank() != 2 || !is_float(weights->dtype()))
     return false;
+  // The products are then added up in another order.
+  if (!r.may_move(node.output()) && !looks_trained(*weights)) return false;
   const Ints permutation = *permutation_of(*transpose);
   const bool by_rows = node.attributes.flag("transB");
   auto sizes = to_ints(std::span(transpose->output()->shape()).subspan(1));
