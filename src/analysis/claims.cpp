@@ -61,7 +61,8 @@ class Labels {
       std::unordered_map<Dim, Dim, DimHash> own;
       for (Dim& size : *input->type.shape) {
         if (size.is_constant() || !size.is_named() || parts_of(size)) continue;
-        const Dim label = size;
+        const Dim label = Dim::named(size.to_string());
+        size = label;
         if (first_holder.try_emplace(label, input).first->second != input) {
           if (!own.contains(label)) own[label] = namesake_of(label);
           size = own[label];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "analysis/claims.hpp"
 #include "analysis/infer.hpp"
 #include "analysis/rounding.hpp"
 #include "ir/edit.hpp"
@@ -146,6 +147,8 @@ void optimize(Model& model, const OptimizeOptions& options) {
   for (int round = 0; optimizer.run(model) && options.infer_afresh; ++round) {
     if (round == kMostRounds) return warn_of_unsettled_graph();
     infer_model(model);
+    // Inputs that met only inside a branch may now meet outside it.
+    infer_without_claims(model);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "analysis/open_branches.hpp"
 #include "ir/edit.hpp"
 #include "lowering/lowering.hpp"
+#include "onnx/sparse.hpp"
 #include "passes/centring.hpp"
 #include "passes/known_ranks.hpp"
 #include "passes/listed_weights.hpp"
@@ -67,6 +68,7 @@ int ConvertOptions::target_opset() const { return opset.value_or(first_opset.val
 Model convert(Source source, const ConvertOptions& options) {
   const bool from_onnx = source.frontend == nullptr;
   Model model = to_inferred_onnx(std::move(source), options);
+  if (from_onnx) fill_in_sparse_initializers(*model.graph);
   const bool relies_on_shapes = options.optimize || options.opset || options.first_opset || options.needs_ranks;
   const StatedShapes stated = from_onnx && relies_on_shapes ? infer_without_claims(model) : StatedShapes();
   // Before simplifying, so that constants are folded in float32, and the opset needn't have the old type.

@@ -64,6 +64,7 @@ class Maker:
         self.names = (f"v{i}" for i in count())
         self.nodes, self.initializers, self.pool = [], [], []
         self.shared = {}
+        self.outputs = []
         self.depth = 0
 
     def chance(self, probability=0.5):
@@ -549,7 +550,7 @@ def random_model(seed, maker=None):
         for run, feed in enumerate(feeds):
             feed[name] = m.feed(m.pool[-1].at(run))
     last = m.grow(m.pool[0], m.random.randint(4, 24))
-    outputs = {y.name: y for y in [last, *m.random.choices(m.pool, k=2)]}.values()
+    outputs = {y.name: y for y in [last, *m.outputs, *m.random.choices(m.pool, k=2)]}.values()
     results = [helper.make_tensor_value_info(y.name, TensorProto.FLOAT, [None] * y.rank) for y in outputs]
     imports = [helper.make_opsetid("", m.opset)]
     graph = helper.make_graph(m.nodes, "random", infos, results, m.initializers)

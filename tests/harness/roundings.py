@@ -8,6 +8,7 @@ from itertools import count
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from harness.half import emulated
@@ -103,13 +104,22 @@ def _forget_shapes(graph):
                 _forget_shapes(attribute.g)
 
 
+def _reference_session(model):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_mem_reuse = False  # It would go by ONNX's inference, which is wrong for some slices and loops.
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
 def _disturbed(model, dtype):
     model = onnx.shape_inference.infer_shapes(model)
     _forget_shapes(model.graph)
     _Disturber(dtype).visit(model.graph)
     # ONNX Runtime has no later RandomUniformLike, and nothing else here has changed since.
     model.opset_import[0].version = min(model.opset_import[0].version, 21)
-    return session_for(model)
+    return _reference_session(model)
 
 
 def _kind(values):
@@ -125,7 +135,7 @@ def assert_within_roundings(result, source, feeds):
         result, source = emulated(result), emulated(source)
         _forget_shapes(result.graph)
         _forget_shapes(source.graph)
-    after, before, disturbed = session_for(result), session_for(source), None
+    after, before, disturbed = session_for(result), _reference_session(source), None
     for feed in feeds:
         for index, (got, wanted) in enumerate(zip(run(after, feed), run(before, feed), strict=True)):
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)

@@ -14,6 +14,18 @@ EXTREMES = {
 }
 
 
+def shown(move):
+    """Makes the move's result an output too, since later moves often hide an error."""
+
+    def apply(m, x):
+        result = move(m, x)
+        if result and m.depth == 0 and not m.is_exact:
+            m.outputs.append(result)
+        return result
+
+    return apply
+
+
 def arithmetic_chain(m, x):
     name = x.name
     family = m.pick(["Add", "Sub"], ["Mul", "Div"], ["Add", "Sub", "Mul", "Div"])
@@ -74,7 +86,10 @@ def step(m, _):
 
 
 class WildMaker(Maker):
-    moves: ClassVar = [*MOVES, *[arithmetic_chain, step] * 8, *[guard_against_zero, ramp, layer_norm, dense] * 3]
+    moves: ClassVar = [
+        *MOVES,
+        *map(shown, [arithmetic_chain, step] * 8 + [guard_against_zero, ramp, layer_norm, dense, window] * 3),
+    ]
 
     def __init__(self, seed):
         super().__init__(seed)

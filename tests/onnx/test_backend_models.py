@@ -7,17 +7,19 @@ import functools
 import os
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
 from harness.backend_cases import DATA, assert_close, in_batches, load_case, side_by_side, with_constants
+from harness.listed import assert_as_listed
 from harness.program import netgraft, session_for
 
 TARGETS = [int(opset) for opset in os.environ.get("NODE_TEST_OPSETS", "13 21").split()]
-# So that refusing everything doesn't pass.
-MOST_REFUSED = {("runtime", 13): 142, ("runtime", 21): 18, ("reference", 13): 170, ("reference", 21): 69}
+LISTED_OPSETS = [13, 21]
+REFUSED = Path(__file__).with_name("refused_node_tests.txt")
 # The reference implementation has only the newest form of these operators, so ONNX Runtime judges their older ones.
 OLD_FORM_IN_RUNTIME = {"test_roialign_aligned_false", "test_roialign_mode_max", "test_simple_rnn_batchwise"}
 
@@ -101,7 +103,10 @@ def test_node_tests_pass_at_another_opset_or_are_refused_by_name(judge, opset, t
     refused = convert_all(cases, tmp_path, opset)
     # Many are refused only for feeding axes at run time.
     convert_all([with_constants(case, first=1) for case in refused], tmp_path, opset)
-    assert len(refused) <= MOST_REFUSED.get((judge, opset), len(cases) // 2)
+    if opset in LISTED_OPSETS:
+        assert_as_listed(REFUSED, f"opset {opset}, {judge}", [case.name for case in refused])
+    else:
+        assert len(refused) <= len(cases) // 2
 
 
 @pytest.mark.parametrize("opset", TARGETS)

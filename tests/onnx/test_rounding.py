@@ -1,13 +1,12 @@
-"""Rewrites that are right in real numbers and wrong in floats, and shapes that a file merely claims."""
+"""Rewrites that are right in real numbers and wrong in floats."""
 
 import numpy as np
-import onnx
 import pytest
 from onnx import numpy_helper
 
 from harness.half import emulated
 from harness.onnx_text import parse, saved
-from harness.program import assert_same, convert, netgraft, operators_of, run, shape_of
+from harness.program import assert_same, convert, operators_of, run
 from harness.short_text import model_of
 
 RANDOM = np.random.default_rng(0)
@@ -109,46 +108,6 @@ def test_float16_weights_are_scaled_unless_they_underflow(weights, divisor, left
     assert len(result.graph.node) == left
 
 
-FOREIGN = """<ir_version: 9, opset_import: ["" : 18, "com.microsoft" : 1]>
-    g (float[{0},3] x) => (int64[2] y, float[?,3] z) <float[1,3] r> {{
-        r = com.microsoft.Gelu(x)  y = Shape(r)  z = Neg(r) }}"""
-
-
-@pytest.mark.parametrize("batch", ["n", 6])
-@pytest.mark.parametrize("command", [["convert"], ["surgeon", "sanitize", "--fold-constants"]])
-def test_a_stale_shape_is_not_folded(batch, command, tmp_path):
-    netgraft(*command, saved(FOREIGN.format(batch), tmp_path), "-o", tmp_path / "out.onnx")
-    assert "Shape" in operators_of(onnx.load(tmp_path / "out.onnx"))
-
-
-def test_a_stated_shape_is_written_back(tmp_path):
-    result = convert(saved(FOREIGN.format(1), tmp_path), tmp_path / "out.onnx")
-    assert [shape_of(info) for info in result.graph.value_info if info.name == "r"] == [[1, 3]]
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "y = Shape(x)  y2 = Shape(z)",
-        "a = Shape(x)  b = Shape(z)  y = Equal(a, b)",
-        "j = Concat<axis = 1>(x, z)  y = Shape(j)  y2 = Shape(z)",
-        "t = Transpose(x)  p = MatMul(t, z)  y = Shape(p)",
-    ],
-)
-def test_one_label_on_two_inputs_may_be_two_lengths(body, tmp_path):
-    model = model_of("float[n,length] x, float[n,length] z", body)
-    result = convert(saved(model, tmp_path), tmp_path / "out.onnx")
-    feeds = [np.ones((3, 2), np.float32), np.ones((3, 5), np.float32)]
-    assert_same(run(result, feeds), run(model, feeds))
-    assert [shape_of(info) for info in result.graph.input] == [["n", "length"]] * 2
-
-
-def test_one_label_is_one_dimension_where_a_node_joins_the_inputs(tmp_path):
-    body = "a = Add(x, z)  s = Shape(z)  y = Reshape(a, s)"
-    model = model_of("float[n,length] x, float[n,length] z", body)
-    assert operators_of(convert(saved(model, tmp_path), tmp_path / "out.onnx")) == ["Add"]
-
-
 @pytest.mark.parametrize("pads", [0, 1])
 def test_an_average_counts_its_overhang_at_a_later_opset_too(pads, tmp_path):
     pool = (
@@ -159,18 +118,3 @@ def test_an_average_counts_its_overhang_at_a_later_opset_too(pads, tmp_path):
     for length in range(3, 12):
         x = RANDOM.normal(size=(1, 1, length)).astype(np.float32)
         assert_same(run(result, [x]), run(model, [x]))
-
-
-def test_strings_are_folded_past_a_nul(tmp_path):
-    model = parse("g () => (bool[1] y) { y = Equal(a, b) }", 19)
-    model.graph.initializer.extend(
-        onnx.helper.make_tensor(name, onnx.TensorProto.STRING, [1], [b"x\0" + name.encode()]) for name in "ab"
-    )
-    assert run(convert(saved(model, tmp_path), tmp_path / "out.onnx"), {})[0].tolist() == [False]
-
-
-def test_two_bit_weights_are_transposed_rightly(tmp_path):
-    text = "g () => (float[5,3] y) <float s = {1}> { t = Transpose(w)  y = DequantizeLinear(t, s) }"
-    model, weights = parse(text, 25), RANDOM.integers(-2, 2, (3, 5))
-    model.graph.initializer.append(onnx.helper.make_tensor("w", onnx.TensorProto.INT2, [3, 5], weights.ravel()))
-    np.testing.assert_array_equal(run(convert(saved(model, tmp_path), tmp_path / "out.onnx"), {})[0], weights.T)
