@@ -47,7 +47,7 @@ test-corpus: build
 
 # Whole networks of every family, and pretrained ones from Hugging Face. They are too slow for `make test`.
 test-models: build
-	$(call python,torch) -m pytest tests/models/test_torch.py $(PYTEST)
+	$(call python,torch) -m pytest tests/models/test_torch.py tests/models/test_half_precision.py $(PYTEST)
 	$(call python,tensorflow) -m pytest tests/models/test_keras.py $(PYTEST)
 
 # Builds engines and runs them, which needs an NVIDIA GPU. GPU_PYTHON may name a Python with classic TensorRT.

@@ -35,7 +35,13 @@ class Translator(Encoder):
         return self.network(input_ids=ids, attention_mask=mask, decoder_input_ids=started)[0]
 
 
-@pytest.mark.parametrize("build", [Encoder, Decoder, Translator], ids=["minilm", "distilgpt2", "t5-small"])
+class GatedTranslator(Translator):
+    """Its activations reach 100,000."""
+
+    name = "google/flan-t5-small"
+
+
+@pytest.mark.parametrize("build", [Encoder, Decoder, Translator, GatedTranslator], ids=lambda build: build.name)
 @torch.no_grad()
 def test_finite_close_and_half_the_size(build, tmp_path):
     network = build().eval()

@@ -67,6 +67,14 @@ def test_constants_bound_what_follows(name, tmp_path):
     assert layer_types(result)[0] == HALF
 
 
+def test_one_strong_hidden_unit_of_a_gated_block(tmp_path):
+    strong = np.diag([25.0, 0.5, 0.5, 0.5])
+    body = """n = LayerNormalization (x, one) g = MatMul (n, u) r = Relu (g) h = MatMul (n, v) m = Mul (r, h)
+              y = MatMul (m, o)"""
+    model = model_of(body, one=np.ones(4), u=strong, v=strong * 1.1, o=strong * 2)
+    assert layer_types(halved(tmp_path, model, [[9, 1, 2, 1]])) == [HALF, HALF, FLOAT]
+
+
 def test_small_bounds_stay_in_16_bits(tmp_path):
     body = "a = MatMul (x, w) s = Sigmoid (a) b = Mul (s, k) t = Tanh (a) m = Mul (b, t) y = MatMul (m, w)"
     assert operators_of(halved(tmp_path, model_of(body, w=EYE, k=640.0), X)).count("Cast") == 2

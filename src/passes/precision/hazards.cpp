@@ -251,7 +251,7 @@ class Hazards {
       if (step.wide) continue;
       const bool is_spoiled = loses_digits(step);
       if (!is_spoiled && !leaves_range(step) && !gains_nothing(step)) continue;
-      step.rounds_weights = !is_spoiled && has_constants_in_range(step);
+      step.rounds_weights = step.role == Role::Multiplies && !is_spoiled && has_constants_in_range(step);
       changed = plan_.widen(step) || changed;
     }
     return changed;

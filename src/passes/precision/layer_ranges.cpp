@@ -144,7 +144,7 @@ Gains gains_by_size(const Range& weights, double terms) {
           .terms = terms};
 }
 
-Range range_of_layer(const Range& input, const Gains& gains, const Range& bias) {
+Range range_of_layer(const Range& input, const Gains& gains, const Range& bias, bool is_dense) {
   // Deep in a network, gains up to this much make up for what gates, activations and biases have taken away.
   constexpr double kUsualGain = 4;
   constexpr int kDeep = 2;
@@ -152,11 +152,11 @@ Range range_of_layer(const Range& input, const Gains& gains, const Range& bias) 
   const double gain = std::max(gains.median_norm, has_mean ? gains.median_sum / 2 : 0);
   const double growth = input.depth < kDeep || gain < 1 ? gain : std::max(gain / kUsualGain, 1.0);
 
-  // Two trained layers can work together to give a few channels far more than the norms of either suggest.
-  const double strong = input.typical * (input.depth > 0 ? kUsualGain : 1);
-  double peak = times(kCrestFactor * strong, gains.greatest_norm);
-  if (has_mean) peak += times(strong, gains.greatest_sum);
-  if (input.is_raw && input.peak() < kUnbounded) peak = std::max(peak, times(input.peak(), gains.greatest_norm));
+  double peak = times(kCrestFactor * input.typical, gains.greatest_norm);
+  if (has_mean) peak += times(2 * input.typical, gains.greatest_sum);
+  // Transformers learn to send the largest hidden unit of a block through the largest weights.
+  const bool peaks_meet = input.is_raw || (is_dense && input.depth == 1);
+  if (peaks_meet && input.peak() < kUnbounded) peak = std::max(peak, times(input.peak(), gains.greatest_norm));
   // No channel exceeds the product of the norms of its weights and of the input.
   const double bound = times(input.peak() * std::sqrt(gains.terms), gains.greatest_norm);
   peak = (input.is_proven ? bound : std::max(peak, kOrdinary)) + bias.peak();

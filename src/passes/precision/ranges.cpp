@@ -114,7 +114,7 @@ Range Ranges::result_of_layer(const Step& step) {
   const Gains gains = weights ? weights->gains : gains_by_size(index == 1 ? second : first, terms_of_layer(node));
   const bool has_bias = is_bias(step.operands.back());
   const Range bias = has_bias ? of(node.input(2)) : Range{.low = 0, .high = 0, .typical = 0, .is_proven = true};
-  return range_of_layer(index == 1 ? first : second, gains, bias);
+  return range_of_layer(index == 1 ? first : second, gains, bias, !node.op.contains("Conv"));
 }
 
 Range Ranges::result_of(const Step& step, const Plan& plan, const Masks& masks) {

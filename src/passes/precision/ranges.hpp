@@ -70,7 +70,8 @@ Range range_of_constant(const Tensor& tensor);
 std::optional<Weights> weights_in(const Use& use);
 /// For weights that are computed from constants, or whose channels aren't known.
 Gains gains_by_size(const Range& weights, double terms);
-Range range_of_layer(const Range& input, const Gains& gains, const Range& bias);
+/// A layer that isn't dense is a convolution.
+Range range_of_layer(const Range& input, const Gains& gains, const Range& bias, bool is_dense);
 /// For a layer that has no weights.
 Range range_of_inner_product(const Range& a, const Range& b, double terms);
 /// How many products a layer adds up for each element of its result.
