@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/tensors.hpp"
 
@@ -39,13 +40,27 @@ Tensor fourier_matrix(DType dtype, int64_t length, int64_t parts, int64_t bins, 
 }
 
 /// Needs opset 17.
-Value* fourier_transform(Builder& b, Value* signal, int64_t axis, bool is_inverse) {
+Value* fourier_transform(Builder& b, Value* signal, int64_t axis) {
   // ONNX Runtime takes axis 0 for a batch.
-  Value* batch = b.unsqueeze(is_inverse ? conjugated(b, signal) : signal, {0});
+  Value* batch = b.unsqueeze(signal, {0});
   Value* spectrum = b.squeeze(b.op("DFT", {batch, nullptr, b.integer(axis + 1)}), {0});
   spectrum->type.shape = signal->shape();
   spectrum->type.shape->back() = 2;
-  return is_inverse ? conjugated(b, spectrum) : spectrum;
+  return spectrum;
+}
+
+/// The first and the middle bin of a real signal are real. A runtime leaves noise of either sign in their imaginary
+/// parts, which turns a phase of pi into -pi.
+Value* with_real_edges(Builder& b, Value* spectrum, Value* signal, int64_t axis) {
+  Value* doubled = times(b, positions(b, size_of(b, spectrum, axis), spectrum->rank() - axis - 1), 2);
+  Value* is_edge = b.op("Or", {compare(b, "Equal", doubled, 0), b.op("Equal", {doubled, size_of(b, signal, axis)})});
+  Value* is_noise = b.op("And", {is_edge, b.cast(b.ints({0, 1}), DType::Bool)});
+  if (signal->dim(-1) == 2) {
+    // A complex signal may hold real numbers, as those bins do after a transform along another axis.
+    Value* imaginary = b.reduce("ReduceL1", b.slice(signal, -1, 1), {axis}, true);
+    is_noise = b.op("And", {is_noise, compare(b, "Equal", imaginary, 0)});
+  }
+  return b.where(is_noise, b.scalar_like(spectrum, 0), spectrum);
 }
 
 /// The first `bins`, as a product with a constant matrix. The axis must have a fixed size.
@@ -71,8 +86,11 @@ Value* transform_axis(Builder& b, int target_opset, Value* signal, int64_t axis,
   if (length > 0 && length <= kLongestProduct && (!is_fast || length == 1 || target_opset < 17)) {
     return fourier_product(b, signal, axis, is_inverse, is_halved ? (length / 2) + 1 : length);
   }
-  Value* spectrum = fourier_transform(b, is_fast ? signal : b.cast(signal, DType::Float64), axis, is_inverse);
-  return b.cast(is_halved ? first_half(b, spectrum, axis) : spectrum, signal->dtype());
+  if (is_inverse) signal = conjugated(b, signal);
+  Value* spectrum = fourier_transform(b, is_fast ? signal : b.cast(signal, DType::Float64), axis);
+  spectrum = b.cast(is_halved ? first_half(b, spectrum, axis) : spectrum, signal->dtype());
+  if (!is_inverse || signal->dim(-1) == 1) spectrum = with_real_edges(b, spectrum, signal, axis);
+  return is_inverse ? conjugated(b, spectrum) : spectrum;
 }
 
 Value* first_half(Builder& b, Value* spectrum, int64_t axis) {

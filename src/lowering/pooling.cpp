@@ -1,6 +1,8 @@
 #include "lowering/pooling.hpp"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
@@ -13,11 +15,11 @@ namespace {
 /// The windows of adaptive pooling along one axis. Window i reaches from floor(i * size / count) to before
 /// ceil((i + 1) * size / count), so they may overlap and differ in length.
 struct Bins {
-  Bins(Builder& b, Value* size, int64_t count) {
-    Value* parts = b.integer(count);
-    const auto divided_up = [&](Value* x) { return b.div(b.add(x, b.integer(count - 1)), parts); };
+  Bins(Builder& b, Value* size, Value* parts) {
+    Value* divisor = b.op("Max", {parts, b.integer(1)});
+    const auto divided_up = [&](Value* x) { return b.div(b.add(x, b.sub(divisor, b.integer(1))), divisor); };
     Value* scaled = b.mul(positions(b, parts, 1), size);
-    Value* starts = b.div(scaled, parts);
+    Value* starts = b.div(scaled, divisor);
     Value* ends = divided_up(b.add(scaled, size));
     Value* reached = b.add(starts, positions(b, b.add(divided_up(size), b.integer(1))));
     is_inside = b.op("Less", {reached, ends});
@@ -31,10 +33,10 @@ struct Bins {
   Value* lengths;
 };
 
-Value* adaptive_average(Builder& b, Value* x, const Ints& counts) {
+Value* adaptive_average(Builder& b, Value* x, Value* counts) {
   for (const int64_t axis : spatial_axes(x)) {
-    const int64_t count = counts[axis - 2];
-    if (x->dim(axis) == count) continue;
+    Value* count = b.gather(counts, b.integer(axis - 2));
+    if (elements_of(count) == Shape{x->dim(axis)}) continue;
     const Bins bins(b, size_of(b, x, axis), count);
     const int64_t later = x->rank() - axis - 1;
     Value* is_inside = b.unsqueeze(bins.is_inside, axis_range(2, 2 + later));
@@ -48,7 +50,7 @@ Value* adaptive_average(Builder& b, Value* x, const Ints& counts) {
 Value* plane_size(Builder& b, Value* x) { return count_along(b, x, spatial_axes(x)); }
 
 /// The maxima, and if `locates`, their places in the flattened plane. Going from the last axis finds the first of ties.
-Values adaptive_maximum(Builder& b, Value* x, const Ints& counts, bool locates) {
+Values adaptive_maximum(Builder& b, Value* x, Value* counts, bool locates) {
   Value* places = nullptr;
   if (locates) {
     Value* plane = positions(b, plane_size(b, x));
@@ -56,7 +58,7 @@ Values adaptive_maximum(Builder& b, Value* x, const Ints& counts, bool locates) 
     places = b.op("Expand", {plane, b.shape_of(x)});
   }
   for (int64_t axis = x->rank() - 1; axis >= 2; --axis) {
-    const Bins bins(b, size_of(b, x, axis), counts[axis - 2]);
+    const Bins bins(b, size_of(b, x, axis), b.gather(counts, b.integer(axis - 2)));
     Value* members = b.gather(x, bins.members, axis);
     x = b.reduce("ReduceMax", members, {axis + 1}, false);
     if (!locates) continue;
@@ -80,13 +82,48 @@ std::optional<Window> even_bins(const Value* x, const Ints& counts) {
   return window;
 }
 
+Window without_padding(Window window) {
+  std::ranges::fill(window.pads, 0);
+  window.auto_pad = "NOTSET";
+  return window;
+}
+
+/// Pads first, for a window that runtimes refuse. A window with nothing above `filler` has place -1.
+Values padded_max_pool(Builder& b, Value* x, const Window& window, double filler, bool locates) {
+  Value* padded = pad_for_window(b, x, window, 2, b.scalar_like(x, filler));
+  const Values found = max_pool_with_places(b, padded, without_padding(window), locates);
+  if (!locates) return found;
+  Value* plane = b.reshape(positions(b, plane_size(b, x)), b.sizes_of(x, spatial_axes(x)));
+  Value* places = b.gather(flattened(b, pad_for_window(b, plane, window, 0)), found[1]);
+  return {found[0], b.where(compare(b, "Greater", found[0], filler), places, b.integer(-1))};
+}
+
 }  // namespace
+
+bool has_wide_padding(const Window& window) {
+  for (size_t i = 0; i < window.pads.size(); ++i) {
+    if (window.pads[i] >= window.kernel[i % window.rank()]) return true;
+  }
+  return false;
+}
 
 Values max_pool_with_places(Builder& b, Value* x, const Window& window, bool locates) {
   if (!locates) return {max_pool(b, x, window), nullptr};
+  const auto portable = portable_window(x, window);
+  if (!portable || has_wide_padding(*portable)) return padded_max_pool(b, x, window, -HUGE_VAL, true);
   // ONNX counts places from the start of the whole tensor.
-  const Values found = b.op_n("MaxPool", {x}, 2, attributes_of(window));
+  const Values found = b.op_n("MaxPool", {x}, 2, attributes_of(*portable));
   return {found[0], floor_modulo(b, found[1], plane_size(b, x))};
+}
+
+Values max_pool_from_lowest(Builder& b, Value* x, const Window& window, bool locates) {
+  if (has_wide_padding(window)) return padded_max_pool(b, x, window, -FLT_MAX, locates);
+  return max_pool_with_places(b, x, window, locates);
+}
+
+Value* sum_pool(Builder& b, Value* x, const Window& window) {
+  Value* averages = average_pool(b, pad_for_window(b, x, window, 2), without_padding(window));
+  return times(b, averages, static_cast<double>(element_count(window.kernel)));
 }
 
 Window with_ceiling(const Value* x, Window window) {
@@ -119,13 +156,13 @@ Value* average_with_padding(Builder& b, Value* x, Window window) {
   return average_pool(b, pad_for_window(b, x, counted, 2), window);
 }
 
-Values adaptive_pool(Builder& b, Value* x, const Ints& counts, bool averages, bool locates) {
-  require(counts.size() == spatial_axes(x).size() && std::ranges::min(counts) > 0,
+Values adaptive_pool(Builder& b, Value* x, Value* counts, bool averages, bool locates) {
+  const auto known = constant_ints(counts);
+  const size_t rank = spatial_axes(x).size();
+  require(std::cmp_equal(length_of_list(counts, "sizes"), rank) && (!known || std::ranges::min(*known) > 0),
           "its output size doesn't fit shape {}", to_string(x->shape()));
-  if (counts == Ints(counts.size(), 1) && !locates) {
-    return {b.op(averages ? "GlobalAveragePool" : "GlobalMaxPool", {x}), nullptr};
-  }
-  const auto window = even_bins(x, counts);
+  if (known == Ints(rank, 1) && !locates) return {b.op(averages ? "GlobalAveragePool" : "GlobalMaxPool", {x}), nullptr};
+  const auto window = known ? even_bins(x, *known) : std::nullopt;
   if (averages) return {window ? average_pool(b, x, *window) : adaptive_average(b, x, counts), nullptr};
   return window ? max_pool_with_places(b, x, *window, locates) : adaptive_maximum(b, x, counts, locates);
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "lowering/indexing.hpp"
+#include "lowering/tensors.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
@@ -87,6 +88,36 @@ Value* nearest_indices(Builder& b, Value* in, Value* out, Sampling sampling) {
   return b.cast(b.op("Min", {places, last}), DType::Int64);
 }
 
+/// The float32 next to `scale` that turns size `in` into `out`, in whichever precision a runtime multiplies.
+std::optional<double> scale_giving(Dim in, Dim out, double scale) {
+  constexpr double kFinestFraction = 64;
+  if (scale * kFinestFraction == std::floor(scale * kFinestFraction)) return scale;
+  if (!in.is_constant() || !out.is_constant()) return std::nullopt;
+  const auto nearest = static_cast<float>(scale);
+  const float below = std::nextafter(nearest, 0.0F);
+  for (const float candidate : {nearest, std::nextafter(nearest, INFINITY), below, std::nextafter(below, 0.0F)}) {
+    const double product = static_cast<double>(in.value()) * candidate;
+    if (static_cast<int64_t>(product) == out && static_cast<int64_t>(static_cast<float>(product)) == out) {
+      return candidate;
+    }
+  }
+  return std::nullopt;
+}
+
+/// The weights of the elements around a sample that lies `fraction` of the way from one element to the next.
+Values interpolation_weights(Builder& b, Value* fraction, const ResizeMode& mode) {
+  Value* one = b.real(1);
+  Value* rest = b.sub(one, fraction);
+  if (mode.interpolation == Interpolation::Linear) return {rest, fraction};
+  const double a = mode.cubic_coefficient;
+  const auto near = [&](Value* distance) {
+    Value* slope = b.sub(times(b, distance, a + 2), b.real(a + 3));
+    return b.add(b.mul(slope, b.mul(distance, distance)), one);
+  };
+  const auto far = [&](Value* beyond, Value* left) { return times(b, b.mul(beyond, b.mul(left, left)), a); };
+  return {far(fraction, rest), near(fraction), near(rest), far(rest, fraction)};
+}
+
 }  // namespace
 
 std::optional<Reals> exact_scales(const Value* x, const Value* sizes) {
@@ -113,9 +144,51 @@ Value* resize_by(Builder& b, Value* x, Value* scales, const ResizeMode& mode) {
   return b.op("Resize", {x, nullptr, b.concat({unscaled, scales}, 0)}, attributes_of(mode));
 }
 
+Value* resize_by(Builder& b, Value* x, const Reals& scales, Value* sizes, const ResizeMode& mode) {
+  const Shape wanted = elements_of(sizes).value_or(unknown_shape(std::ssize(scales)));
+  Reals portable;
+  bool may_be_longer = false;
+  for (const int64_t axis : spatial_axes(x)) {
+    const double scale = scales.at(axis - kFirstSpatialAxis);
+    const auto fitting = scale_giving(x->dim(axis), wanted.at(axis - kFirstSpatialAxis), scale);
+    // No one float32 gives the source's size at every size. One that is a little larger never gives too few elements.
+    auto larger = static_cast<float>(scale);
+    if (larger <= scale) larger = std::nextafter(larger, INFINITY);
+    portable.push_back(fitting.value_or(larger));
+    may_be_longer = may_be_longer || !fitting;
+  }
+  Value* y = resize_by(b, x, portable, mode);
+  return may_be_longer ? b.op("Slice", {y, b.ints(Ints(scales.size(), 0)), sizes, b.ints(spatial_axes(x))}) : y;
+}
+
 Value* resize_to(Builder& b, Value* x, Value* sizes, const ResizeMode& mode) {
   if (const auto scales = exact_scales(x, sizes)) return resize_by(b, x, *scales, mode);
   return b.op("Resize", {x, nullptr, nullptr, b.concat({b.sizes_of(x, {0, 1}), sizes}, 0)}, attributes_of(mode));
+}
+
+bool may_keep_size(Dim in, Dim out, double scale) {
+  if (scale == 1) return false;
+  if (in.is_constant() && out.is_constant()) return in == out && in != 1;
+  // From 1.5 on only a size of 1 is kept, and all samples of one element are alike.
+  return scale > 1 && scale < 1.5;
+}
+
+Value* interpolate_axis(Builder& b, Value* x, int64_t axis, Value* count, Value* step, const ResizeMode& mode) {
+  Value* half = b.real(0.5);
+  Value* numbers = float_range(b, count);
+  const bool is_centred = mode.sampling == Sampling::HalfPixel || mode.sampling == Sampling::HalfPixelOrStart;
+  Value* places = is_centred ? b.sub(b.mul(b.add(numbers, half), step), half) : b.mul(numbers, step);
+  Value* below = b.op("Floor", {places});
+  Value* last = b.cast(b.sub(size_of(b, x, axis), b.integer(1)), DType::Float32);
+  int64_t offset = mode.interpolation == Interpolation::Linear ? 0 : -1;
+  Values terms;
+  for (Value* weights : interpolation_weights(b, b.sub(places, below), mode)) {
+    Value* sources = b.op("Min", {b.op("Relu", {b.add(below, b.real(static_cast<double>(offset)))}), last});
+    Value* neighbours = b.gather(x, b.cast(sources, DType::Int64), axis);
+    terms.push_back(b.mul(neighbours, b.unsqueeze(b.cast(weights, x->dtype()), axis_range(1, x->rank() - axis))));
+    ++offset;
+  }
+  return sum_of(b, terms);
 }
 
 Value* float_range(Builder& b, Value* count) { return b.cast(positions(b, count), DType::Float32); }

@@ -33,8 +33,17 @@ std::optional<Reals> exact_scales(const Value* x, const Value* sizes);
 Value* resize_by(Builder& b, Value* x, const Reals& scales, const ResizeMode& mode);
 /// `scales` is a float32 vector.
 Value* resize_by(Builder& b, Value* x, Value* scales, const ResizeMode& mode);
+/// Positions follow the scales, and the result has `sizes`: the scaled sizes, rounded down in the source's precision.
+/// Runtimes copy an image that keeps all its sizes, whatever the scales are.
+Value* resize_by(Builder& b, Value* x, const Reals& scales, Value* sizes, const ResizeMode& mode);
 /// One Resize, with constant scales where exact_scales() finds some.
 Value* resize_to(Builder& b, Value* x, Value* sizes, const ResizeMode& mode);
+
+/// Whether an axis may keep its size although the scale moves its samples. `out` is the size that it gets.
+bool may_keep_size(Dim in, Dim out, double scale);
+/// Linear or cubic interpolation as sums of gathered elements, for positions that Resize can't be given. `count` is an
+/// int64 scalar, and `step` the float32 distance between two samples.
+Value* interpolate_axis(Builder& b, Value* x, int64_t axis, Value* count, Value* step, const ResizeMode& mode);
 
 /// 0, 1, ..., count - 1 as float32, for an int64 scalar.
 Value* float_range(Builder& b, Value* count);

@@ -79,6 +79,7 @@ Model lower_source(const Source& source, int target_opset, UserOperators& user) 
 Model translate(Source source, const ConvertOptions& options, UserOperators& user) {
   Graph& graph = *source.model.graph;
   raise_refusals(graph);
+  if (!options.freeze_state) refuse_state(graph);
   const auto lowered = [&] {
     Model model = lower_source(source, options.target_opset(), user);
     model.metadata = source.model.metadata;

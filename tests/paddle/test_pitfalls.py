@@ -11,7 +11,7 @@ from paddle.tensor.manipulation import tensor_array_to_tensor
 from harness.cases import Fixed, check_conversion, floats, weights
 from harness.paddle_cases import api, old
 from harness.paddle_files import ProgramDesc
-from harness.program import assert_same, convert, netgraft, operators_of, run
+from harness.program import assert_same, convert, operators_of, run
 
 
 def converted(case, folder, *flags, dynamic=False):
@@ -54,19 +54,13 @@ def test_softmax_over_channels_at_opset_11(tmp_path):
 def test_bilinear_alignment_is_right_or_refused_at_opset_10(tmp_path, align_mode):
     case = api("", F.interpolate, floats(1, 2, 4, 5), [8, 10], mode="bilinear", align_mode=align_mode)
     converted(case, tmp_path, "--opset", 11)
-    (source,) = (file for file in tmp_path.glob("model.*") if file.suffix in (".json", ".pdmodel"))
-    done = netgraft("convert", source, "-o", tmp_path / "ten.onnx", "--opset", 10, status=None)
-    if done.returncode == 0 or align_mode == 1:
-        converted(case, tmp_path, "--opset", 10)
-    else:
-        assert "opset 11" in done.stderr
+    converted(case, tmp_path, "--opset", 10)
 
 
-def test_a_window_beyond_the_input_is_kept_and_flagged(tmp_path):
+def test_a_window_beyond_the_input_is_kept(tmp_path):
     case = api("", F.max_pool2d, floats(1, 2, 15, 15), 3, 5, ceil_mode=True)
     _, (y,) = converted(case, tmp_path)
     assert y.shape == (1, 2, 4, 4)
-    assert "cover no input" in netgraft("convert", tmp_path / "model", "-o", tmp_path / "out.onnx").stderr
 
 
 def test_dropout_scales_down_in_inference(tmp_path):

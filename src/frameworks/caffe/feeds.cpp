@@ -17,7 +17,10 @@ Shape shape_from(std::span<const int64_t> sizes) {
 
 std::vector<Shape> shapes_in(const TextField& message, std::string_view key) {
   std::vector<Shape> shapes;
-  for (const TextField* shape : message.all(key)) shapes.push_back(shape_from(shape->integers_of("dim")));
+  for (const TextField* shape : message.all(key)) {
+    shape->require_only({"dim"});
+    shapes.push_back(shape_from(shape->integers_of("dim")));
+  }
   return shapes;
 }
 
@@ -38,6 +41,7 @@ std::vector<Feed> feeds_of_shapes(const Strings& tops, const std::vector<Shape>&
 }
 
 std::vector<Feed> dummy_feeds(const TextField& block, const Strings& tops) {
+  block.require_only({"data_filler", "shape", "num", "channels", "height", "width"});
   std::vector<Feed> feeds = feeds_of_shapes(tops, shapes_in(block, "shape"));
   const auto fillers = block.all("data_filler");
   for (size_t i = 0; i < feeds.size(); ++i) {
@@ -50,6 +54,7 @@ std::vector<Feed> dummy_feeds(const TextField& block, const Strings& tops) {
     }
     const TextField filler = fillers.empty() ? TextField() : *for_top(fillers, i, tops.size(), "data_filler");
     if (filler.text_of("type", "constant") != "constant" || !to_ints(*feeds[i].shape)) continue;
+    filler.require_only({"type", "value", "min", "max", "mean", "std", "sparse", "variance_norm"});
     feeds[i].constant = filler.find("value") != nullptr ? filler.reals_of("value")[0] : 0;
   }
   return feeds;
@@ -101,6 +106,7 @@ LayerDefinition declared_inputs(const TextField& file) {
 void find_feeds(const TextField& layer, LayerDefinition& defined) {
   if (!defined.bottoms.empty() || defined.tops.empty()) return;
   if (defined.type == "Input") {
+    layer.message("input_param").require_only({"shape"});
     defined.feeds = feeds_of_shapes(defined.tops, shapes_in(layer.message("input_param"), "shape"));
   } else if (defined.type == "DummyData") {
     defined.feeds = dummy_feeds(layer.message("dummy_data_param"), defined.tops);

@@ -10,7 +10,7 @@
 #include "frameworks/caffe/layer_types.hpp"
 #include "lowering/lowering.hpp"
 #include "support/error.hpp"
-#include "support/log.hpp"
+
 #include "support/text.hpp"
 
 namespace netgraft::caffe {
@@ -24,6 +24,15 @@ bool is_structural(std::string_view field) {
   constexpr auto kFields = std::to_array<std::string_view>({"blob_share_mode", "blobs", "blobs_lr", "bottom", "exclude",
                                                             "include", "layer", "loss_weight", "name", "param", "phase",
                                                             "propagate_down", "top", "type", "weight_decay"});
+  return std::ranges::contains(kFields, field);
+}
+
+/// Settings of a whole net with which forks choose kernels, precisions and the use of memory, or steer training.
+bool is_tuning_of_a_fork(std::string_view field) {
+  constexpr auto kFields = std::to_array<std::string_view>(
+      {"compile_net_state", "default_backward_math", "default_backward_type", "default_conv_algos_override",
+       "default_cudnn_math_override", "default_forward_math", "default_forward_type", "eltwise_mem_sharing", "engine",
+       "global_grad_scale", "global_grad_scale_adaptive", "mem_param", "reduce_buckets"});
   return std::ranges::contains(kFields, field);
 }
 
@@ -93,6 +102,7 @@ Attributes parameters_of(const TextField& layer, std::string_view type) {
 }
 
 Tensor written_blob(const TextField& blob) {
+  blob.require_only({"shape", "data", "diff", "double_data", "double_diff", "num", "channels", "height", "width"});
   Ints shape = blob.message("shape").integers_of("dim");
   if (blob.find("num") != nullptr) {
     shape.clear();
@@ -125,6 +135,7 @@ bool is_training_phase(const TextField& phase) {
 
 /// Caffe loads a net for inference at level 0, whatever level the file states.
 bool is_met(const TextField& rule, const Strings& stages) {
+  rule.require_only({"phase", "min_level", "max_level", "stage", "not_stage"});
   const auto is_current = [&](const std::string& stage) { return std::ranges::contains(stages, stage); };
   const TextField* phase = rule.find("phase");
   return (phase == nullptr || !is_training_phase(*phase)) && rule.integer_of("min_level").value_or(0) <= 0 &&
@@ -218,6 +229,7 @@ Net define_net(const TextField& file) {
       {"debug_info", "force_backward", "input", "input_dim", "input_shape", "layer", "layers", "name", "state"});
   Net net{.name = file.text_of("name")};
   if (LayerDefinition inputs = declared_inputs(file); !inputs.tops.empty()) net.layers.push_back(std::move(inputs));
+  file.message("state").require_only({"phase", "level", "stage"});
   const Strings stages = file.message("state").texts_of("stage");
   std::vector<LayerDefinition> excluded;
   for (const TextField& field : file.fields) {
@@ -225,11 +237,12 @@ Net define_net(const TextField& file) {
       const bool is_v0 = field.name == "layers" && field.find("layer") != nullptr;
       (is_included(field, stages) ? net.layers : excluded)
           .push_back(define_layer(is_v0 ? upgraded_from_v0(field) : field));
-    } else if (!std::ranges::contains(kNetFields, field.name)) {
-      // A brace that closes a layer too early leaves its parameters here. Forks add settings for memory and engines.
-      require(!is_structural(field.name) && (!field.name.ends_with("_param") || field.name == "mem_param"),
-              "line {}: '{}' stands outside any layer", field.line, field.name);
-      log::warning("line {}: '{}' is not a setting of BVLC Caffe, and is ignored", field.line, field.name);
+    } else if (!std::ranges::contains(kNetFields, field.name) && !is_tuning_of_a_fork(field.name)) {
+      // A brace that closes a layer too early leaves its parameters here.
+      require(!is_structural(field.name) && !field.name.ends_with("_param"), "line {}: '{}' stands outside any layer",
+              field.line, field.name);
+      fail("line {}: '{}' is no setting of a net that netgraft knows; remove it if it has no bearing on the results",
+           field.line, field.name);
     }
   }
   merge_padding_layers(net.layers);

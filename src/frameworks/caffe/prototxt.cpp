@@ -153,6 +153,14 @@ const TextField& TextField::message(std::string_view key) const {
   return *found;
 }
 
+void TextField::require_only(std::initializer_list<std::string_view> keys) const {
+  require_kind(*this, kind == Kind::Message, "a message in braces");
+  for (const TextField& field : fields) {
+    require(std::ranges::contains(keys, field.name), "line {}: '{}' has no field '{}', only {}", field.line, name,
+            field.name, quoted_list(Strings(keys.begin(), keys.end())));
+  }
+}
+
 std::string TextField::text_of(std::string_view key, std::string_view fallback) const {
   return find(key) != nullptr ? texts_of(key)[0] : std::string(fallback);
 }

@@ -29,6 +29,8 @@ struct TextField {
   const TextField* find(std::string_view key) const;
   /// An empty message if there is none.
   const TextField& message(std::string_view key) const;
+  /// Throws if the message has a field that is not among `keys`.
+  void require_only(std::initializer_list<std::string_view> keys) const;
   /// These take strings and words.
   std::string text_of(std::string_view key, std::string_view fallback = "") const;
   Strings texts_of(std::string_view key) const;

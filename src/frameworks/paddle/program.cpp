@@ -1,8 +1,8 @@
 #include "frameworks/paddle/program.hpp"
 
 #include "frameworks/paddle/usage.hpp"
+#include "lowering/refusal.hpp"
 #include "support/error.hpp"
-#include "support/log.hpp"
 
 namespace netgraft::paddle {
 namespace {
@@ -18,16 +18,23 @@ struct Scope {
   }
 };
 
+/// Whether an operand only says where a result goes.
+bool only_overwrites(const Use& use) {
+  return (use.user->op == "pd_op.assign_out_" && use.index == 1) || use.user->op == "pd_op.assign_value_";
+}
+
 class GraphBuilder {
  public:
   explicit GraphBuilder(const Program& program) : program_(program), whole_(program.main) {}
 
   void run(const Parameters& parameters, Graph& graph) {
     Scope scope{graph};
+    std::vector<Node*> states;
     for (const auto& [name, tensor] : parameters) {
       scope.values[name] = graph.add_constant(tensor, name);
       if (whole_.needed.contains(name) && whole_.written.contains(name)) {
-        log::warning("The program updates its parameter '{}'. In ONNX every run starts from the saved value.", name);
+        states.push_back(&add_node(graph, "pd_op.assign", name, {scope.values[name]}));
+        scope.values[name] = states.back()->add_output();
       }
     }
     for (const std::string& name : program_.main.arguments) {
@@ -38,6 +45,9 @@ class GraphBuilder {
     add_statements(program_.main, scope);
     for (size_t i = 0; i < program_.main.results.size(); ++i) {
       graph.add_output(read(program_.main.results[i], scope), {.name = program_.output_names[i]});
+    }
+    for (Node* state : states) {
+      if (!std::ranges::all_of(state->output()->uses(), only_overwrites)) note_state(*state);
     }
   }
 

@@ -61,25 +61,13 @@ Window with_overhang(Window window, const Ints& overhang) {
   return window;
 }
 
-Window without_padding(Window window) {
-  std::ranges::fill(window.pads, 0);
-  return window;
-}
-
 Value* spatial_sizes(Layer& l, Value* x) { return l.sizes_of(x, axis_range(kFirstSpatialAxis, x->rank())); }
-
-Values maximum_and_mask(Layer& l, const Window& window) {
-  const Values results = max_pool_with_places(l, l.bottom(), window, true);
-  return {results[0], l.cast(results[1], DType::Float32)};
-}
 
 Outputs maximum(Layer& l, const Pooling& pooling) {
   const Window window = with_overhang(pooling.window, pooling.overhang);
-  if (!pooling.may_be_empty) {
-    return l.is_top_used(1) ? Outputs(maximum_and_mask(l, window)) : max_pool(l, l.bottom(), window);
-  }
-  return max_pool(l, pad_for_window(l, l.bottom(), window, kFirstSpatialAxis, l.real(-FLT_MAX)),
-                  without_padding(window));
+  const Values found = max_pool_from_lowest(l, l.bottom(), window, l.is_top_used(1));
+  if (found[1] == nullptr) return found[0];
+  return {found[0], l.cast(found[1], DType::Float32)};
 }
 
 /// The stated padding counts towards the divisor, and the overhang doesn't.

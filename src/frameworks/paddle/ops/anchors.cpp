@@ -11,6 +11,16 @@
 namespace netgraft::paddle {
 namespace {
 
+Value* float_input(Context& c, size_t index) { return c.cast(c.input(index), DType::Float32); }
+
+/// Boxes are computed in float32, and the results have the type of the first operand.
+template <Outputs (*translate)(Context&)>
+Outputs in_float32(Context& c) {
+  Outputs results = translate(c);
+  for (Value*& result : results.values) result = c.cast(result, c.input(0)->dtype());
+  return results;
+}
+
 /// (width, height, width, height)
 Value* extent_of(Builder& b, Value* image) { return b.cast(b.sizes_of(image, {3, 2, 3, 2}), DType::Float32); }
 
@@ -115,27 +125,28 @@ Value* encode_boxes(Builder& b, Value* priors, Value* targets, double last_pixel
 Outputs box_coder(Context& c) {
   const double last_pixel = c.flag("box_normalized", true) ? 0 : 1;
   const Reals stated = numbers_attr(c, "variance");
-  Value* variances = c.optional_input(1);
+  Value* variances = c.optional_input(1) != nullptr ? float_input(c, 1) : nullptr;
   if (variances == nullptr) variances = floats(c, stated.empty() ? Reals(4, 1) : stated);
-  Value* priors = extend_boxes(c, c.input(0), last_pixel);
+  Value* priors = extend_boxes(c, float_input(c, 0), last_pixel);
   const bool varies_by_row = c.int_attr("axis", 0) == 1;
   if (c.choice_attr("code_type", {"encode_center_size", "decode_center_size"}).starts_with("encode")) {
-    return c.div(encode_boxes(c, priors, c.input(2), last_pixel), variances);
+    return c.div(encode_boxes(c, priors, float_input(c, 2), last_pixel), variances);
   }
   if (varies_by_row) {
     priors = c.unsqueeze(priors, {1});
     variances = c.unsqueeze(variances, {-2});
   }
-  return extend_boxes(c, decode_boxes(c, priors, c.mul(c.input(2), variances)), -last_pixel);
+  return extend_boxes(c, decode_boxes(c, priors, c.mul(float_input(c, 2), variances)), -last_pixel);
 }
 
 /// The second operand is (height, width, scale), and boxes are in the image before it was scaled.
 Outputs box_clip(Context& c) {
   require_one_image(c.input(1));
-  Value* info = flattened(c, c.input(1));
+  Value* info = flattened(c, float_input(c, 1));
   Value* extent = c.op("Div", {c.gather(info, c.ints({1, 0, 1, 0})), c.gather(info, c.ints({2}))});
   Value* last_pixel = c.op("Floor", {c.sub(extent, c.real(0.5))});
-  Value* boxes = c.input(0)->dim(-1) == 4 ? c.input(0) : c.reshape(c.input(0), Ints{-1, 4});
+  Value* boxes = float_input(c, 0);
+  if (boxes->dim(-1) != 4) boxes = c.reshape(boxes, Ints{-1, 4});
   boxes = c.op("Max", {c.op("Min", {boxes, last_pixel}), c.real(0)});
   return reshape_to(c, boxes, c.shape_of(c.input(0)));
 }
@@ -162,7 +173,7 @@ Value* yolo_boxes(Context& c, Value* fields, const Reals& anchors) {
 
 /// Each anchor has channels for a box, a confidence and the classes. With iou_aware, one more for each comes first.
 Outputs yolo_box(Context& c) {
-  Value* x = c.input(0);
+  Value* x = float_input(c, 0);
   const Reals anchors = numbers_attr(c, "anchors");
   const int64_t count = std::ssize(anchors) / 2;
   const int64_t classes = c.int_attr("class_num");
@@ -185,12 +196,12 @@ Outputs yolo_box(Context& c) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"anchor_generator", "anchor_generator", anchor_generator, "Input", "Anchors Variances"},
-    {"box_clip", "box_clip", box_clip, "Input ImInfo", "Output"},
-    {"box_coder", "box_coder", box_coder, "PriorBox PriorBoxVar TargetBox", "OutputBox"},
-    {"", "density_prior_box", density_prior_box, "Input Image", "Boxes Variances"},
-    {"prior_box", "prior_box", prior_box, "Input Image", "Boxes Variances"},
-    {"yolo_box", "yolo_box", yolo_box, "X ImgSize", "Boxes Scores"},
+    {"anchor_generator", "anchor_generator", in_float32<anchor_generator>, "Input", "Anchors Variances"},
+    {"box_clip", "box_clip", in_float32<box_clip>, "Input ImInfo", "Output"},
+    {"box_coder", "box_coder", in_float32<box_coder>, "PriorBox PriorBoxVar TargetBox", "OutputBox"},
+    {"", "density_prior_box", in_float32<density_prior_box>, "Input Image", "Boxes Variances"},
+    {"prior_box", "prior_box", in_float32<prior_box>, "Input Image", "Boxes Variances"},
+    {"yolo_box", "yolo_box", in_float32<yolo_box>, "X ImgSize", "Boxes Scores"},
 });
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "frameworks/paddle/ops/families.hpp"
 #include "lowering/arithmetic.hpp"
+#include "lowering/rounding.hpp"
 #include "lowering/statistics.hpp"
 #include "support/text.hpp"
 
@@ -104,13 +105,7 @@ Outputs round(Context& c) {
     require(decimals >= 0, "integers can't be rounded to {} decimals", decimals);
     return x;
   }
-  if (!is_pir(c)) {
-    Value* size = c.op("Abs", {x});
-    Value* whole = c.op("Floor", {size});
-    Value* goes_up = c.cast(compare(c, "GreaterOrEqual", c.sub(size, whole), 0.5), x->dtype());
-    return c.op("Mul", {c.op("Sign", {x}), c.add(whole, goes_up)});
-  }
-  return rounded_to(c, x, decimals);
+  return is_pir(c) ? rounded_to(c, x, decimals) : rounded_away(c, x);
 }
 
 /// For integers the factor and the bias are cut to integers first.

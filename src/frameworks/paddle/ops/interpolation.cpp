@@ -2,6 +2,7 @@
 // ProgramDesc and is the only one in PIR, spaces them by the scale wherever it is given one.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "frameworks/paddle/ops/families.hpp"
 #include "frameworks/paddle/ops/layers.hpp"
@@ -75,25 +76,6 @@ bool scales_are_exact(const Value* x, const Target& target) {
   return exact && exact == known_scales(target.scales);
 }
 
-/// Each scale moved by a rounding or two, if need be, so that runtimes find Paddle's size in either precision.
-Value* portable_scales(Builder& b, const Value* x, const Target& target) {
-  constexpr int kMostSteps = 4;
-  auto scales = known_scales(target.scales);
-  const auto sizes = constant_ints(target.sizes);
-  if (!scales || !sizes) return b.cast(target.scales, DType::Float32);
-  for (size_t i = 0; i < sizes->size(); ++i) {
-    const auto in = static_cast<double>(x->shape()[2 + i].value());
-    const auto out = static_cast<double>((*sizes)[i]);
-    auto scale = static_cast<float>((*scales)[i]);
-    for (int step = 0; step < kMostSteps; ++step) {
-      if (in * scale < out) scale = std::nextafter(scale, INFINITY);
-      if (static_cast<float>(in * scale) >= out + 1) scale = std::nextafter(scale, 0.0F);
-    }
-    (*scales)[i] = scale;
-  }
-  return b.constant(Tensor::of_reals(DType::Float32, {std::ssize(*scales)}, *scales));
-}
-
 /// If no size changes, Paddle copies, whatever the scale. `factors` are float32.
 Value* ones_if_unchanged(Builder& b, Value* x, const Target& target, Value* factors) {
   const auto known = known_scales(target.scales);
@@ -118,13 +100,6 @@ Value* nearest_by_scale(Builder& b, Value* x, const Target& target) {
   return x;
 }
 
-/// Paddle takes a lone cubic sample half an element before the start. This makes that the first element.
-Value* with_cubic_lead(Builder& b, Value* x, int64_t axis) {
-  constexpr double kWeightOfSecond = -0.09375;
-  Value* second = b.op("Min", {b.sub(b.sizes_of(x, {axis}), b.integer(1)), b.integer(1)});
-  return b.op("Add", {times(b, x, 1 - kWeightOfSecond), times(b, b.gather(x, second, axis), kWeightOfSecond)});
-}
-
 /// Half-pixel sampling, but for an axis that shrinks to one element, which Paddle samples at its start.
 Sampling centred_sampling(const Context& c, const Value* x, const Target& target) {
   // Paddle 3 makes that exception for two spatial axes only.
@@ -133,6 +108,41 @@ Sampling centred_sampling(const Context& c, const Value* x, const Target& target
   const auto sizes = constant_ints(target.sizes);
   const bool is_safe = (scales && std::ranges::min(*scales) >= 1) || (sizes && !std::ranges::contains(*sizes, 1));
   return is_safe ? Sampling::HalfPixel : Sampling::HalfPixelOrStart;
+}
+
+/// Whether one Resize takes Paddle's samples at every size.
+bool fits_one_resize(const Value* x, const Target& target, const ResizeMode& mode) {
+  const Shape sizes = elements_of(target.sizes).value_or(unknown_shape(x->rank() - 2));
+  const auto scales = target.scales != nullptr ? known_scales(target.scales) : std::nullopt;
+  bool may_keep_all = scales.has_value();
+  bool may_move_kept = false;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const Dim in = x->shape()[2 + i];
+    const bool may_be_lone = mode.sampling == Sampling::HalfPixelOrStart && !sizes[i].differs_from(1);
+    // Paddle takes a lone cubic sample half an element before the start.
+    if (may_be_lone && mode.interpolation == Interpolation::Cubic) return false;
+    if (!scales) continue;
+    // Where rounding decides between one sample and two, a runtime may take two, and so start elsewhere.
+    const double scale = (*scales)[i];
+    const double nearly_two = std::round(2 / scale) * scale;
+    if (may_be_lone && !in.is_constant() && nearly_two < 2 && nearly_two > 2 - 1e-6) return false;
+    may_keep_all = may_keep_all && scale >= 1 && scale < 2 && !in.differs_from(sizes[i]);
+    may_move_kept = may_move_kept || may_keep_size(in, sizes[i], scale);
+  }
+  return !may_keep_all || !may_move_kept;
+}
+
+Value* interpolate_each_axis(Builder& b, Value* x, const Target& target, const ResizeMode& mode) {
+  Value* sizes = b.cast(target.sizes, DType::Float32);
+  Value* steps = target.scales != nullptr ? b.cast(b.op("Reciprocal", {target.scales}), DType::Float32)
+                                          : b.div(b.cast(b.sizes_of(x, spatial_axes(x)), DType::Float32), sizes);
+  if (mode.sampling == Sampling::HalfPixelOrStart) steps = b.where(compare(b, "Greater", sizes, 1), steps, b.real(0));
+  if (target.scales != nullptr) steps = ones_if_unchanged(b, x, target, steps);
+  for (const int64_t axis : spatial_axes(x) | std::views::reverse) {
+    Value* entry = b.integer(axis - 2);
+    x = interpolate_axis(b, x, axis, b.gather(target.sizes, entry), b.gather(steps, entry), mode);
+  }
+  return x;
 }
 
 Value* resize(Context& c, Value* x, Interpolation interpolation) {
@@ -148,14 +158,10 @@ Value* resize(Context& c, Value* x, Interpolation interpolation) {
                                     : resize_nearest(c, x, target.sizes, mode.sampling, c.target_opset());
   }
   if (!aligns_corners && is_centred) mode.sampling = centred_sampling(c, x, target);
-  if (interpolation == Interpolation::Cubic && mode.sampling == Sampling::HalfPixelOrStart) {
-    const Shape sizes = elements_of(target.sizes).value_or(Shape());
-    for (int64_t i = 0; i < std::ssize(sizes); ++i) {
-      if (sizes[i] == 1) x = with_cubic_lead(c, x, 2 + i);
-    }
-  }
+  if (!fits_one_resize(x, target, mode)) return interpolate_each_axis(c, x, target, mode);
   if (target.scales == nullptr) return resize_to(c, x, target.sizes, mode);
-  return resize_by(c, x, ones_if_unchanged(c, x, target, portable_scales(c, x, target)), mode);
+  if (const auto scales = known_scales(target.scales)) return resize_by(c, x, *scales, target.sizes, mode);
+  return resize_by(c, x, ones_if_unchanged(c, x, target, c.cast(target.scales, DType::Float32)), mode);
 }
 
 /// All of these operators share one kernel, which goes by the attribute and not by the name.

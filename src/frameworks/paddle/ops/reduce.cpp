@@ -13,7 +13,9 @@ bool keeps_axes(Context& c) { return c.flag(either_name(c, "keepdim", "keep_dim"
 Ints axes_of(Context& c) {
   const Value* x = c.input(0);
   const Ints axes = known_ints(c, 1, either_name(c, "axis", "dim"), is_pir(c) ? Ints() : Ints{0});
-  return c.flag("reduce_all") || axes.empty() || x->rank() == 0 ? all_axes(x) : distinct_axes(axes, x);
+  if (c.flag("reduce_all") || axes.empty()) return all_axes(x);
+  if (!x->has_rank() && axes.size() == 1) return {axes[0]};
+  return x->rank() == 0 ? Ints() : distinct_axes(axes, x);
 }
 
 /// Reduces `x`, which stands for the first operand.
@@ -69,13 +71,15 @@ Outputs top_k(Context& c) {
 Outputs argsort(Context& c) {
   c.ignore("stable");  // TopK always is.
   const int64_t axis = c.int_attr("axis", -1);
-  return extremes(c, c.input(0), c.sizes_of(c.input(0), {axis}), axis, c.flag("descending"));
+  Value* x = c.input(0);
+  return extremes(c, x, x->rank() > 0 ? c.sizes_of(x, {axis}) : nullptr, axis, c.flag("descending"));
 }
 
 Outputs cumulative_sum(Context& c) {
   Value* x = c.flag("flatten") ? flattened(c, c.input(0)) : c.input(0);
   Value* axis = scalar_argument(c, 1, "axis", DType::Int64, -1);
   const Attributes attributes{{"exclusive", c.flag("exclusive")}, {"reverse", c.flag("reverse")}};
+  if (x->has_rank() && x->rank() == 0) return c.flag("exclusive") ? c.scalar_like(x, 0) : x;
   return c.cast(c.op("CumSum", {widened(c, x), axis}, attributes), x->dtype());
 }
 

@@ -5,6 +5,7 @@
 #include "frameworks/paddle/ops/families.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/boxes.hpp"
+#include "lowering/grid_sample.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/statistics.hpp"
 
@@ -97,10 +98,11 @@ Outputs collect(Context& c) {
 
 Outputs grid_sample(Context& c) {
   const std::string mode = c.choice_attr("mode", {"bilinear", "nearest"});
-  return c.op("GridSample", {c.input(0), c.input(1)},
-              {{"align_corners", c.flag("align_corners", true)},
-               {"mode", mode == "bilinear" ? "linear" : mode},
-               {"padding_mode", c.choice_attr("padding_mode", {"zeros", "border", "reflection"})}});
+  return sample_grid(c, c.input(0), c.input(1),
+                     {.mode = mode == "bilinear" ? "linear" : mode,
+                      .padding = c.choice_attr("padding_mode", {"zeros", "border", "reflection"}),
+                      .aligns_corners = c.flag("align_corners", true),
+                      .rounds_to_even = is_pir(c)});
 }
 
 Outputs affine_grid(Context& c) {

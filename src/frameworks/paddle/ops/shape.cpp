@@ -2,6 +2,7 @@
 
 #include "frameworks/paddle/ops/batches.hpp"
 #include "frameworks/paddle/ops/families.hpp"
+#include "frameworks/paddle/ops/uses.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/slicing.hpp"
@@ -29,13 +30,14 @@ Outputs flatten(Context& c) {
 
 Outputs flatten_to_matrix(Context& c) { return c.op("Flatten", {c.input(0)}, {{"axis", c.int_attr("axis", 1)}}); }
 
-/// Whether nothing that follows depends on the rank of a value of the source.
-bool only_leaves_the_model(const Value* value) {
-  return std::ranges::all_of(value->uses(), [](const Use& use) {
-    const Node& user = *use.user;
-    if (user.is_return()) return user.graph().parent() == nullptr;
-    return (user.op == "scale" || user.op == "pd_op.scale") && use.index == 0 && only_leaves_the_model(user.output());
-  });
+/// Whether a value of the source goes to an operator that stops Paddle unless it has the rank that the program states.
+bool must_have_stated_rank(const Value* value) {
+  constexpr std::string_view kOfOneRank = "bilinear_interp bmm conv2d conv2d_transpose pad3d pool2d rnn transpose";
+  constexpr std::string_view kPassingRankOn =
+      "add assign batch_norm cast divide dropout gelu hardsigmoid hardswish layer_norm leaky_relu matmul multiply relu "
+      "relu6 scale sigmoid softmax subtract swish tanh unsqueeze";
+  return leads_to(value, kPassingRankOn,
+                  [&](const Use& use) { return use.index == 0 && is_among(*use.user, kOfOneRank); });
 }
 
 /// Drops those of `axes` that have size 1 when the model runs, so the result has no fixed rank.
@@ -46,8 +48,7 @@ Value* squeeze_at_run_time(Builder& b, Value* x, const Ints& axes) {
   return b.reshape(x, b.op("Compress", {shape, b.op("Not", {b.op("Equal", {shape, b.ints(dropped_size)})})}));
 }
 
-/// An axis whose size isn't 1 stays. Where later operators need the rank, a free size is taken to be 1, as Paddle did
-/// when it built them, and the runtime stops with an error if it isn't.
+/// An axis whose size isn't 1 stays, so a dynamic size leaves the rank open, unless Paddle would stop at another rank.
 Outputs squeeze(Context& c) {
   Value* x = c.input(0);
   Ints axes = known_ints(c, 1, "axes");
@@ -60,8 +61,14 @@ Outputs squeeze(Context& c) {
   if (x->rank() == 0) return x;
   axes = distinct_axes(axes, x);
   std::erase_if(axes, [&](int64_t axis) { return x->dim(axis).differs_from(1); });
-  const bool is_open = std::ranges::any_of(axes, [&](int64_t axis) { return x->dim(axis) != 1; });
-  return is_open && only_leaves_the_model(c.source().output(0)) ? squeeze_at_run_time(c, x, axes) : c.squeeze(x, axes);
+  // Slices at computed bounds have a size that only the program knows to be 1.
+  const Value* stated = c.source().input(0);
+  const auto is_one = [&](int64_t axis) {
+    const bool is_stated = stated->has_rank() && stated->rank() == x->rank() && stated->dim(axis) == 1;
+    return x->dim(axis) == 1 || (is_stated && !x->dim(axis).is_named());
+  };
+  if (std::ranges::all_of(axes, is_one) || must_have_stated_rank(c.source().output(0))) return c.squeeze(x, axes);
+  return squeeze_at_run_time(c, x, axes);
 }
 
 /// Each axis counts in the shape that the ones before it have left.

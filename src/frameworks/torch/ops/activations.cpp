@@ -1,4 +1,7 @@
+#include <cmath>
+
 #include "frameworks/torch/ops/families.hpp"
+#include "lowering/rounding.hpp"
 
 namespace netgraft::torch {
 namespace {
@@ -90,29 +93,38 @@ Result native_dropout(Call& c) {
   return {c.self(), c.fill(c.shape_of(c.self()), c.scalar(DType::Bool, 1))};
 }
 
+bool is_power_of_two(double number) { return std::exp2(std::round(std::log2(number))) == number; }
+
+/// PyTorch multiplies by the inverse of the scale, in float32 at least, where QuantizeLinear divides.
 Result fake_quantize(Call& c) {
-  Value* x = c.self();
+  Value* x = c.cast(c.self(), promote(c.self()->dtype(), DType::Float32));
   const auto parameter = [&](std::string_view name) {
-    Value* value = c.operand(name, x->dtype());
+    Value* value = c.operand(name, DType::Float32);
     return c.has("axis") ? c.unsqueeze(value, axis_range(1, x->rank() - c.axis("axis", x))) : as_scalar(c, value);
   };
   Value* scale = parameter("scale");
   Value* zero = parameter("zero_point");
+  const auto steps = [&] {
+    Value* ordered = often_lies_on_half(x, scale) ? with_ordered_sums(c, x) : x;
+    return c.mul(ordered, c.cast(c.op("Reciprocal", {scale}), x->dtype()));
+  };
   const double low = c.real_arg("quant_min");
   const double high = c.real_arg("quant_max");
   const DType carrier = low == -128 && high == 127 ? DType::Int8
                         : low == 0 && high == 255  ? DType::UInt8
                                                    : DType::Undefined;
   const bool has_whole_zero = !c.arg("zero_point").is(Kind::Tensor) || !is_float(c.tensor("zero_point")->dtype());
-  if (carrier != DType::Undefined && has_whole_zero && x->dtype() == DType::Float32) {
+  if (carrier != DType::Undefined && has_whole_zero && c.self()->dtype() == DType::Float32) {
+    const bool has_exact_inverse = scale->constant && std::ranges::all_of(scale->constant->reals(), is_power_of_two);
+    if (!has_exact_inverse && often_lies_on_half(x, scale)) x = c.mul(c.op("Round", {steps()}), scale);
     const Attributes axis = c.has("axis") ? Attributes{{"axis", c.axis("axis", x)}} : Attributes();
     scale = c.has("axis") ? flattened(c, scale) : scale;
     zero = c.cast(c.has("axis") ? flattened(c, zero) : zero, carrier);
     return c.op("DequantizeLinear", {c.op("QuantizeLinear", {x, scale, zero}, axis), scale, zero}, axis);
   }
-  Value* steps = c.mul(x, c.op("Reciprocal", {scale}));
-  Value* level = has_whole_zero ? c.add(c.op("Round", {steps}), zero) : c.op("Round", {c.add(steps, zero)});
-  return c.mul(c.sub(clipped(c, level, low, high), zero), scale);
+  Value* level = has_whole_zero ? c.add(c.cast(c.op("Round", {steps()}), DType::Float32), zero)
+                                : c.cast(c.op("Round", {c.add(steps(), c.cast(zero, x->dtype()))}), DType::Float32);
+  return c.cast(c.mul(c.sub(clipped(c, level, low, high), zero), scale), c.self()->dtype());
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

@@ -1,4 +1,5 @@
 // Functions of several tensors or numbers, element by element, in the type that PyTorch promotes them to.
+#include <cmath>
 #include <numbers>
 
 #include "frameworks/torch/ops/families.hpp"
@@ -48,10 +49,31 @@ Result sum(Call& c) {
   return plain<op>(c, pair[first], scaled(c, pair[1 - first], "alpha"));
 }
 
+/// PyTorch scales float16 by a number in float32, which matters if float16 can't hold the number.
+bool scales_in_float32(Call& c) {
+  const Datum& factor = c.arg(1);
+  if (common_type(c) != DType::Float16) return false;
+  if (factor.is(Kind::Tensor)) {
+    const Value* tensor = c.tensor(factor);
+    if (tensor->dtype() == DType::Float16 || tensor->type.shape != Shape()) return false;
+  }
+  const auto number = constant_scalar(c.operand(factor, DType::Float64));
+  return !number || (*number != 0 && (std::abs(*number) < 0x1p-14 || std::abs(*number) > 0x1.ffcp15));
+}
+
+template <OpName op>
+Result in_float32(Call& c) {
+  const Values pair{c.cast(c.operand(c.arg(0), DType::Float16), DType::Float32), c.operand(c.arg(1), DType::Float32)};
+  return c.cast(c.op(op.view(), pair), DType::Float16);
+}
+
+Result multiply(Call& c) { return scales_in_float32(c) ? in_float32<"Mul">(c) : promoted<plain<"Mul">>(c); }
+
 Result divide(Call& c) {
   const bool is_old = c.machine.operator_version < 4 && c.name() == "div" && !is_float(common_type(c));
   const std::string mode = c.has("rounding_mode") ? c.text_arg("rounding_mode") : is_old ? "trunc" : "";
   require(mode.empty() || mode == "trunc" || mode == "floor", "the rounding mode '{}' is not supported", mode);
+  if (mode.empty() && scales_in_float32(c)) return in_float32<"Div">(c);
   return mode.empty()      ? of_floats<plain<"Div">>(c)
          : mode == "trunc" ? promoted<truncated_divide>(c)
                            : promoted<floored_quotient>(c);
@@ -98,7 +120,14 @@ Value* shifted(Builder& b, Value* x, Value* places) {
   return floor_divide(b, floor_divide(b, x, factor), last_step);
 }
 
-Value* hypotenuse(Builder& b, Value* x, Value* y) { return b.op("Sqrt", {sum_of(b, {b.mul(x, x), b.mul(y, y)})}); }
+/// The squares themselves could overflow or vanish.
+Value* hypotenuse(Builder& b, Value* x, Value* y) {
+  const Values sides{b.op("Abs", {x}), b.op("Abs", {y})};
+  Value* longer = b.op("Max", sides);
+  Value* one = b.scalar_like(x, 1);
+  Value* ratio = b.op("Where", {b.op("Equal", sides), one, b.div(b.op("Min", sides), longer)});
+  return b.mul(longer, b.op("Sqrt", {b.add(b.mul(ratio, ratio), one)}));
+}
 Value* times_power_of_two(Builder& b, Value* x, Value* y) { return b.mul(x, b.op("Pow", {b.scalar_like(x, 2), y})); }
 
 Value* with_sign_of(Builder& b, Value* x, Value* y) {
@@ -171,10 +200,15 @@ Result masked_fill(Call& c) {
   return select(c, all[0], all[1], c.self());
 }
 
+/// It measures from the nearer end, so that a large start doesn't swamp a small end.
 Result lerp(Call& c) {
   Value* start = c.self();
-  Value* distance = c.sub(c.operand("end", start->dtype()), start);
-  return c.add(start, c.mul(distance, c.operand("weight", start->dtype())));
+  Value* end = c.operand("end", start->dtype());
+  Value* weight = c.operand("weight", start->dtype());
+  Value* distance = c.sub(end, start);
+  Value* is_early = compare(c, "Less", c.op("Abs", {weight}), 0.5);
+  Value* share = choose(c, is_early, weight, c.sub(weight, c.scalar_like(start, 1)));
+  return c.add(choose(c, is_early, start, end), c.mul(distance, share));
 }
 
 template <OpName op>
@@ -189,7 +223,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"add", "self:X, other:X, alpha=1", sum<"Add">},
     {"sub subtract", "self:X, other:X, alpha=1", sum<"Sub">},
     {"rsub", "self, other:X, alpha=1", sum<"Sub", 1>},
-    {"mul multiply", "self:X, other:X", promoted<plain<"Mul">>},
+    {"mul multiply", "self:X, other:X", multiply},
     {"div divide true_divide", "self:X, other:X, rounding_mode=None", divide},
     {"floor_divide floordiv", "self:X, other:X", promoted<floored_quotient>},
     {"remainder", "self:X, other:X", promoted<floor_modulo>},

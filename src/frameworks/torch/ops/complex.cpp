@@ -1,6 +1,8 @@
 // Arithmetic on complex tensors, part by part. The machine does the same for the operators that only move elements.
 #include "lowering/complex.hpp"
 
+#include <numbers>
+
 #include "frameworks/torch/ops/families.hpp"
 
 namespace netgraft::torch {
@@ -40,8 +42,13 @@ Result product(Call& c) {
 Result magnitude(Call& c) { return c.op("Sqrt", {squared_size(c, self_parts(c))}); }
 
 Result angle(Call& c) {
-  const ComplexParts z = parts_of(c, c.arg(0), floating(c.promoted({c.arg(0)})));
-  return arc_tangent(c, z.imaginary, c.arg(0).is(Kind::Complex) ? z.real : c.add(z.real, c.scalar_like(z.real, 0)));
+  if (c.arg(0).is(Kind::Complex)) {
+    const ComplexParts z = self_parts(c);
+    return arc_tangent(c, z.imaginary, z.real);
+  }
+  Value* x = floating_self(c);
+  Value* half_turns = times(c, c.cast(compare(c, "Less", x, 0), x->dtype()), std::numbers::pi);
+  return c.where(c.op("IsNaN", {x}), x, half_turns);
 }
 
 Result exponential(Call& c) {

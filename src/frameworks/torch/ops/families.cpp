@@ -8,9 +8,14 @@ Value* expanded_like(Builder& b, Value* x, Value* like) {
 
 Value* mean_along(Builder& b, Value* x, const Ints& axes, bool keep_dims) {
   Value* mean = b.reduce("ReduceMean", x, axes, keep_dims);
-  // Of nothing, runtimes give 0.
-  if (product(permuted(x->shape(), axes)) != 0) return mean;
-  return b.fill(b.shape_of(mean), b.scalar_like(x, std::numeric_limits<double>::quiet_NaN()));
+  // Of nothing, runtimes give 0. A batch, a sequence or a selection may be empty, but the layers of images need pixels.
+  const auto may_be_empty = [&](int64_t axis) {
+    const Dim size = x->dim(axis);
+    return !size.differs_from(0) && (axis < 2 || x->rank() < 4 || !size.is_named() || size == 0);
+  };
+  if (std::ranges::none_of(axes, may_be_empty)) return mean;
+  Value* nan = b.scalar_like(x, std::numeric_limits<double>::quiet_NaN());
+  return b.where(compare(b, "Equal", count_along(b, x, axes), 0), nan, mean);
 }
 
 Value* linear(Builder& b, Value* x, Value* weight, Value* bias) {

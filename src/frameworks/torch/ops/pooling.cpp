@@ -1,5 +1,7 @@
 #include "lowering/pooling.hpp"
 
+#include <cfloat>
+
 #include "frameworks/torch/ops/families.hpp"
 #include "lowering/windows.hpp"
 
@@ -30,6 +32,11 @@ Result max_pooling(Call& c) {
   return pooled(c, locates, [&](Value* x) {
     const Window window = pooling_window(c, x);
     Value* y = c.cast(max_pool(c, c.cast(x, is_float(x->dtype()) ? x->dtype() : DType::Float64), window), x->dtype());
+    const size_t rank = window.rank();
+    if (is_float(y->dtype()) && window.dilations != Ints(rank, 1) && window.pads != Ints(2 * rank, 0)) {
+      // A dilated window may step over the whole image. Runtimes then give the lowest number.
+      y = c.where(compare(c, "LessOrEqual", y, -FLT_MAX), c.scalar_like(y, -kInfinity), y);
+    }
     // Decomposed programs always ask for the places, and seldom use them.
     return Values{y, locates ? max_pool_with_places(c, c.cast(x, is_float(x->dtype()) ? x->dtype() : DType::Float64),
                                                     window, true)[1]
@@ -44,10 +51,7 @@ Result average_pooling(Call& c) {
     Window window = pooling_window(c, x);
     if (!c.has("divisor_override"))
       return Values{counts_padding ? average_with_padding(c, x, window) : average_pool(c, x, window)};
-    x = pad_for_window(c, x, window, 2);
-    window.pads.assign(window.pads.size(), 0);
-    return Values{times(c, average_pool(c, x, window),
-                        static_cast<double>(element_count(window.kernel)) / c.real_arg("divisor_override"))};
+    return Values{c.div(sum_pool(c, x, window), c.scalar_like(x, c.real_arg("divisor_override")))};
   });
 }
 
@@ -57,13 +61,15 @@ Result adaptive_pooling(Call& c) {
     // For a size of None, Python passes the operand's own.
     Value* sizes = c.op("Expand", {c.sizes("output_size"), c.ints({x->rank() - 2})});
     const Shape wanted = elements_of(sizes).value();
+    const auto is_kept = [&](int64_t axis) { return averages && wanted[axis - 2] == x->dim(axis); };
+    const auto is_settled = [&](int64_t axis) { return wanted[axis - 2].is_constant() || is_kept(axis); };
+    if (!std::ranges::all_of(spatial_axes(x), is_settled)) return adaptive_pool(c, x, sizes, averages, !averages);
     Ints order{0};
     Ints kept;
     Ints counts;
     for (const int64_t axis : spatial_axes(x)) {
       const Dim size = wanted[axis - 2];
-      require(size.is_constant() || (size == x->dim(axis) && averages),
-              "its output size must be known when converting; fix it with --input-shapes");
+
       (size.is_constant() ? kept : order).push_back(axis);
       if (size.is_constant()) counts.push_back(size.value());
     }

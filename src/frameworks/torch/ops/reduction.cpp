@@ -27,9 +27,10 @@ Result prod(Call& c) { return reduced(c, "ReduceProd", to_accumulate(c)); }
 Result mean(Call& c) { return mean_along(c, to_accumulate(c), c.axes("dim", c.self()), c.flag("keepdim")); }
 
 Result mean_of_numbers(Call& c) {
-  Value* x = to_accumulate(c);
-  return c.op("Div", {reduced(c, "ReduceSum", without_nan(c, x)),
-                      reduced(c, "ReduceSum", c.cast(c.op("Not", {c.op("IsNaN", {x})}), x->dtype()))});
+  Value* given = to_accumulate(c);
+  Value* x = c.cast(given, promote(given->dtype(), DType::Float32));
+  Value* count = reduced(c, "ReduceSum", c.cast(c.op("Not", {c.op("IsNaN", {x})}), x->dtype()));
+  return c.cast(c.div(reduced(c, "ReduceSum", without_nan(c, x)), count), given->dtype());
 }
 
 Result count_nonzero(Call& c) { return reduced(c, "ReduceSum", c.cast(c.operand("self", DType::Bool), DType::Int64)); }
@@ -83,7 +84,9 @@ Result log_sum_exp(Call& c) {
 }
 
 Result spread(Call& c) {
-  Value* x = c.self();
+  // The count and the sum of squares would overflow 16 bits.
+  const DType dtype = c.self()->dtype();
+  Value* x = c.cast(c.self(), promote(dtype, DType::Float32));
   const Ints axes = c.axes("dim", x);
   const double correction = c.has("correction")                        ? c.real_arg("correction")
                             : !c.has("unbiased") || c.flag("unbiased") ? 1
@@ -94,8 +97,9 @@ Result spread(Call& c) {
   freedom = c.cast(c.op("Max", {freedom, c.scalar(DType::Float32, 0)}), x->dtype());
   Value* y = c.div(c.reduce("ReduceSum", c.mul(centred, centred), axes, c.flag("keepdim")), freedom);
   if (c.name().starts_with("std")) y = c.op("Sqrt", {y});
+  y = c.cast(y, dtype);
   if (!c.name().ends_with("mean")) return y;
-  return {y, c.flag("keepdim") ? mean : c.squeeze(mean, axes)};
+  return {y, c.cast(c.flag("keepdim") ? mean : c.squeeze(mean, axes), dtype)};
 }
 
 Result norm(Call& c) {

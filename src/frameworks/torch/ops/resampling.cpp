@@ -2,7 +2,10 @@
 #include <cmath>
 
 #include "frameworks/torch/ops/families.hpp"
+#include "lowering/grid_sample.hpp"
 #include "lowering/resize.hpp"
+#include "lowering/slicing.hpp"
+#include "lowering/statistics.hpp"
 
 namespace netgraft::torch {
 namespace {
@@ -52,6 +55,10 @@ bool scales_are_exact(const Value* x, const std::vector<Resizing>& resizings) {
   });
 }
 
+Value* step_of(Builder& b, Value* in, const Resizing& resizing) {
+  return resizing.scale ? b.real(1 / *resizing.scale) : sampling_step(b, in, resizing.size, Sampling::HalfPixel);
+}
+
 Result nearest(Call& c) {
   Value* x = c.self();
   const auto resizings = read_resizings(c);
@@ -61,13 +68,16 @@ Result nearest(Call& c) {
                           c.machine.evaluation.target_opset);
   }
   for (const int64_t axis : spatial_axes(x)) {
-    const auto& [size, scale] = resizings[axis - 2];
+    Value* size = resizings[axis - 2].size;
     Value* in = size_of(c, x, axis);
-    Value* step = scale ? c.scalar(DType::Float32, 1 / *scale) : sampling_step(c, in, size, Sampling::Asymmetric);
-    // The kernel for images copies or doubles an axis whenever the sizes allow it.
+    Value* step = step_of(c, in, resizings[axis - 2]);
     if (x->rank() == 4 && !is_centred) {
-      step = c.op("Where", {c.op("Equal", {size, in}), c.scalar(DType::Float32, 1), step});
-      step = c.op("Where", {c.op("Equal", {size, c.add(in, in)}), c.scalar(DType::Float32, 0.5), step});
+      // PyTorch's kernel for small images copies or doubles an axis whenever the sizes allow it.
+      constexpr int kLargestSmallImage = 128;
+      Value* is_small = compare(c, "Less", c.add(resizings[0].size, resizings[1].size), kLargestSmallImage + 1);
+      Value* simplified = c.where(c.op("Equal", {size, in}), c.real(1), step);
+      simplified = c.where(c.op("Equal", {size, c.add(in, in)}), c.real(0.5), simplified);
+      step = c.where(is_small, simplified, step);
     }
     Value* places = c.mul(c.op("Add", {float_range(c, size), c.scalar(DType::Float32, is_centred ? 0.5 : 0)}), step);
     x = c.gather(x, c.op("Min", {c.cast(places, DType::Int64), c.sub(in, c.integer(1))}), axis);
@@ -110,6 +120,29 @@ Result smoothed(Call& c) {
   return x;
 }
 
+/// The scales for one Resize, if that takes PyTorch's samples. An axis that keeps its size is copied by the linear
+/// kernels, and resampled by the cubic one.
+std::optional<Reals> scales_for_resize(Call& c, const std::vector<Resizing>& resizings, bool is_cubic) {
+  const Value* x = c.self();
+  Reals scales;
+  for (const int64_t axis : spatial_axes(x)) {
+    const auto& [size, scale] = resizings[axis - 2];
+    if (!scale) return std::nullopt;
+    const Dim in = x->dim(axis);
+    const Dim out = elements_of(size)->at(0);
+    const bool is_known = in.is_constant() && out.is_constant();
+    if (!is_cubic && in == out) {
+      scales.push_back(1);
+      continue;
+    }
+    const bool follows_scale =
+        is_known ? out == static_cast<int64_t>(static_cast<double>(in.value()) * *scale) : !c.has("output_size");
+    if (!follows_scale || may_keep_size(in, out, *scale)) return std::nullopt;
+    scales.push_back(*scale);
+  }
+  return scales;
+}
+
 Result interpolated(Call& c) {
   Value* x = c.self();
   require(is_float(x->dtype()), "interpolating integers is not supported");
@@ -119,25 +152,16 @@ Result interpolated(Call& c) {
                         aligns ? Sampling::AlignCorners : Sampling::HalfPixel};
   Value* sizes = sizes_of(c, resizings);
   if (aligns || scales_are_exact(x, resizings)) return resize_to(c, x, sizes, mode);
-  Reals scales;
-  for (const int64_t axis : spatial_axes(x)) {
-    const auto& [size, scale] = resizings[axis - 2];
-    require(scale.has_value(), "it has scales for only some axes");
-    // ONNX finds the size in float32, where the product may fall on the other side of a whole number.
-    auto rounded = static_cast<float>(*scale);
-    if (const auto wanted = constant_scalar(size); wanted && x->dim(axis).is_constant()) {
-      const auto size_by = [&](float factor) { return std::floor(factor * static_cast<float>(x->dim(axis).value())); };
-      if (size_by(rounded) != *wanted) rounded = std::nextafter(rounded, size_by(rounded) < *wanted ? INFINITY : 0);
-      require(size_by(rounded) == *wanted, "its sizes don't follow from its scales");
-      if (*wanted == static_cast<double>(x->dim(axis).value()) && mode.interpolation == Interpolation::Linear)
-        rounded = 1;
-    } else {
-      require(!c.has("output_size"),
-              "with both sizes and scales, the sizes must be known when converting; fix them with --input-shapes");
-    }
-    scales.push_back(rounded);
+  const bool is_cubic = mode.interpolation == Interpolation::Cubic;
+  if (const auto scales = scales_for_resize(c, resizings, is_cubic)) return resize_by(c, x, *scales, sizes, mode);
+  for (const int64_t axis : spatial_axes(x) | std::views::reverse) {
+    const Resizing& resizing = resizings[axis - 2];
+    Value* in = size_of(c, x, axis);
+    Value* step = step_of(c, in, resizing);
+    if (!is_cubic) step = c.where(c.op("Equal", {resizing.size, in}), c.real(1), step);
+    x = interpolate_axis(c, x, axis, resizing.size, step, mode);
   }
-  return resize_by(c, x, scales, mode);
+  return x;
 }
 
 /// Scripts before PyTorch 1.5 call this in the place of F.interpolate.
@@ -168,14 +192,25 @@ Result grid_sample(Call& c) {
   const auto choice = [&](std::string_view name, const Strings& names) {
     return names[normalize_axis(c.int_arg(name), std::ssize(names))];
   };
-  return c.op("GridSample", {c.self(), c.tensor("grid")},
-              {{"align_corners", c.flag("align_corners")},
-               {"mode", choice("interpolation_mode", {"linear", "nearest", "cubic"})},
-               {"padding_mode", choice("padding_mode", {"zeros", "border", "reflection"})}});
+  return sample_grid(c, c.self(), c.tensor("grid"),
+                     {.mode = choice("interpolation_mode", {"linear", "nearest", "cubic"}),
+                      .padding = choice("padding_mode", {"zeros", "border", "reflection"}),
+                      .aligns_corners = c.flag("align_corners")});
 }
 
 Result affine_grid(Call& c) {
-  return c.op("AffineGrid", {c.self(), c.sizes("size")}, {{"align_corners", c.flag("align_corners")}});
+  Value* theta = c.self();
+  Value* sizes = c.sizes("size");
+  const bool aligns = c.flag("align_corners");
+  if (aligns) {
+    // An axis of one element has coordinate 0 in PyTorch, and lies at a corner in ONNX. Theta lists the last axis
+    // first.
+    Value* is_spread = compare(c, "Greater", flipped(c, c.slice(sizes, 0, 2), {0}), 1);
+    if (constant_scalar(all_true(c, is_spread, {0}, false)) != 1) {
+      theta = c.mul(theta, c.concat({c.cast(is_spread, theta->dtype()), c.cast(c.ints({1}), theta->dtype())}, 0));
+    }
+  }
+  return c.op("AffineGrid", {theta, sizes}, {{"align_corners", aligns}});
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

@@ -1,5 +1,6 @@
 // Views that give the same elements another shape or order of axes.
 #include "frameworks/torch/ops/families.hpp"
+#include "ir/sources.hpp"
 #include "lowering/control_flow.hpp"
 
 namespace netgraft::torch {
@@ -54,6 +55,17 @@ Result unflatten(Call& c) {
 
 Result unsqueeze(Call& c) { return c.unsqueeze(c.self(), {c.int_arg("dim")}); }
 
+/// Whether sizes of `x` are unknown because they come out of a branch, a loop or the module's state.
+bool has_sizes_from_control_flow(const Value* x) {
+  bool is_found = false;
+  walk_back(*x, [&](const Value& value) {
+    if (value.has_rank() && std::ranges::all_of(value.shape(), &Dim::is_named)) return false;
+    is_found = is_found || value.producer() == nullptr || !value.producer()->regions().empty();
+    return !is_found;
+  });
+  return is_found;
+}
+
 /// Whether an axis goes depends on its size. Where that is free, so is the rank.
 Result squeeze(Call& c) {
   Value* x = c.self();
@@ -64,16 +76,18 @@ Result squeeze(Call& c) {
     const Dim size = x->dim(axis);
     if (size.differs_from(1)) continue;
     if (size != 1 && c.machine.is_exported) continue;
-    if (size != 1 && names_axes && !size.is_named()) {
-      c.machine.warn(
-          "the size of the axis depends on data; it is taken to be 1, and the model stops with an error if it isn't");
-    }
-    (size == 1 || (names_axes && !size.is_named()) ? certain : open).push_back(axis);
+    // No flag could fix such a size, and the code that follows has one rank in mind.
+    const bool must_be_one = size != 1 && names_axes && !size.is_named() && has_sizes_from_control_flow(x);
+    if (must_be_one)
+      c.machine.warn("the size of the axis comes out of a branch or loop; the model stops unless it is 1");
+    (size == 1 || must_be_one ? certain : open).push_back(axis);
   }
   if (open.empty()) return c.squeeze(x, certain);
-  c.machine.warn(fmt::format(
-      "whether it removes an axis depends on the size {}, so the rank stays open; fix that size with --input-shapes",
-      x->dim(open[0])));
+  const Dim size = x->dim(open[0]);
+  c.machine.warn(size.is_named() ? fmt::format("whether it removes an axis depends on the size {}, so the rank stays "
+                                               "open; fix that size with --input-shapes",
+                                               size)
+                                 : "whether it removes an axis depends on data, so the rank stays open");
   if (!names_axes) return c.op("Squeeze", {x});
   require(open.size() == 1, "it removes several axes of free sizes; fix them with --input-shapes");
   Ints all = certain;

@@ -114,9 +114,11 @@ int64_t part_count(Call& c, Value* count) {
   return parts;
 }
 
-Values split_by_length(Call& c, int64_t axis, Value* length, int64_t parts) {
+/// If `checks`, the runtime stops at a size that makes more or fewer parts, because the lengths then don't add up.
+Values split_by_length(Call& c, int64_t axis, Value* length, int64_t parts, bool checks) {
   Values lengths(parts - 1, length);
-  lengths.push_back(c.op("Sub", {size_of(c, c.self(), axis), c.mul(length, c.integer(parts - 1))}));
+  Value* rest = c.op("Sub", {size_of(c, c.self(), axis), c.mul(length, c.integer(parts - 1))});
+  lengths.push_back(checks ? c.op("Min", {c.op("Max", {rest, c.integer(1)}), length}) : rest);
   return split_into(c, axis, lengths);
 }
 
@@ -131,7 +133,8 @@ Result split(Call& c) {
   }
   Value* length = c.index("split_size");
   if (c.self()->dim(axis) == 0) return split_into(c, axis, {c.integer(0)});
-  return split_by_length(c, axis, length, part_count(c, divided_up(c, size_of(c, c.self(), axis), length)));
+  Value* count = divided_up(c, size_of(c, c.self(), axis), length);
+  return split_by_length(c, axis, length, part_count(c, count), !count->constant);
 }
 
 Result chunk(Call& c) {
@@ -140,9 +143,10 @@ Result chunk(Call& c) {
   require(chunks > 0, "it can't make {} chunks", chunks);
   Value* size = size_of(c, c.self(), axis);
   Value* length = divided_up(c, size, c.integer(chunks));
-  // A free size is taken to give all the chunks. If it doesn't, the last length is negative and the runtime stops.
-  const bool is_counted = c.self()->dim(axis).constant() > 0;
-  return split_by_length(c, axis, length, part_count(c, is_counted ? divided_up(c, size, length) : c.integer(chunks)));
+  const Dim known = c.self()->dim(axis);
+  if (known.constant() > 0) return split_by_length(c, axis, length, part_count(c, divided_up(c, size, length)), false);
+  // A dynamic size must give all the chunks, as any multiple of their number does.
+  return split_by_length(c, axis, length, part_count(c, c.integer(chunks)), floor_mod(known, chunks) != 0);
 }
 
 Result tensor_split(Call& c) {

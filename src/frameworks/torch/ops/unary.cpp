@@ -48,9 +48,19 @@ Value* inverse_root(Builder& b, Value* x) { return b.op("Reciprocal", {b.op("Sqr
 Value* binary_logarithm(Builder& b, Value* x) { return b.div(b.op("Log", {x}), b.scalar_like(x, std::numbers::ln2)); }
 Value* decimal_logarithm(Builder& b, Value* x) { return b.div(b.op("Log", {x}), b.scalar_like(x, std::numbers::ln10)); }
 Value* power_of_two(Builder& b, Value* x) { return b.op("Pow", {b.scalar_like(x, 2), x}); }
-Value* complementary_error(Builder& b, Value* x) { return b.op("Sub", {b.scalar_like(x, 1), b.op("Erf", {x})}); }
+
 Value* to_radians(Builder& b, Value* x) { return times(b, x, std::numbers::pi / 180); }
 Value* to_degrees(Builder& b, Value* x) { return times(b, x, 180 / std::numbers::pi); }
+/// From 2 on, 1 - erf(x) has few digits left, and Laplace's continued fraction converges.
+Value* complementary_error(Builder& b, Value* x) {
+  const int terms = x->dtype() == DType::Float64 ? 48 : 12;
+  Value* fraction = x;
+  for (int term = terms; term > 0; --term) fraction = b.add(x, b.div(b.scalar_like(x, term / 2.0), fraction));
+  Value* density = times(b, b.op("Exp", {b.op("Neg", {b.mul(x, x)})}), std::numbers::inv_sqrtpi);
+  Value* tail = b.div(density, fraction);
+  return b.op("Where", {compare(b, "Greater", x, 2), tail, b.sub(b.scalar_like(x, 1), b.op("Erf", {x}))});
+}
+
 Value* normal_share(Builder& b, Value* x) {
   return times(b, complementary_error(b, times(b, x, -1 / std::numbers::sqrt2)), 0.5);
 }
@@ -84,17 +94,23 @@ Value* is_infinite(Builder& b, Value* x) {
 Result logical_not(Call& c) { return c.op("Not", {c.cast(c.self(), DType::Bool)}); }
 Result bitwise_not(Call& c) { return c.op(c.self()->dtype() == DType::Bool ? "Not" : "BitwiseNot", {c.self()}); }
 
+double largest_finite(DType dtype) {
+  if (dtype == DType::Float16) return 0x1.ffcp15;
+  if (dtype == DType::BFloat16) return 0x1.fep127;
+  return dtype == DType::Float64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+}
+
 Result nan_to_num(Call& c) {
-  Value* x = c.self();
-  const double largest = x->dtype() == DType::Float64   ? std::numeric_limits<double>::max()
-                         : x->dtype() == DType::Float16 ? 65504
-                                                        : std::numeric_limits<float>::max();
+  const DType dtype = c.self()->dtype();
+  // Runtimes can't compare or choose in bfloat16.
+  Value* x = c.cast(c.self(), dtype == DType::BFloat16 ? DType::Float32 : dtype);
+  const double largest = largest_finite(dtype);
   const auto number = [&](std::string_view name, double fallback) { return c.has(name) ? c.real_arg(name) : fallback; };
   const Reals numbers{number("nan", 0), number("posinf", largest), number("neginf", -largest)};
   if (!is_float(x->dtype())) return x;
   Value* y = c.op("Where", {is_nan(c, x), c.scalar_like(x, numbers[0]), x});
   y = c.op("Where", {is_infinite<1>(c, x), c.scalar_like(x, numbers[1]), y});
-  return c.op("Where", {is_infinite<-1>(c, x), c.scalar_like(x, numbers[2]), y});
+  return c.cast(c.op("Where", {is_infinite<-1>(c, x), c.scalar_like(x, numbers[2]), y}), dtype);
 }
 
 /// Without a change, PyTorch returns the very tensor.
