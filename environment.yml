@@ -13,6 +13,8 @@ dependencies:
   - libprotobuf
   - onnxruntime-cpp 1.24.* *cpu
   - miniz
+  - libjpeg-turbo>=3
+  - libpng
   - hdf5 1.14.* nompi*
   - snappy
   - libcrc32c
