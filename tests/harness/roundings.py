@@ -52,7 +52,9 @@ class _Disturber:
             is_data = index != 1 and node.doc_string == "exact"
             twin.input[index] = self.inexact_part(name) if is_data else self.op("Abs", name)
         self.nodes.append(twin)
-        return twin.output[0]
+        # Where that overflows, the order of the terms decides whether the sum does.
+        own_type = helper.np_dtype_to_tensor_dtype(self.limits.dtype)
+        return self.op("Cast", self.op("Cast", twin.output[0], to=own_type), to=TensorProto.FLOAT)
 
     def disturb(self, node, is_float):
         is_exact = node.doc_string == "exact"
@@ -60,11 +62,13 @@ class _Disturber:
         if node.op_type in SUMS:
             size = self.terms(node)
         elif node.op_type == "BatchNormalization" and not is_exact:
-            shift = self.op(node.op_type, self.op("Mul", node.input[0], self.real(0)), *node.input[1:])
-            size = self.op("Abs", shift)
+            zeros, scale, *rest = self.op("Mul", node.input[0], self.real(0)), *node.input[1:]
+            shift = self.op(node.op_type, zeros, scale, *rest)
+            bias = self.op(node.op_type, zeros, self.op("Mul", scale, self.real(0)), *rest)
+            size = self.op("Add", self.op("Abs", shift), self.op("Abs", bias))
         elif node.op_type == "Clip" and not is_exact:
-            # A ramp is computed to a rounding of its height, which is at most 6 here.
-            size = self.op("Mul", self.op("Sign", self.op("Relu", self.op("Add", node.input[0], step))), self.real(1))
+            # From its foot on, a ramp is computed to a rounding of its height.
+            size = self.op("Sign", self.op("Relu", self.op("Add", node.input[0], step)))
         elif node.op_type in ARITHMETIC and is_float and not is_exact:
             size = self.real(self.limits.smallest_normal)
         else:
@@ -135,7 +139,8 @@ def assert_within_roundings(result, source, feeds):
         result, source = emulated(result), emulated(source)
         _forget_shapes(result.graph)
         _forget_shapes(source.graph)
-    after, before, disturbed = session_for(result), _reference_session(source), None
+    after = _reference_session(result) if is_half else session_for(result)
+    before, disturbed = _reference_session(source), None
     for feed in feeds:
         for index, (got, wanted) in enumerate(zip(run(after, feed), run(before, feed), strict=True)):
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
