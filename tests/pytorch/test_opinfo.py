@@ -1,18 +1,22 @@
-"""PyTorch's own samples of its operators. Each matches or is refused by name: traced, with free sizes, and exported."""
+"""PyTorch's own samples of its operators, traced, with dynamic sizes, and exported. Each matches, or is in refused.txt."""
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
+from harness.listed import assert_as_listed
 from harness.program import assert_same, netgraft, run
 from harness.torch_cases import Function, Refused, as_arrays, converted, matched_operators, save, shape_flags
 
 # For each type, so many samples are spread over all that there are.
 SAMPLES = int(os.environ.get("OPINFO_SAMPLES", "8"))
+REFUSED = Path(__file__).with_name("refused.txt")
+FORMS = ("traced", "traced free", "exported")
 LISTED = {name.split("::")[1] for name in netgraft("ops", "--from", "torch").stdout.split()}
 # Python functions that call listed operators of another name.
 COMPOSITES = re.compile(
@@ -49,6 +53,7 @@ class Sample:
         self.leaves, self.structure = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
         self.inputs = [_real(leaf.detach()).contiguous().clone() for leaf in self.leaves if torch.is_tensor(leaf)]
         self.expected = as_arrays(self(iter(tensor.clone() for tensor in self.inputs)))
+        self.refused_in = []
         self.description = f"{function.__name__} {sample.summary()}"
 
     def __call__(self, inputs):
@@ -107,6 +112,7 @@ def count_matches(samples, form, folder):
     except Refused as refusal:
         assert re.search(r"node '.*' \(\w+::\w+\)|\w+::\w+ \(\d+ nodes?, such as", str(refusal)), refusal
         if len(samples) == 1:
+            samples[0].refused_in.append(form)
             print(f"refused {form}: {samples[0].description}: {refusal}")
         return by_halves()
     for sample in samples:
@@ -122,6 +128,10 @@ def count_matches(samples, form, folder):
 @pytest.mark.parametrize("name", INFOS)
 def test_samples_match_or_are_refused(name, tmp_path, record_property):
     samples = samples_of(INFOS[name])
-    matches = {form: count_matches(samples, form, tmp_path) for form in ("traced", "traced free", "exported")}
+    matches = {form: count_matches(samples, form, tmp_path) for form in FORMS}
     record_property("matches", f"{len(samples)} {' '.join(map(str, matches.values()))}")
+    if "OPINFO_SAMPLES" not in os.environ:
+        numbers = {form: [str(i) for i, sample in enumerate(samples) if form in sample.refused_in] for form in FORMS}
+        assert_as_listed(REFUSED, name, [f"{form}, samples {' '.join(each)}" for form, each in numbers.items() if each])
+    # Samples that PyTorch can't save are neither matched nor refused.
     assert max(matches.values()) >= len(samples) / 2, f"{matches} of {len(samples)}"

@@ -1,11 +1,13 @@
 """Writes in place and through views are tracked, or refused by name."""
 
 import random
+from pathlib import Path
 
 import pytest
 import torch
 from torch import Tensor
 
+from harness.listed import assert_as_listed
 from harness.torch_cases import FORMS, Refused, check
 
 torch.manual_seed(0)
@@ -175,11 +177,11 @@ def _random_program(seed):
 
 
 def test_random_views_and_writes(tmp_path):
-    matches = 0
+    refused = []
     for seed in range(60):
         try:
             check(_random_program(seed), [torch.randn(3, 4, 5)], "traced", tmp_path)
-            matches += 1
         except Refused as refusal:
             assert "may have changed in place" in str(refusal)
-    assert matches >= 40
+            refused.append(f"seed {seed}")
+    assert_as_listed(Path(__file__).with_name("refused.txt"), "random views and writes", refused)
