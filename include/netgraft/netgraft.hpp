@@ -125,6 +125,11 @@ struct LoadOptions {
   std::map<std::string, Translator> translators;
 };
 
+struct SaveOptions {
+  /// As --overwrite: replace files that weren't named and that no earlier result owns.
+  bool overwrite = false;
+};
+
 /// An ONNX model. Its weights stay in the source's files, which must not change while it lives.
 class Model {
  public:
@@ -150,9 +155,10 @@ class Model {
   void rename(const std::string& old_name, const std::string& new_name);
   void simplify();
 
-  /// These leave out what no output needs, and check the result before it replaces any file.
-  void save(const std::filesystem::path& file) const;
-  void save_paddle(const std::filesystem::path& folder) const;
+  /// These leave out what no output needs, and check the result before it replaces any file. They refuse to replace a
+  /// file that load() read, except that save() may replace an ONNX source.
+  void save(const std::filesystem::path& file, const SaveOptions& options = {}) const;
+  void save_paddle(const std::filesystem::path& folder, const SaveOptions& options = {}) const;
 
  private:
   struct State;

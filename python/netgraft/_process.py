@@ -61,7 +61,9 @@ def run(command: Sequence[str], arguments: Sequence[Any], maps: bool = False, is
                 server.serve(ours)
                 status = process.wait()
             except BaseException:
-                process.kill()
+                # It then ends its own children, and removes its scratch files.
+                process.terminate()
+                process.wait()
                 raise
         printed.seek(0)
         logged.seek(0)

@@ -1,7 +1,10 @@
 """Gives the executable a file for whatever model it is handed. A live model's framework is imported already."""
 
 import contextlib
+import fcntl
 import os
+import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -16,8 +19,17 @@ Options = dict[str, Any]
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="netgraft-") as name:
-        yield Path(name)
+    """It is named and locked as the executable's own are, so a later run removes it if this process is killed."""
+    with tempfile.TemporaryDirectory(prefix="netgraft-") as unlocked:
+        folder = Path(unlocked).with_name(f".netgraft-scratch-{socket.gethostname()}-{Path(unlocked).name}")
+        lock = os.open(unlocked, os.O_RDONLY)
+        try:
+            with contextlib.suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            yield Path(unlocked).rename(folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            os.close(lock)
 
 
 def is_a(model: Any, module: str, class_name: str) -> bool:

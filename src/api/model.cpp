@@ -6,14 +6,14 @@
 #include "ir/edit.hpp"
 #include "passes/listed_weights.hpp"
 #include "pipeline/convert.hpp"
+#include "support/output_transaction.hpp"
 #include "surgery/shapes.hpp"
 
 namespace netgraft::api {
 
 struct Model::State {
   netgraft::Model model;
-  Path source;
-  std::set<Path> weight_files;
+  std::vector<InputFile> inputs;
 };
 
 namespace {
@@ -39,6 +39,19 @@ netgraft::Model brought_up_to_date(const netgraft::Model& edited) {
   return model;
 }
 
+void save_in_transaction(const std::vector<InputFile>& inputs, const Path& output, const SaveOptions& options,
+                         const std::function<void()>& write) {
+  guarded([&] {
+    OutputTransaction transaction;
+    if (options.overwrite) transaction.allow_overwriting();
+    for (const InputFile& input : inputs) transaction.add_input(input);
+    transaction.add_output({output, "the result", PlannedOutput::Kind::Result});
+    transaction.check();
+    write();
+    transaction.commit();
+  });
+}
+
 std::optional<size_t> output_named(const Graph& graph, const std::string& name) {
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     if (graph.output_info(i).name == name) return i;
@@ -55,17 +68,20 @@ Model::~Model() = default;
 
 Model Model::load(const Path& path, const LoadOptions& options) {
   return guarded([&] {
-    auto state = std::make_unique<State>(State{.source = path});
+    const OutputTransaction reading;
+    note_model_folder(path);
+    for (const Path& library : options.op_libraries) note_input({library, InputFile::Kind::Option});
+    auto state = std::make_unique<State>();
     ConvertOptions conversion{.load = {.request = {.path = path, .weights = options.weights}, .format = options.format},
                               .inputs = options.inputs,
                               .outputs = options.outputs,
                               .op_libraries = options.op_libraries,
                               .opset = options.opset,
                               .optimize = options.optimize};
-    conversion.load.onnx.on_data_file = [&](const Path& file) { state->weight_files.insert(file); };
     for (const std::string& spec : options.input_shapes) conversion.input_shapes.push_back(parse_shape_spec(spec));
     for (const auto& [op, translator] : options.translators) conversion.translators.push_back(adapted(op, translator));
     state->model = convert_file(conversion);
+    state->inputs = reading.inputs();
     return Model(std::move(state));
   });
 }
@@ -137,15 +153,12 @@ void Model::simplify() {
   guarded([&] { state_->model = convert({brought_up_to_date(state_->model)}, {}); });
 }
 
-void Model::save(const Path& file) const {
-  guarded([&] {
-    write_onnx(brought_up_to_date(state_->model), file,
-               {.spared_files = replaces_file(state_->source, file) ? std::set<Path>() : state_->weight_files});
-  });
+void Model::save(const Path& file, const SaveOptions& options) const {
+  save_in_transaction(state_->inputs, file, options, [&] { write_onnx(brought_up_to_date(state_->model), file); });
 }
 
-void Model::save_paddle(const Path& folder) const {
-  guarded([&] {
+void Model::save_paddle(const Path& folder, const SaveOptions& options) const {
+  save_in_transaction(state_->inputs, folder, options, [&] {
     netgraft::Model model = brought_up_to_date(state_->model);
     freeze_listed_weights(*model.graph);
     model = convert({std::move(model)}, {.opset = kLoweringOpset, .needs_ranks = true});

@@ -11,6 +11,7 @@
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/muted.hpp"
+#include "support/output_transaction.hpp"
 #include "support/progress.hpp"
 #include "support/text.hpp"
 
@@ -210,7 +211,7 @@ Comparison ConversionCheck::compare(const Path& file, std::unique_ptr<Runner> re
   const Progress progress("Checking");
   const bool is_onnx = result == nullptr;
   const std::string label = file.empty() ? "the ONNX model for TensorRT" : file.string();
-  if (is_onnx) result = std::make_unique<OnnxRunner>(copy_model(*in_onnx_->model()), label, file);
+  if (is_onnx) result = std::make_unique<OnnxRunner>(copy_model(*in_onnx_->model()), label, preview_of(file));
   Comparison blank{.first = source_->label(),
                    .second = is_onnx ? label : fmt::format("{} in {}", file.string(), result->label()),
                    .first_contents = source_contents_,

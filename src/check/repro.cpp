@@ -1,6 +1,7 @@
 #include "check/repro.hpp"
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 
 #include "analysis/infer.hpp"
@@ -11,9 +12,25 @@
 #include "ir/edit.hpp"
 #include "ir/sources.hpp"
 #include "onnx/io.hpp"
+#include "support/file_record.hpp"
+#include "support/output_file.hpp"
+#include "support/output_transaction.hpp"
 
 namespace netgraft {
 namespace {
+
+constexpr auto kFiles = std::to_array<std::string_view>({"model.onnx", "inputs.json", "outputs.json"});
+constexpr std::string_view kScript = "repro.sh";
+
+void write_script(const Path& folder) {
+  std::vector<RecordedFile> record;
+  for (const std::string_view name : kFiles) {
+    const Path file = preview_of(folder / name);
+    record.push_back({name, file_size(file), checksum_of_file(file)});
+  }
+  const std::string command = "netgraft compare model.onnx --load-inputs inputs.json --load-outputs outputs.json\n";
+  write_file(folder / kScript, with_file_record(command, kScript, record));
+}
 
 /// The nearest tensors before `end` that are `known`.
 Strings frontier(const Value& end, const Values& known) {
@@ -28,6 +45,12 @@ Strings frontier(const Value& end, const Values& known) {
 }
 
 }  // namespace
+
+void plan_repro(const Path& folder) {
+  for (const std::string_view name : kFiles) plan_output({folder / name, "--save-repro"});
+  plan_output({folder / kScript, "--save-repro"});
+  own_recorded_files(folder, kScript);
+}
 
 void write_repro(const Path& folder, const NamedTensors& inputs, const Model& model, const Value& end,
                  const Values& compared, Runner& other) {
@@ -66,6 +89,7 @@ void write_repro(const Path& folder, const NamedTensors& inputs, const Model& mo
   write_onnx(part, folder / "model.onnx");
   write_input_file(folder / "inputs.json", {feeds});
   write_output_file(folder / "outputs.json", {other.label(), {{std::move(expected)}}});
+  write_script(folder);
 }
 
 }  // namespace netgraft

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <map>
 
+#include "cli/file_flags.hpp"
 #include "support/error.hpp"
+#include "support/output_transaction.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::cli {
@@ -49,17 +51,34 @@ std::string completed(const CLI::App& app, const std::string& argument) {
   return fitting[0] + argument.substr(end);
 }
 
+/// After `--output=$UNSET`, CLI11 would take the next argument for the path.
+void require_path_after_sign(const CLI::App& app, const std::string& argument) {
+  if (!argument.starts_with("--") || argument.find('=') != argument.size() - 1) return;
+  const std::string flag = argument.substr(0, argument.size() - 1);
+  const CLI::Option* option = app.get_option_no_throw(flag);
+  if (option != nullptr && names_a_path(option->get_option_text()))
+    throw UsageError(fmt::format("{}: the path is empty", flag));
+}
+
 }  // namespace
 
 bool Command::is_left_out(const std::string& names) const {
   return std::ranges::any_of(split(names, ','), [&](auto name) { return std::ranges::contains(left_out_, name); });
 }
 
-CLI::Option* Command::add(const std::string& names, const std::string& help, Handler take, bool may_be_bare) {
+CLI::Option* Command::add(const std::string& names, const std::string& value_name, const std::string& help,
+                          Handler take, bool may_be_bare) {
   if (is_left_out(names)) return nullptr;
   if (forwarded_ != nullptr) {
     take = [name = long_name(names), arguments = forwarded_](const std::string& value) {
       arguments->push_back(value.empty() ? name : name + "=" + value);
+    };
+  }
+  if (names_a_path(value_name)) {
+    take = [flag = names.starts_with('-') ? long_name(names) : names, value_name,
+            use = std::move(take)](const std::string& value) {
+      note_path(flag, value_name, value);
+      use(value);
     };
   }
   const auto take_all = [names, may_be_bare, take = std::move(take)](const CLI::results_t& values) {
@@ -93,37 +112,42 @@ Command Command::forwarding_to(std::vector<std::string>& arguments, std::vector<
 }
 
 void Command::positional(const std::string& name, const std::string& help, Handler take) {
-  add(name, help, std::move(take))->required();
+  add(name, "PATH", help, std::move(take))->required();
 }
 
 void Command::optional_positional(const std::string& name, const std::string& help, Handler take) {
-  add(name, help, std::move(take));
+  add(name, "PATH", help, std::move(take));
 }
 
 void Command::required(const std::string& names, const std::string& value_name, const std::string& help, Handler take) {
-  add(names, help, std::move(take))->option_text(value_name)->required();
+  add(names, value_name, help, std::move(take))->option_text(value_name)->required();
 }
 
 void Command::option(const std::string& names, const std::string& value_name, const std::string& help, Handler take) {
-  if (CLI::Option* added = add(names, help, std::move(take))) added->option_text(value_name);
+  if (CLI::Option* added = add(names, value_name, help, std::move(take))) added->option_text(value_name);
 }
 
-void Command::hidden_option(const std::string& names, Handler take) { add(names, "", std::move(take))->group(""); }
+void Command::ignored_option(const std::string& names, const std::string& value_name, const std::string& help,
+                             Handler take) {
+  if (CLI::Option* added = add(names, "", help, std::move(take))) added->option_text(value_name);
+}
+
+void Command::hidden_option(const std::string& names, Handler take) { add(names, "", "", std::move(take))->group(""); }
 
 void Command::optional_value(const std::string& names, const std::string& value_name, const std::string& help,
                              Handler take) {
-  if (CLI::Option* added = add(names, help, std::move(take), true))
+  if (CLI::Option* added = add(names, value_name, help, std::move(take), true))
     added->expected(0, 1)->option_text("[" + value_name + "]");
 }
 
 void Command::optional_list(const std::string& names, const std::string& value_name, const std::string& help,
                             Handler take) {
-  if (CLI::Option* added = add(names, help, std::move(take), true))
+  if (CLI::Option* added = add(names, value_name, help, std::move(take), true))
     added->expected(0, kMostValues)->allow_extra_args()->option_text("[" + value_name + "...]");
 }
 
 void Command::list(const std::string& names, const std::string& value_name, const std::string& help, Handler take) {
-  if (CLI::Option* added = add(names, help, std::move(take)))
+  if (CLI::Option* added = add(names, value_name, help, std::move(take)))
     added->type_size(1, kMostValues)->option_text(value_name + "...");
 }
 
@@ -149,7 +173,13 @@ Command::Outline Command::outline() const {
 
 void Command::version_flag(const std::string& text) { app_->set_version_flag("-v,--version", text); }
 
-void Command::on_run(std::function<void()> run) { app_->callback(std::move(run)); }
+void Command::on_run(std::function<void()> run) {
+  app_->callback([run = std::move(run)] {
+    plan_noted_paths();
+    run();
+    commit_outputs();
+  });
+}
 
 void Command::keep(std::shared_ptr<void> object) {
   static std::vector<std::shared_ptr<void>> kept;
@@ -178,6 +208,7 @@ void run_command_line(std::vector<std::string> arguments, const std::function<vo
     for (std::string& argument : arguments) {
       if (argument == "--") break;
       argument = completed(*command, argument);
+      require_path_after_sign(*command, argument);
       if (const CLI::App* inner = command->get_subcommand_no_throw(argument)) {
         command = inner;
         usage += " " + argument;

@@ -16,7 +16,8 @@ class Option;
 namespace netgraft::cli {
 
 /// `names` is a comma-separated list such as "-o,-out,--output". Targets must outlive the parse; see state().
-/// A handler that throws UsageError gets its flag named in the message.
+/// A handler that throws UsageError gets its flag named in the message. Positionals, and values that are called FILE,
+/// FOLDER or the like, are paths: see file_flags.hpp.
 class Command {
  public:
   using Handler = std::function<void(const std::string&)>;
@@ -37,6 +38,8 @@ class Command {
 
   void optional_positional(const std::string& name, const std::string& help, Handler take);
   void option(const std::string& names, const std::string& value_name, const std::string& help, Handler take);
+  /// Its value is thrown away, even if that is a path.
+  void ignored_option(const std::string& names, const std::string& value_name, const std::string& help, Handler take);
   /// For the Python package, and not in --help.
   void hidden_option(const std::string& names, Handler take);
   /// The value may be left out, and is then empty.
@@ -54,7 +57,8 @@ class Command {
   /// -v and --version, which print `text` and end the program.
   void version_flag(const std::string& text);
 
-  /// What the command does, once all its flags are taken. It reports failure by throwing.
+  /// What the command does, once all its flags are taken. It reports failure by throwing, and otherwise its files
+  /// are committed.
   void on_run(std::function<void()> run);
 
   /// An object for flags to write to, which lives as long as the program.
@@ -78,7 +82,8 @@ class Command {
  private:
   void keep(std::shared_ptr<void> object);
   /// Null if it is left out.
-  CLI::Option* add(const std::string& names, const std::string& help, Handler take, bool may_be_bare = false);
+  CLI::Option* add(const std::string& names, const std::string& value_name, const std::string& help, Handler take,
+                   bool may_be_bare = false);
   bool is_left_out(const std::string& names) const;
 
   CLI::App* app_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/log_file.hpp"
 #include "cli/python_mappers.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
@@ -60,6 +61,7 @@ void start_logging(Logging logging) {
         static_cast<log::Level>(std::clamp(level(log::Level::Info) - logging.louder, 0, level(log::Level::Critical)));
   }
   if (logging.silent) logging.settings.level = log::Level::Critical;
+  if (!logging.settings.file.empty()) logging.settings.file = open_log_file(logging.settings.file);
   log::configure(std::move(logging.settings));
 }
 

@@ -1,4 +1,6 @@
 #include "pipeline/convert.hpp"
+#include "cli/file_flags.hpp"
+#include "onnx/weight_files.hpp"
 
 #include <algorithm>
 #include <thread>
@@ -15,8 +17,8 @@
 #include "lowering/lowering.hpp"
 #include "lowering/user_operators.hpp"
 #include "onnx/schema.hpp"
-#include "support/confined.hpp"
 #include "support/log.hpp"
+#include "support/output_transaction.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::cli {
@@ -56,7 +58,8 @@ void check_flags_for_target(const Options& options) {
   const bool has_onnx_flags = conversion.opset || conversion.first_opset || reduces || conversion.after_precision ||
                               conversion.keep_unsupported || options.write.external_data;
   if (options.target == "paddle" && has_onnx_flags) {
-    throw UsageError("--opset, lower precisions, --keep-unsupported and --save-external-data are for ONNX, not for Paddle");
+    throw UsageError(
+        "--opset, lower precisions, --keep-unsupported and --save-external-data are for ONNX, not for Paddle");
   }
   const tensorrt::BuildOptions& engine = options.engine;
   const bool has_engine_flags = engine.flavor || !engine.choices.empty() ||
@@ -77,8 +80,26 @@ void check_flags_for_checking(const Options& options) {
                             comparing.tolerances.rejects_non_finite;
   if (is_asked_for && !options.checks)
     throw UsageError("--report, --save-repro, --validate and tolerances go with --check");
-  if (options.checks && resolved(options.output) == resolved(options.conversion.load.request.path))
-    throw UsageError("--check needs the source, so the result can't replace it");
+}
+
+void plan_files(const Options& options) {
+  const Path& source = options.conversion.load.request.path;
+  std::error_code ignored;
+  const bool is_in_place = is_regular_file(source, ignored) && equivalent(source, options.output, ignored);
+  if (is_in_place && options.checks) throw UsageError("--check needs the source, so the result can't replace it");
+  if (is_in_place && options.target != "onnx")
+    throw UsageError("the result would replace the source, and only ONNX may replace ONNX");
+  if (options.target == "onnx") plan_weight_files(options.output, options.write);
+  if (options.target == "paddle") paddle::plan_files(options.output, options.paddle);
+}
+
+/// Returns where the result is. One that has failed its check replaces nothing.
+Path commit_result(const Path& output, bool has_failed) {
+  const auto aside = has_failed ? OutputTransaction::current().put_aside(output) : std::nullopt;
+  if (aside)
+    log::warning("The check failed, so {} stays as it was. The result is kept as {}", output.string(), aside->string());
+  commit_outputs();
+  return aside.value_or(output);
 }
 
 /// X2Paddle names the class after the source.
@@ -117,28 +138,29 @@ bool convert_and_write(Options& options, tensorrt::EngineBuilder* builder) {
 
   const bool to_paddle = options.target == "paddle";
   std::optional<tensorrt::Engine> engine;
-  uint64_t bytes = 0;
+  WrittenOnnx written;
   if (builder != nullptr) {
     engine = builder->build(model);
   } else if (to_paddle) {
     options.paddle.class_name = class_name_for(format);
     paddle::lower(model);
-    bytes = paddle::write(model, options.output, options.paddle);
+    written.bytes = paddle::write(model, options.output, options.paddle);
   } else {
-    bytes = write_onnx(model, options.output, options.write);
+    written = write_onnx(model, options.output, options.write);
   }
 
   std::optional<Comparison> comparison;
   if (check) {
-    auto result = to_paddle ? paddle_result_runner(options.output, options.paddle.is_legacy, check->outputs(),
-                                                   options.check.data.pythons)
+    auto result = to_paddle ? paddle_result_runner(preview_of(options.output), options.paddle.is_legacy,
+                                                   check->outputs(), options.check.data.pythons)
                             : nullptr;
     comparison = check->compare(engine ? Path() : options.output, std::move(result));
     if (!options.check.comparing.report.empty()) write_report(*comparison, options.check.comparing.report);
   }
   const Comparison* compared = comparison ? &*comparison : nullptr;
-  if (engine) print_engine(*engine, options.output, format, options.engine.dumps_network, compared);
-  if (!engine) print_conversion({model, format, options.output, bytes, to_paddle, compared});
+  const Path output = commit_result(options.output, compared != nullptr && !compared->matches());
+  if (engine) print_engine(*engine, output, format, options.engine.dumps_network, compared);
+  if (!engine) print_conversion({model, format, output, written.bytes, to_paddle, compared, written.objections});
   // The process is about to end, and freeing a large graph takes a tenth of the run.
   static Model kept;
   kept = std::move(model);
@@ -153,13 +175,13 @@ void run(Options& options) {
   plan_precision(options.precision, options.check.data, conversion);
   check_flags_for_target(options);
   check_flags_for_checking(options);
+  plan_files(options);
   if (options.target == "paddle") {
     conversion.opset = kLoweringOpset;
     conversion.freeze_weights = conversion.needs_ranks = true;
   }
   const std::jthread warm_up(load_schemas);
   const std::string model_path = conversion.load.request.path.string();
-  spare_source_weights(model_path, conversion.load.onnx, options.output, options.write);
   naming_model(model_path, [&] {
     std::optional<tensorrt::EngineBuilder> builder;
     if (is_for_tensorrt(options)) {
@@ -170,8 +192,10 @@ void run(Options& options) {
     if (builder && is_network_script(model_path)) {
       if (conversion.precision || conversion.after_precision || options.checks)
         throw UsageError("precisions and --check work on a graph, which a network script doesn't have");
-      print_engine(builder->build_from_script(model_path), options.output, "script", options.engine.dumps_network,
-                   nullptr);
+      check_outputs();
+      const tensorrt::Engine engine = builder->build_from_script(model_path);
+      commit_outputs();
+      print_engine(engine, options.output, "script", options.engine.dumps_network, nullptr);
     } else if (!convert_and_write(options, builder ? &*builder : nullptr)) {
       throw Mismatch();
     }
@@ -208,6 +232,7 @@ void declare_convert(Command& program) {
   ConvertOptions& conversion = options.conversion;
   command.group("Result");
   command.required("-o,--output", "FILE", "Where to write it; folders are created", store_in(options.output));
+  add_overwrite_flag(command);
   command.option(
       "--to,--convert-to", "FORMAT",
       "onnx, paddle, trt or onnx-like-trt-network; by default it follows from the extension",

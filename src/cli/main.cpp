@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -7,8 +8,11 @@
 #include "cli/commands.hpp"
 #include "cli/compare_flags.hpp"
 #include "cli/compat/tools.hpp"
+#include "cli/log_file.hpp"
 #include "cli/results.hpp"
 #include "support/error.hpp"
+#include "support/output_transaction.hpp"
+#include "support/signals.hpp"
 #include "support/system.hpp"
 
 namespace netgraft::cli {
@@ -22,12 +26,11 @@ Strings arguments_of(int argc, char** argv) {
   return arguments;
 }
 
-int run(int argc, char** argv) {
+/// Reports what `work` throws, and returns the exit status.
+int status_of(const std::function<void()>& work) {
   try {
-    run_netgraft(arguments_of(argc, argv));
+    work();
     return 0;
-  } catch (const Mismatch&) {
-    return 1;
   } catch (const UsageError& error) {
     print_failure(error.what(), error);
     return 2;
@@ -45,17 +48,35 @@ int run(int argc, char** argv) {
   return 1;
 }
 
+int run(int argc, char** argv) {
+  const OutputTransaction transaction;
+  bool matches = true;
+  const int status = status_of([&] {
+    try {
+      run_netgraft(arguments_of(argc, argv));
+    } catch (const Mismatch&) {
+      matches = false;
+      commit_outputs();
+    }
+  });
+  close_banner(status == 0 && matches);
+  const int log_status = status_of([&] { close_log_file(status == 0); });
+  return std::max({status, log_status, matches ? 0 : 1});
+}
+
 }  // namespace
 }  // namespace netgraft::cli
 
 int main(int argc, char** argv) {
   netgraft::tune_allocator();
-  netgraft::on_shrunken_source(
-      [](const std::string& text) { netgraft::cli::print_failure(text, netgraft::Error(text)); });
+  netgraft::clean_up_on_signals();
+  netgraft::on_shrunken_source([](const std::string& text) {
+    netgraft::cli::print_failure(text, netgraft::Error(text));
+    netgraft::end_children_and_remove_scratch();
+  });
   netgraft::survive_file_size_limit();
   netgraft::cli::remember_command_line(argc, argv);
   const int status = netgraft::cli::run(argc, argv);
-  netgraft::cli::close_banner(status == 0);
   // Taking ONNX's operator definitions apart again would add a tenth to a small conversion.
   std::_Exit(std::fflush(nullptr) == 0 || status != 0 ? status : 1);
 }

@@ -6,9 +6,12 @@
 #include "check/probe.hpp"
 #include "cli/banner.hpp"
 #include "cli/common_flags.hpp"
+#include "cli/file_flags.hpp"
 #include "onnx/schema.hpp"
+#include "onnx/weight_files.hpp"
 #include "passes/precision.hpp"
 #include "support/log.hpp"
+#include "support/output_transaction.hpp"
 
 namespace netgraft::cli {
 namespace {
@@ -25,6 +28,7 @@ Operation& Operation::declare(Command& command) {
   command.positional("MODEL", "An ONNX file", store_in(operation.input_));
   command.required("-o,--output", "FILE", "Where to write the result; it may be MODEL itself",
                    store_in(operation.output_));
+  add_overwrite_flag(command);
   return operation;
 }
 
@@ -45,7 +49,6 @@ Model Operation::read(const Path& path) {
   LoadOptions options{.request = {.path = path}, .onnx = read_};
   // The folder on the command line is MODEL's.
   if (path != input_) options.onnx.external_data_folder.clear();
-  spare_source_weights(path, options.onnx, output_, write_);
   return in_context([&] { return path.string(); },
                     [&] {
                       Source source = load(options);
@@ -65,12 +68,13 @@ Model Operation::read_and_show(const Path& path) {
 
 Probe Operation::probe() const {
   return [this](const Model& model, const Strings& names) {
-    return probe_types(model, names, data, output_.parent_path());
+    return probe_types(model, names, data, Destination(output_).scratch_parent());
   };
 }
 
 void Operation::run(const std::function<void(Model&)>& edit) {
   check_usage();
+  plan_weight_files(output_, write_);
   if (has_banner) open_banner();
   const std::jthread warm_up(load_schemas);
   Model model = read_and_show(input_);
@@ -80,14 +84,16 @@ void Operation::run(const std::function<void(Model&)>& edit) {
                edit(model);
                if (half_ && converts_last) make_half(model);
                if (infer_) try_to_infer_shapes(model);
-               report_.finish(model, output_, save(model));
+               const uint64_t bytes = save(model);
+               commit_outputs();
+               report_.finish(model, output_, bytes);
              });
 }
 
 /// Real files often state shapes that an earlier edit has made wrong. That is no reason to refuse them.
 uint64_t Operation::save(Model& model) const {
   try {
-    return write_onnx(model, output_, write_);
+    return write_onnx(model, output_, write_).bytes;
   } catch (const Error& first_error) {
     try {
       infer_shapes_afresh(model);
@@ -95,7 +101,7 @@ uint64_t Operation::save(Model& model) const {
     } catch (const Error&) {
       throw first_error;
     }
-    const uint64_t bytes = write_onnx(model, output_, write_);
+    const uint64_t bytes = write_onnx(model, output_, write_).bytes;
     log::warning("The stored shapes contradicted the graph, so they were inferred again");
     return bytes;
   }

@@ -4,6 +4,7 @@
 #include "frameworks/paddle/writer/writer.hpp"
 #include "lowering/lowering.hpp"
 #include "support/output_file.hpp"
+#include "support/output_transaction.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::cli {
@@ -22,6 +23,7 @@ void run(const Options& options) {
   std::string lines;
   for (const std::string& name : names) lines += name + "\n";
   write_file(options.output, lines);
+  commit_outputs();
   if (wants_json()) print_names(names);
 }
 

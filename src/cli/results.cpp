@@ -1,5 +1,7 @@
 #include "cli/results.hpp"
 
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "cli/common_flags.hpp"
@@ -52,15 +54,19 @@ void print_conversion(const Conversion& conversion) {
                 {"bytes", conversion.bytes},
                 {"inputs", inputs},
                 {"outputs", outputs},
+                {"valid_onnx", conversion.is_paddle ? Json() : Json(conversion.objections.empty())},
                 {"values_compared", conversion.comparison != nullptr},
                 {"check", conversion.comparison != nullptr ? comparison_json(*conversion.comparison) : Json()}});
     return;
   }
+  if (!conversion.objections.empty())
+    lines += fmt::format("  ONNX's checker rejects the file: {}.\n", fmt::join(conversion.objections, "; "));
+  const bool is_valid_onnx = !conversion.is_paddle && conversion.objections.empty();
   const std::string verdict =
       conversion.comparison != nullptr
           ? describe(*conversion.comparison)
           : fmt::format("  {}Its values were not compared with the source's; --check does that.\n",
-                        conversion.is_paddle ? "" : "The file is valid ONNX. ");
+                        is_valid_onnx ? "The file is valid ONNX. " : "");
   fmt::print("{}: {}, {} node{}, {}\n{}{}", conversion.output.string(),
              conversion.is_paddle ? "Paddle" : fmt::format("opset {}", conversion.model.opset()), nodes,
              nodes == 1 ? "" : "s", readable_size(conversion.bytes), printable(lines), verdict);

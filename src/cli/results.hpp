@@ -19,6 +19,8 @@ struct Conversion {
   bool is_paddle = false;
   /// Null unless the result was checked.
   const Comparison* comparison = nullptr;
+  /// Why ONNX's checker rejects the file.
+  Strings objections;
 };
 
 void print_conversion(const Conversion& conversion);

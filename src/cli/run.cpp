@@ -10,6 +10,8 @@
 #include "cli/common_flags.hpp"
 #include "cli/compare_flags.hpp"
 #include "cli/data_flags.hpp"
+#include "cli/file_flags.hpp"
+#include "support/output_transaction.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::cli {
@@ -106,6 +108,7 @@ void run(const Options& options) {
   }
   if (!options.saved_inputs.empty()) write_input_file(options.saved_inputs, fed);
   if (!options.saved_outputs.empty()) write_output_file(options.saved_outputs, saved);
+  commit_outputs();
   require(non_finite.empty(), "{}: the output '{}' holds NaN or infinity", model->label(), non_finite);
   print_run(saved);
 }
@@ -197,6 +200,7 @@ void compare(Options& options) {
     trace_difference(comparison, worst_inputs, *first, *second, options.comparing.repro);
   }
   if (!options.comparing.report.empty()) write_report(comparison, options.comparing.report);
+  commit_outputs();
   if (wants_json()) print_json(comparison_json(comparison));
   if (!wants_json()) fmt::print("{}", describe(comparison));
   if (!comparison.matches()) throw Mismatch();
@@ -233,6 +237,7 @@ void declare_compare(Command& program) {
   add_source_flags(command, options.conversion.load);
   command.optional_positional("OTHER", "The model to compare it with", store_in(options.other));
   add_compare_flags(command, options.comparing);
+  add_overwrite_flag(command);
   command.list("--load-outputs,--load-results", "FILE", "Compare with stored results instead",
                [&](Text text) { options.stored_outputs.emplace_back(text); });
   add_run_flags(command, options);

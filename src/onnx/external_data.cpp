@@ -4,6 +4,7 @@
 
 #include "support/confined.hpp"
 #include "support/error.hpp"
+#include "support/input_files.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {
@@ -25,8 +26,10 @@ std::string location_of(const onnx::TensorProto& tensor) {
 
 }  // namespace
 
-ExternalData::ExternalData(const Path& model, Path folder)
-    : folder_(folder.empty() ? model.parent_path() : std::move(folder)), model_(model) {}
+ExternalData::ExternalData(const Path& model, Path folder, bool stays_unopened)
+    : folder_(folder.empty() ? model.parent_path() : std::move(folder)),
+      model_(model),
+      stays_unopened_(stays_unopened) {}
 
 FileRange ExternalData::find(const onnx::TensorProto& tensor, uint64_t size) {
   const std::string location = location_of(tensor);
@@ -41,7 +44,9 @@ FileRange ExternalData::find(const onnx::TensorProto& tensor, uint64_t size) {
 
 const Path& ExternalData::path_of(const onnx::TensorProto& tensor) {
   const auto [entry, is_new] = paths_.try_emplace(location_of(tensor));
-  if (is_new) entry->second = resolved(folder_ / entry->first);
+  if (!is_new) return entry->second;
+  entry->second = resolved(folder_ / entry->first);
+  note_input({entry->second, InputFile::Kind::OnnxWeights, stays_unopened_ ? Path() : model_});
   return entry->second;
 }
 
@@ -51,6 +56,8 @@ const FileRange& ExternalData::open(const std::string& location) {
   require(target.has_value(), "it lies outside the model's folder; move it there and correct the location");
   require(std::filesystem::exists(*target), "{} is missing; put it there, or name its folder with --external-data-dir",
           (folder_ / location).string());
+  // path_of() has noted it already, as weights.
+  const Peeking peeking;
   return files_[location] = FileRange::open(*target);
 }
 

@@ -15,10 +15,11 @@ namespace netgraft {
 /// Opens the weight files that a model names, and none outside its folder.
 class ExternalData {
  public:
-  ExternalData(const Path& model, Path folder);
+  /// `stays_unopened` says that a result is going to name the same files.
+  ExternalData(const Path& model, Path folder, bool stays_unopened);
   /// `size` is what the tensor's type and shape need.
   FileRange find(const onnx::TensorProto& tensor, uint64_t size);
-  /// The real path of the tensor's file, which need not exist.
+  /// The real path of the tensor's file, which need not exist. That makes it an input of the OutputTransaction.
   const Path& path_of(const onnx::TensorProto& tensor);
 
  private:
@@ -26,6 +27,7 @@ class ExternalData {
 
   Path folder_;
   Path model_;
+  bool stays_unopened_;
   std::map<std::string, FileRange> files_;
   std::map<std::string, Path> paths_;
 };

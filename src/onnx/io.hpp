@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 
@@ -33,15 +32,17 @@ struct OnnxWriteOptions {
   /// Smaller tensors stay in the model.
   uint64_t external_threshold = 1024;
   bool one_file_per_tensor = false;
-  /// The real paths of files that must not be replaced.
-  std::set<Path> spared_files;
 };
 
-/// Makes `write` spare the weights files that `read` finds in `source`, unless `output` replaces that model as well.
-void spare_source_weights(const Path& source, OnnxReadOptions& read, const Path& output, OnnxWriteOptions& write);
+struct WrittenOnnx {
+  uint64_t bytes = 0;
+  /// Why ONNX's checker will reject the file, though it is as the user wants it. Empty if it is valid.
+  Strings objections;
+};
 
-/// Validates and writes, one tensor at a time. If it throws, existing files are untouched. Returns the bytes written.
-uint64_t write_onnx(const Model& model, const Path& path, const OnnxWriteOptions& options = {});
+/// Validates and writes, one tensor at a time, through the OutputTransaction. If it throws, existing files are
+/// untouched.
+WrittenOnnx write_onnx(const Model& model, const Path& path, const OnnxWriteOptions& options = {});
 /// The whole file in memory, not validated.
 std::string serialize_onnx(const Model& model);
 std::string to_onnx_text(const Model& model);
@@ -50,8 +51,5 @@ void validate_onnx(const Model& model);
 
 /// The oldest IR version that has this opset.
 int64_t ir_version_for(int opset);
-
-/// Whether writing `output` does away with `source`. Writing over a link leaves the file that it points to.
-bool replaces_file(const Path& source, const Path& output);
 
 }  // namespace netgraft

@@ -44,7 +44,9 @@ struct Weight {
   Tensor tensor;
 };
 std::vector<Weight> model_to_proto(const Model& model, onnx::ModelProto& proto);
-/// Spoils `proto`.
-void validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights);
+/// Inference reads shapes, axes, scales and the sizes of a Split, and can't if they are in external data.
+bool may_steer_inference(const Tensor& tensor);
+/// Checks `proto` as it is laid out, and spoils it. Returns WrittenOnnx::objections, and throws for all other faults.
+Strings validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights);
 
 }  // namespace netgraft

@@ -13,6 +13,7 @@
 #include "onnx/io.hpp"
 #include "onnx/proto.hpp"
 #include "support/error.hpp"
+#include "support/input_files.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {
@@ -71,7 +72,9 @@ bool has_external_part(const onnx::SparseTensorProto& sparse) {
 class Reader {
  public:
   Reader(const FileRange& file, const Path& path, const OnnxReadOptions& options)
-      : skeleton_(file, model_layout()), external_(path, options.external_data_folder), options_(options) {}
+      : skeleton_(file, model_layout()),
+        external_(path, options.external_data_folder, options.ignore_external_data),
+        options_(options) {}
 
   Model read() {
     google::protobuf::Arena arena;
@@ -123,7 +126,9 @@ class Reader {
   }
 
   void report_data_file(const TensorProto& proto) {
-    if (is_external(proto) && options_.on_data_file) options_.on_data_file(external_.path_of(proto));
+    if (!is_external(proto)) return;
+    const Path& file = external_.path_of(proto);
+    if (options_.on_data_file) options_.on_data_file(file);
   }
 
   Tensor read_tensor(const TensorProto& proto) {
@@ -331,6 +336,7 @@ class Reader {
 }  // namespace
 
 Model read_onnx(const Path& path, const OnnxReadOptions& options) {
+  note_input({path, InputFile::Kind::OnnxModel});
   return Reader(FileRange::open(path), path, options).read();
 }
 

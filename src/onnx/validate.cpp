@@ -12,9 +12,8 @@
 namespace netgraft {
 namespace {
 
-/// Inference reads shapes, axes and scales, and nothing longer.
-constexpr uint64_t kLargestCheckedTensor = 1024;
 constexpr const char* kPluginDomain = "netgraft.plugin";
+constexpr const char* kAbsent = "#weights";
 
 /// To the checker, a location that starts with '#' means "held in memory elsewhere".
 void mark_as_absent(onnx::TensorProto& proto) {
@@ -23,7 +22,11 @@ void mark_as_absent(onnx::TensorProto& proto) {
   proto.set_data_location(onnx::TensorProto::EXTERNAL);
   auto& entry = *proto.add_external_data();
   entry.set_key("location");
-  entry.set_value("#weights");
+  entry.set_value(kAbsent);
+}
+
+bool is_marked_as_absent(const onnx::TensorProto& proto) {
+  return proto.external_data_size() == 1 && proto.external_data(0).value() == kAbsent;
 }
 
 /// Hides what the checker would refuse although the user put it there on purpose: runtime plugins in the standard
@@ -44,23 +47,41 @@ class Excuser {
     entry.set_version(1);
   }
 
-  static void excuse_hollow_tensors(onnx::GraphProto& graph) {
-    for (auto& tensor : *graph.mutable_initializer()) {
-      const bool stripped = !tensor.has_raw_data() && tensor.doc_string().contains(kWeightlessMark);
-      if (stripped || tensor.data_location() == onnx::TensorProto::EXTERNAL) mark_as_absent(tensor);
+  void excuse_hollow_tensors(onnx::GraphProto& graph) {
+    for (auto& tensor : *graph.mutable_initializer()) excuse_if_hollow(tensor);
+  }
+
+  Strings objections() const {
+    Strings found;
+    if (!plugins_.empty()) {
+      found.push_back(fmt::format("the standard domain has no operator {}",
+                                  quoted_list(Strings(plugins_.begin(), plugins_.end()))));
     }
+    if (found_stripped_) found.emplace_back("its weights are stripped");
+    if (found_unopened_) found.emplace_back("it names external data that was not read, and may not be beside it");
+    return found;
   }
 
  private:
+  void excuse_if_hollow(onnx::TensorProto& tensor) {
+    if (is_marked_as_absent(tensor)) return;
+    const bool is_unopened = tensor.data_location() == onnx::TensorProto::EXTERNAL;
+    const bool is_stripped = !is_unopened && !tensor.has_raw_data() && tensor.doc_string().contains(kWeightlessMark);
+    found_unopened_ = found_unopened_ || is_unopened;
+    found_stripped_ = found_stripped_ || is_stripped;
+    if (is_unopened || is_stripped) mark_as_absent(tensor);
+  }
+
   void visit(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
     for (auto& node : nodes) {
       if (node.domain().empty() && onnx::OpSchemaRegistry::Schema(node.op_type()) == nullptr &&
           !functions_.contains(node.op_type())) {
         node.set_domain(kPluginDomain);
         found_plugin_ = true;
+        plugins_.insert(node.op_type());
       }
       for (auto& attribute : *node.mutable_attribute()) {
-        if (attribute.t().data_location() == onnx::TensorProto::EXTERNAL) mark_as_absent(*attribute.mutable_t());
+        if (attribute.has_t()) excuse_if_hollow(*attribute.mutable_t());
         if (!attribute.has_g()) continue;
         excuse_hollow_tensors(*attribute.mutable_g());
         visit(*attribute.mutable_g()->mutable_node());
@@ -69,11 +90,15 @@ class Excuser {
   }
 
   std::set<std::string> functions_;
+  std::set<std::string> plugins_;
   bool found_plugin_ = false;
+  bool found_stripped_ = false;
+  bool found_unopened_ = false;
 };
 
 /// The checker wants a type and a rank for every input and output. Runtimes don't, and real files often lack them.
-void check_with_open_interface(onnx::ModelProto& proto) {
+/// Returns the names of those that do.
+Strings check_with_open_interface(onnx::ModelProto& proto) {
   std::vector<std::pair<onnx::ValueInfoProto*, onnx::ValueInfoProto>> open;
   Strings names;
   for (auto* infos : {proto.mutable_graph()->mutable_input(), proto.mutable_graph()->mutable_output()}) {
@@ -89,32 +114,41 @@ void check_with_open_interface(onnx::ModelProto& proto) {
   }
   onnx::checker::check_model(proto);
   for (auto& [info, original] : open) *info = std::move(original);
-  if (names.empty()) return;
-  log::warning("The rank of {} is unknown. ONNX Runtime accepts that, but ONNX's checker doesn't", quoted_list(names));
+  return names;
 }
 
 }  // namespace
 
-void validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights) {
+bool may_steer_inference(const Tensor& tensor) {
+  const bool is_list_of_sizes = tensor.rank() == 1 && tensor.dtype() == DType::Int64;
+  return tensor.byte_size() <= (is_list_of_sizes ? 64 << 10 : 1024);
+}
+
+Strings validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights) {
   for (const Weight& weight : weights) {
-    if (weight.tensor.byte_size() > kLargestCheckedTensor) {
+    if (weight.proto->data_location() == onnx::TensorProto::EXTERNAL || !may_steer_inference(weight.tensor)) {
       mark_as_absent(*weight.proto);
     } else {
-      weight.proto->clear_external_data();
-      weight.proto->clear_data_location();
       embed_tensor(weight.tensor, *weight.proto);
     }
   }
   Excuser excuser(proto);
-  Excuser::excuse_hollow_tensors(*proto.mutable_graph());
+  excuser.excuse_hollow_tensors(*proto.mutable_graph());
   excuser.excuse_plugins(proto, *proto.mutable_graph()->mutable_node());
   for (auto& function : *proto.mutable_functions()) excuser.excuse_plugins(function, *function.mutable_node());
+  Strings unranked;
   try {
-    check_with_open_interface(proto);
+    unranked = check_with_open_interface(proto);
     infer_strictly(proto);
   } catch (const std::runtime_error& error) {
     fail("the result would not be valid ONNX, so it was not written: {}", trimmed(error.what()));
   }
+  Strings objections = excuser.objections();
+  if (unranked.empty()) return objections;
+  log::warning("The rank of {} is unknown. ONNX Runtime accepts that, but ONNX's checker doesn't",
+               quoted_list(unranked));
+  objections.push_back(fmt::format("the rank of {} is unknown", quoted_list(unranked)));
+  return objections;
 }
 
 }  // namespace netgraft

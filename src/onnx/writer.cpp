@@ -8,9 +8,12 @@
 
 #include "onnx/io.hpp"
 #include "onnx/proto.hpp"
+#include "onnx/weight_files.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
+#include "support/muted.hpp"
 #include "support/output_file.hpp"
+#include "support/output_transaction.hpp"
 #include "support/progress.hpp"
 #include "support/system.hpp"
 
@@ -57,13 +60,39 @@ void add_entry(onnx::TensorProto& proto, const char* key, const std::string& val
   entry.set_value(value);
 }
 
+bool goes_outside(const Tensor& tensor, uint64_t threshold) {
+  // Runtimes read shapes and axes while loading, and can't when those are external.
+  const bool steers_shapes = tensor.rank() <= 1 && tensor.dtype() == DType::Int64 && may_steer_inference(tensor);
+  return tensor.byte_size() > 0 && tensor.byte_size() >= threshold && !steers_shapes;
+}
+
+/// A low threshold can send out what inference must read, such as the scales of a Resize.
+bool is_valid_with_threshold(const Model& model, uint64_t threshold) {
+  onnx::ModelProto proto;
+  const std::vector<Weight> weights = model_to_proto(model, proto);
+  for (const Weight& weight : weights) {
+    if (goes_outside(weight.tensor, threshold)) weight.proto->set_data_location(onnx::TensorProto::EXTERNAL);
+  }
+  const log::Muted muted;
+  try {
+    validate_proto(proto, weights);
+  } catch (const Error&) {
+    return false;
+  }
+  return true;
+}
+
 class Writer {
  public:
   Writer(const Model& model, Path path, const OnnxWriteOptions& options)
-      : path_(std::move(path)), options_(options), weights_(model_to_proto(model, *proto_)) {}
+      : path_(std::move(path)),
+        options_(options),
+        weight_files_(path_, options),
+        weights_(model_to_proto(model, *proto_)) {}
 
-  uint64_t write() {
-    OutputFile file(unless_spared(path_));
+  WrittenOnnx write() {
+    if (OutputTransaction* transaction = OutputTransaction::covering(path_)) transaction->expect_onnx(path_);
+    OutputFile file(path_);
     lay_out_inline();
     if (options_.external_data || inline_size() > INT_MAX) {
       lay_out_external();
@@ -80,27 +109,21 @@ class Writer {
     };
     std::ranges::stable_sort(runs_, std::greater(), &Run::size);
     const auto small = std::ranges::find_if(runs_, [](const Run& run) { return run.size <= kLargestParallelTensor; });
+    Strings objections;
     parallel_for(2 + (runs_.end() - small), [&](size_t task) {
-      if (task == 0) validate_proto(*proto_, weights_);
+      if (task == 0) objections = validate_proto(*proto_, weights_);
       if (task == 1) std::for_each(runs_.begin(), small, write);
       if (task > 1) write(small[static_cast<ptrdiff_t>(task) - 2]);
     });
     std::vector<OutputFile*> files;
     for (OutputFile& data : data_files_) files.push_back(&data);
     files.push_back(&file);
-    OutputFile::commit_together(path_.parent_path(), files);
-    return total;
+    OutputFile::commit_together(path_.parent_path(), files, weight_files_.stale());
+    if (has_odd_location_) objections.emplace_back("its external data is a link, or has '..' in its name");
+    return {total, objections};
   }
 
  private:
-  Path unless_spared(Path path) const {
-    std::error_code ignored;
-    require(options_.spared_files.empty() || !options_.spared_files.contains(std::filesystem::canonical(path, ignored)),
-            "{} holds the weights of the model that was read; choose another name with -o or --save-external-data",
-            path.string());
-    return path;
-  }
-
   void lay_out_inline() {
     for (size_t i = 0; i < weights_.size(); ++i) {
       if (weights_[i].proto->external_data_size() == 0) weights_[i].proto->set_raw_data(wire::payload_reference(i));
@@ -117,23 +140,17 @@ class Writer {
   }
 
   void lay_out_external() {
-    std::string name = options_.external_data.value_or("");
-    if (name.empty()) name = path_.filename().string() + ".data";
-    const Path relative = Path(name).lexically_normal();
-    if (relative.is_absolute() || *relative.begin() == ".." || relative == path_.filename()) {
-      throw UsageError(fmt::format("external data must be a file of its own in the model's folder, not '{}'", name));
-    }
-    if (!options_.external_data) log::info("Weights go to {}", (path_.parent_path() / name).string());
+    if (!options_.external_data) log::info("Weights go to {}", weight_files_.plan(0).string());
     std::string location;
     uint64_t end = 0;
     for (const Weight& weight : weights_) {
       const uint64_t size = weight.tensor.byte_size();
-      // Runtimes read small shapes and axes while loading, and can't when those are external.
-      const bool steers_shapes = weight.tensor.rank() <= 1 && size <= 256 && weight.tensor.dtype() == DType::Int64;
-      if (size == 0 || size < options_.external_threshold || steers_shapes) continue;
+      if (!goes_outside(weight.tensor, options_.external_threshold)) continue;
       if (data_files_.empty() || options_.one_file_per_tensor) {
-        location = options_.one_file_per_tensor ? fmt::format("{}.{}", name, data_files_.size()) : name;
-        data_files_.emplace_back(unless_spared(path_.parent_path() / location));
+        location = weight_files_.location(data_files_.size());
+        const Path file = weight_files_.plan(data_files_.size());
+        has_odd_location_ = has_odd_location_ || location.contains("..") || is_symlink(file);
+        data_files_.emplace_back(file);
         end = 0;
       }
       const uint64_t offset = (end + kExternalAlignment - 1) / kExternalAlignment * kExternalAlignment;
@@ -175,6 +192,8 @@ class Writer {
 
   Path path_;
   const OnnxWriteOptions& options_;
+  WeightFiles weight_files_;
+  bool has_odd_location_ = false;
   google::protobuf::Arena arena_;
   onnx::ModelProto* proto_ = google::protobuf::Arena::Create<onnx::ModelProto>(&arena_);
   std::vector<Weight> weights_;
@@ -198,19 +217,14 @@ void embed_typed(const Tensor& tensor, onnx::TensorProto& proto) {
 
 }  // namespace
 
-bool replaces_file(const Path& source, const Path& output) {
-  std::error_code ignored;
-  return std::filesystem::equivalent(source, output, ignored) && !is_symlink(output, ignored);
-}
-
-void spare_source_weights(const Path& source, OnnxReadOptions& read, const Path& output, OnnxWriteOptions& write) {
-  // Weights that were ignored are still needed.
-  if (replaces_file(source, output) && !read.ignore_external_data) return;
-  read.on_data_file = [&write](const Path& file) { write.spared_files.insert(file); };
-}
-
-uint64_t write_onnx(const Model& model, const Path& path, const OnnxWriteOptions& options) {
-  return Writer(model, path, options).write();
+WrittenOnnx write_onnx(const Model& model, const Path& path, const OnnxWriteOptions& options) {
+  const uint64_t usual = OnnxWriteOptions().external_threshold;
+  OnnxWriteOptions chosen = options;
+  if (options.external_threshold < usual && !is_valid_with_threshold(model, options.external_threshold)) {
+    log::info("Tensors under {} bytes stay in the model, because shape inference reads some of them", usual);
+    chosen.external_threshold = usual;
+  }
+  return Writer(model, path, chosen).write();
 }
 
 std::string serialize_onnx(const Model& model) {

@@ -14,6 +14,7 @@
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/muted.hpp"
+#include "support/output_transaction.hpp"
 #include "support/progress.hpp"
 #include "support/text.hpp"
 #include "support/wire.hpp"
@@ -104,6 +105,7 @@ const Frontend& frontend_named(std::string_view name) {
 
 std::string_view format_of(const LoadOptions& options) {
   if (!options.format.empty()) return options.format;
+  const Peeking peeking;
   const Frontend* frontend = recognize(options.request.path);
   return frontend != nullptr ? frontend->name : "onnx";
 }
@@ -121,6 +123,8 @@ Source load(const LoadOptions& options) {
     if (!cause || *cause == error.what()) throw;
     fail("{}\n  Reading ended with: {}", *cause, error.what());
   }
+  // Only now are all the model's files known, and no work has been done yet.
+  check_outputs();
   require_within_limits(source.model);
   return source;
 }

@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "support/error.hpp"
+#include "support/input_files.hpp"
 
 namespace netgraft {
 namespace {
@@ -81,6 +82,7 @@ std::string change_of(const Mapping& mapping) {
 }  // namespace
 
 FileRange FileRange::open(const Path& path) {
+  note_input({path});
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) fail("cannot be opened: {}", std::generic_category().message(errno));
   struct stat status{};

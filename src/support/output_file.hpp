@@ -4,15 +4,16 @@
 #include <span>
 #include <string_view>
 
-#include "support/file_range.hpp"
+#include "support/staging.hpp"
 
 namespace netgraft {
 
-/// A file that appears under its name only on commit(). Until then, whatever has that name is untouched.
+/// A file that is being written. Whatever has its name is untouched until the OutputTransaction commits. A scratch
+/// file, or one outside any transaction, gets its name as soon as it is committed itself.
 class OutputFile {
  public:
-  /// Creates the parent folders too.
-  explicit OutputFile(Path path);
+  /// Throws if the transaction forbids the path. Creates the parent folders too.
+  explicit OutputFile(const Path& path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
@@ -30,12 +31,7 @@ class OutputFile {
   static void commit_together(const Path& root, std::span<OutputFile* const> files, std::span<const Path> stale = {});
 
  private:
-  void put_in_place();
-  [[noreturn]] void fail_with(int cause) const;
-
-  Path path_;
-  /// Empty while the file has no name, which lets the system remove it if the process dies.
-  Path temporary_;
+  StagedFile file_;
   int descriptor_ = -1;
 };
 

@@ -1,19 +1,21 @@
 #include "support/process.hpp"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 #include <array>
 #include <cerrno>
-#include <cstdlib>
+#include <csignal>
 #include <system_error>
 
 #include "support/error.hpp"
-
-extern "C" char** environ;
+#include "support/scratch.hpp"
+#include "support/signals.hpp"
 
 namespace netgraft {
 namespace {
@@ -21,9 +23,45 @@ namespace {
 std::string reason(int cause) { return std::generic_category().message(cause); }
 
 int status_of(pid_t child) {
+  // Until it is reaped, its number stays its own, and a signal can still end it.
+  siginfo_t ending{};
+  while (waitid(P_PID, child, &ending, WEXITED | WNOWAIT) < 0 && errno == EINTR) continue;
+  forget_child(child);
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
   return status;
+}
+
+/// Runs in the new process, which shares the parent's memory, and returns only if it fails.
+void become(char* const* arguments, int socket, const char* log, pid_t parent) {
+  // In a group of its own, it can be ended together with all that it starts.
+  setpgid(0, 0);
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+  if (getppid() != parent) return;
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  const int errors = open(log, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+  if (errors < 0 || dup2(socket, STDIN_FILENO) < 0 || dup2(socket, STDOUT_FILENO) < 0) return;
+  if (dup2(errors, STDERR_FILENO) >= 0) execvp(arguments[0], arguments);
+}
+
+/// Negative, with the cause in errno, if it fails. posix_spawn() can't make a child die with a parent that is killed.
+pid_t spawn(char* const* arguments, int socket, const char* log) {
+  const pid_t parent = getpid();
+  volatile int cause = 0;
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions): fork() would copy the tables of a large model.
+  if (child == 0) {
+    become(arguments, socket, log, parent);
+    cause = errno;
+    _exit(127);
+  }
+  if (child < 0 || cause == 0) return child;
+  status_of(child);
+  errno = cause;
+  return -1;
 }
 
 }  // namespace
@@ -53,15 +91,13 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command, const Path& 
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) fail("cannot start {}: {}", name_, reason(errno));
   for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO}) posix_spawn_file_actions_adddup2(&actions, ends[1], stream);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  const int cause = posix_spawnp(&process_, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
+  const auto lock = defer_signals();
+  process_ = spawn(arguments.data(), ends[1], log.c_str());
+  const int cause = process_ < 0 ? errno : 0;
   close(ends[1]);
   if (cause != 0) close(ends[0]);
   require(cause == 0, "cannot start {}: {}", name_, reason(cause));
+  watch_child(process_);
   socket_ = ends[0];
 }
 
@@ -78,17 +114,8 @@ std::string ChildProcess::ask(const std::string& line) {
   fail("{} exited with status {}", name_, WEXITSTATUS(status));
 }
 
-ScratchFolder::ScratchFolder(const Path& parent) {
-  std::error_code ignored;
-  std::filesystem::create_directories(parent, ignored);
-  std::string name = parent / ".netgraft-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) fail("cannot make a folder in '{}': {}", parent.string(), reason(errno));
-  path_ = name;
-}
+ScratchFolder::ScratchFolder(const Path& parent) : path_(make_scratch_folder(parent)) {}
 
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
+ScratchFolder::~ScratchFolder() { remove_scratch_folder(path_); }
 
 }  // namespace netgraft

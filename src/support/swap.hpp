@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <system_error>
 
 #include "support/file_range.hpp"
 
@@ -12,11 +13,16 @@ struct Replacement {
   Path content;
 };
 
-/// One rename can replace only one file. So this first makes every name a link to its old file through one folder link,
-/// and then turns that to the new files. The caller renames them over the links, and removes the folder that is
-/// returned.
+/// One rename can replace only one file. So this first makes every name a link to its old file through one link in the
+/// scratch folder `folder`, and then turns that to the new files. finish_switch() does the rest.
 ///
-/// It does nothing, and returns no folder, if there is nothing to mix up or the file system has no links.
-Path switch_names_at_once(const Path& root, std::span<const Replacement> replacements);
+/// It changes no name, and returns false, if the file system has no links.
+bool switch_names_at_once(const Path& folder, std::span<const Replacement> replacements);
+
+/// Puts the files themselves in place of the names that lead into `folder`, however far the switch has come.
+void finish_switch(const Path& folder, std::error_code& failure);
+
+/// Whether `name` is such a link.
+bool is_being_switched(const Path& name);
 
 }  // namespace netgraft

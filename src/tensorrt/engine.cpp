@@ -8,6 +8,7 @@
 
 #include "onnx/io.hpp"
 #include "support/error.hpp"
+#include "support/input_files.hpp"
 #include "support/log.hpp"
 #include "support/output_file.hpp"
 #include "support/progress.hpp"
@@ -104,6 +105,20 @@ std::string as_onnx(const Json& network) {
   return serialize_onnx(model);
 }
 
+/// The worker adds its timings to `copy`, so that the cache itself is replaced along with the engine, or not at all.
+/// Returns the cache's path, which is empty if none is to be saved.
+Path divert_timing_cache(Json& choices, const Path& copy) {
+  for (Json& choice : choices) {
+    if (choice.at("flag") != "--save-timing-cache") continue;
+    Path cache = choice.at("values").back().get<std::string>();
+    choice["values"] = Strings{copy.string()};
+    const Peeking peeking;
+    if (is_regular_file(cache)) write_file(copy, FileRange::open(cache).read().view);
+    return cache;
+  }
+  return {};
+}
+
 /// The parser counts the nodes of the file, and netgraft knows their sources.
 [[noreturn]] void refuse(const Json& errors, const Model& model, Flavor flavor) {
   const std::vector<Node*> nodes = model.graph->nodes();
@@ -187,14 +202,17 @@ Engine EngineBuilder::run(Json request, std::vector<Profile> profiles, const Mod
   request["engine"] = options_.dumps_network ? "" : made.string();
   request["profiles"] = profiles;
   request["choices"] = choices();
+  const Path timings = scratch_.path() / "timings";
+  const Path timing_cache = divert_timing_cache(request["choices"], timings);
   const Json answer = worker_->request("build", request);
   for (const Json& warning : answer.at("warnings")) log::warning("TensorRT: {}", warning.get<std::string>());
   if (answer.contains("parser_errors") && model != nullptr) refuse(answer["parser_errors"], *model, flavor());
   require(!answer.contains("refusal"), "{}", answer.value("refusal", ""));
 
   const Json& network = answer.at("network");
-  if (options_.dumps_network) write_file(output_, as_onnx(network));
-  if (!options_.dumps_network) write_file(output_, FileRange::open(made).read().view);
+  const Bytes content = options_.dumps_network ? Bytes::owning(as_onnx(network)) : FileRange::open(made).read();
+  write_file(output_, content.view);
+  if (!options_.dumps_network && exists(timings)) write_file(timing_cache, FileRange::open(timings).read().view);
   return {worker_->version(),
           flavor(),
           answer.at("targets").get<Strings>(),
@@ -202,7 +220,7 @@ Engine EngineBuilder::run(Json request, std::vector<Profile> profiles, const Mod
           interface_from(network.at("outputs")),
           network.at("layer_count").get<int64_t>(),
           std::move(profiles),
-          file_size(output_)};
+          content.size()};
 }
 
 }  // namespace netgraft::tensorrt

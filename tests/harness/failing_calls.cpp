@@ -1,5 +1,6 @@
 // Preloaded into netgraft, it disturbs the FAIL_AT-th call that changes a file. FAILURE says how:
-// "kill", "full" (the disk is, from then on), or "shrink", which empties the file that SHRINK names.
+// "kill", "full" (the disk is, from then on), "shrink", which empties the file that SHRINK names, or "flush", which
+// fails.
 #include <dlfcn.h>
 #include <sys/types.h>
 
@@ -44,6 +45,11 @@ int linkat(int one, const char* from, int other, const char* to, int flags) {
   return disturbed<int>("linkat", true, one, from, other, to, flags);
 }
 int symlink(const char* from, const char* to) { return disturbed<int>("symlink", true, from, to); }
+int fsync(int file) {
+  if (std::string_view(std::getenv("FAILURE")) != "flush") return call_real<int>("fsync", file);
+  errno = EIO;
+  return -1;
+}
 int rename(const char* from, const char* to) { return disturbed<int>("rename", false, from, to); }
 int remove(const char* path) { return disturbed<int>("remove", false, path); }
 int unlinkat(int folder, const char* path, int flags) { return disturbed<int>("unlinkat", false, folder, path, flags); }

@@ -1,9 +1,13 @@
-"""Death, a full disk and a shrinking source, at every call that changes a file."""
+"""Death, a full disk and a shrinking source, at every call that changes a file; and signals."""
 
 import itertools
 import os
 import shutil
+import signal
 import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -59,7 +63,8 @@ def test_the_result_is_wholly_the_old_one_or_the_new_one(target, failure, tmp_pa
         else:
             assert done.returncode == 137 and visible(out) in (old, new), at
             netgraft("convert", source, *flags)
-            assert visible(out) == new
+            assert visible(out) == new and not list(out.rglob(".netgraft*"))
+            assert not any(path.is_symlink() for path in out.rglob("*"))
         shutil.rmtree(out)
     assert at > 2 and visible(out) == new
     assert not any(path.is_symlink() for path in out.rglob("*"))
@@ -71,3 +76,66 @@ def test_a_source_that_shrinks_gives_a_message(flags, tmp_path, monkeypatch):
     done = disturbed(saved(network(2000), tmp_path), flags.split(), "shrink", 1)
     assert done.returncode == 1 and "model.onnx shrank or changed" in done.stderr
     assert visible(tmp_path / "out") == {}
+
+
+@pytest.mark.parametrize(("output", "is_flushed"), [("model.onnx", True), ("other.onnx", False)])
+def test_what_replaces_the_source_is_flushed_first(output, is_flushed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = saved(network(100), tmp_path)
+    before = source.read_bytes()
+    done = disturbed(source, ["-o", output, "--fp16"], "flush", 1)
+    assert (done.returncode, "Input/output error" in done.stderr) == (is_flushed, is_flushed)
+    assert source.read_bytes() == before
+
+
+# It starts a process of its own, says who both are, and never yields.
+STUCK_LOADER = """
+import os, subprocess, time
+def load_data():
+    child = subprocess.Popen(["sleep", "600" if os.environ["STARTS_CHILD"] else "0"])
+    with open("ready", "w") as pipe:
+        pipe.write(f"{os.getpid()} {child.pid}")
+    time.sleep(600)
+"""
+
+
+def has_ended(process):
+    for _ in range(600):
+        try:
+            if Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] == "Z":
+                return True
+        except OSError:
+            return True
+        time.sleep(0.05)
+    return False
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_signal_leaves_no_process_and_no_scratch(number, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    # Nothing can end a grandchild once netgraft is killed outright.
+    monkeypatch.setenv("STARTS_CHILD", "" if number == signal.SIGKILL else "yes")
+    Path("tmp/.netgraft-backup").mkdir(parents=True)
+    Path("loader.py").write_text(STUCK_LOADER)
+    os.mkfifo("ready")
+    source = saved(network(100), tmp_path)
+    flags = ["-o", "out/m.onnx", "--check", "--data-loader-script", "loader.py", "--python", sys.executable]
+
+    def scratch():
+        return list(tmp_path.rglob(".netgraft-scratch-*"))
+
+    def heed_signals():
+        for ignored in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(ignored, signal.SIG_DFL)
+
+    with subprocess.Popen([EXECUTABLE, "convert", source, *flags], preexec_fn=heed_signals) as process:
+        children = Path("ready").read_text().split()
+        in_use = scratch()
+        netgraft("convert", source, "-o", "out/other.onnx")
+        assert {path.parent.name for path in in_use} == {"out", "tmp"} and scratch() == in_use
+        process.send_signal(number)
+    assert process.returncode == -number and all(map(has_ended, children))
+    assert bool(scratch()) == (number == signal.SIGKILL)
+    netgraft("convert", source, "-o", "out/other.onnx")
+    assert not scratch() and list(visible(tmp_path / "out")) == ["other.onnx"] and Path("tmp/.netgraft-backup").exists()

@@ -3,6 +3,7 @@
 #include <netgraft/netgraft.hpp>
 
 #include "onnx/io.hpp"
+#include "support/output_file.hpp"
 #include "support/process.hpp"
 
 namespace netgraft {
@@ -32,18 +33,31 @@ class Api : public testing::Test {
   ScratchFolder folder_{std::filesystem::temp_directory_path()};
 };
 
-TEST_F(Api, SavingOverALinkSparesTheWeightsOfItsTarget) {
+TEST_F(Api, SavingSparesWhatWasReadAndWritesThroughALink) {
   const Model model = parse_onnx_text(R"(<ir_version: 8, opset_import: ["" : 18]>
                                          g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) })");
-  write_onnx(model, file("link.onnx"), {.external_data = "", .external_threshold = 0});
-  std::filesystem::rename(file("link.onnx"), file("target.onnx"));
+  write_onnx(model, file("target.onnx"), {.external_data = "weights", .external_threshold = 0});
   std::filesystem::create_symlink("target.onnx", file("link.onnx"));
-  EXPECT_FALSE(replaces_file(file("link.onnx"), file("link.onnx")));
-  EXPECT_TRUE(replaces_file(file("link.onnx"), file("target.onnx")));
-  api::Model::load(file("link.onnx")).save(file("link.onnx"));
-  EXPECT_EQ(operators_of(api::Model::load(file("target.onnx"))), Strings{"Add"});
-  EXPECT_THAT([&] { api::Model::load(file("target.onnx")).save(file("link.onnx.data")); },
+  const api::Model loaded = api::Model::load(file("link.onnx"));
+  EXPECT_THAT([&] { loaded.save(file("weights"), {.overwrite = true}); },
               ThrowsMessage<api::Error>(HasSubstr("holds the weights")));
+  EXPECT_THAT([&] { loaded.save(""); }, ThrowsMessage<api::Error>(HasSubstr("empty")));
+  loaded.save(file("link.onnx"));
+  loaded.save(file("link.onnx"));
+  EXPECT_TRUE(is_symlink(file("link.onnx")));
+  std::filesystem::remove(file("weights"));
+  EXPECT_EQ(operators_of(api::Model::load(file("target.onnx"))), Strings{"Add"});
+}
+
+TEST_F(Api, SavingForPaddleReplacesOnlyItsOwnFiles) {
+  const api::Model model = api::Model::load(file("in.onnx"));
+  model.save_paddle(file("paddle"));
+  model.save_paddle(file("paddle"));
+  write_file(file("paddle/model.pdparams"), "trained");
+  EXPECT_THAT([&] { model.save_paddle(file("paddle")); }, ThrowsMessage<api::Error>(HasSubstr("model.pdparams")));
+  EXPECT_EQ(FileRange::open(file("paddle/model.pdparams")).read().view, "trained");
+  model.save_paddle(file("paddle"), {.overwrite = true});
+  EXPECT_NE(FileRange::open(file("paddle/model.pdparams")).read().view, "trained");
 }
 
 TEST_F(Api, ShowsTheGraph) {

@@ -2,6 +2,7 @@
 #include "cli/common_flags.hpp"
 #include "cli/compat/native_call.hpp"
 #include "cli/compat/tools.hpp"
+#include "cli/file_flags.hpp"
 #include "support/error.hpp"
 
 namespace netgraft::cli {
@@ -43,6 +44,7 @@ void declare_create_onnx(Command& compat) {
   command.option("-i,--input_size", "N", "The height and width of the input",
                  [&](const std::string& text) { conversion.input_size = parse_number(text, 1, INT32_MAX); });
   add_json_flag(command);
+  add_overwrite_flag(command);
   command.on_run([&options] { run(options); });
 }
 

@@ -14,7 +14,7 @@ void add_answered(Command& command, const std::string& names, const std::string&
                   const std::function<void(std::string_view)>& answer) {
   const std::string name = names.substr(names.rfind(',') + 1);
   if (value_name.empty()) return command.flag(names, help, [name, answer] { answer(name); });
-  command.option(names, value_name, help, [name, answer](const std::string&) { answer(name); });
+  command.ignored_option(names, value_name, help, [name, answer](const std::string&) { answer(name); });
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "cli/compat/native_call.hpp"
 #include "cli/compat/python_literal.hpp"
 #include "cli/compat/tools.hpp"
+#include "cli/file_flags.hpp"
 #include "support/error.hpp"
 
 namespace netgraft::cli {
@@ -108,6 +109,7 @@ void declare_paddle2onnx(Command& compat) {
   command.option("-pf,--params_filename", "NAME", "Its parameters", store_in(options.parameters));
   add_version_flag(command, "paddle2onnx");
   add_json_flag(command);
+  add_overwrite_flag(command);
   command.forwarding_to(options.native).hidden_option("--op-mappers", {});
   add_result_flags(command, options);
   add_obsolete_flags(command);

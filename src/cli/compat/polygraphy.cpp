@@ -7,6 +7,7 @@
 #include "cli/compat/native_call.hpp"
 #include "cli/compat/tools.hpp"
 #include "cli/data_flags.hpp"
+#include "cli/file_flags.hpp"
 #include "cli/precision_flags.hpp"
 #include "cli/tensorrt_flags.hpp"
 #include "support/log.hpp"
@@ -141,7 +142,7 @@ void convert(Options& options) {
   const bool edits = options.is_half || !options.onnx_outputs.empty() || (to_onnx && kind == "onnx");
   std::optional<ScratchFolder> scratch;
   const auto next_file = [&](bool is_last, const char* name) {
-    if (!is_last && !scratch) scratch.emplace(options.output.parent_path());
+    if (!is_last && !scratch) scratch.emplace(Destination(options.output).scratch_parent());
     return is_last ? options.output : scratch->path() / name;
   };
   std::string current = options.model + (kind == "trt-network-script" ? options.network_function : "");
@@ -208,6 +209,7 @@ void declare_conversion(Command& polygraphy) {
   auto& options = command.state<Options>();
   command.group("Result");
   command.required("-o,--output", "FILE", "Where to write it", store_in(options.output));
+  add_overwrite_flag(command);
   command.option("--convert-to", "FORMAT",
                  "onnx, trt or onnx-like-trt-network; by default it follows from the extension",
                  [&](Text text) { options.target = parse_choice(text, {"onnx", "trt", "onnx-like-trt-network"}); });

@@ -5,8 +5,11 @@
 #include "cli/common_flags.hpp"
 #include "cli/compat/native_call.hpp"
 #include "cli/compat/tools.hpp"
+#include "cli/file_flags.hpp"
+#include "support/destination.hpp"
 #include "support/error.hpp"
 #include "support/process.hpp"
+#include "support/scratch.hpp"
 #include "support/text.hpp"
 #include "support/zip.hpp"
 
@@ -109,7 +112,8 @@ void run(Options& options) {
 
   std::optional<ScratchFolder> scratch;
   if (options.output.empty()) notify_later("There is no --output, so the result is not kept");
-  if (options.output.empty() || options.is_zipped) scratch.emplace(options.output.parent_path());
+  if (options.output.empty()) scratch.emplace(temporary_folder());
+  if (!scratch && options.is_zipped) scratch.emplace(Destination(options.output).scratch_parent());
   NativeCall call{"convert", request.path, "-o", scratch ? scratch->path() / "__MODEL_PROTO.onnx" : options.output,
                   "--to=onnx"};
   call.add("--opset", options.opset);
@@ -204,6 +208,7 @@ void declare_tf2onnx(Command& compat) {
   command.flag("--continue_on_error", "Write unknown operators as custom nodes", native("--keep-unsupported"));
   command.flag("-v,--verbose,--debug", "Log more; may be repeated", native("--verbose"));
   add_json_flag(command);
+  add_overwrite_flag(command);
   add_obsolete_flags(command);
   command.on_run([&options] { run(options); });
 }

@@ -6,7 +6,9 @@
 #include "cli/compat/native_call.hpp"
 #include "cli/compat/python_literal.hpp"
 #include "cli/compat/tools.hpp"
+#include "cli/file_flags.hpp"
 #include "support/error.hpp"
+#include "support/output_transaction.hpp"
 #include "support/system.hpp"
 #include "support/text.hpp"
 
@@ -86,10 +88,23 @@ void add_interface(NativeCall& call, const Options& options, ConvertOptions conv
   }
 }
 
+bool is_by_netgraft(const Path& file) {
+  const Peeking peeking;
+  try {
+    return read_onnx(file, {.ignore_external_data = true}).producer_name == "netgraft";
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 void convert_to_onnx(const Options& options) {
   if (options.is_legacy || options.asks_for_shapes)
     not_needed("-pm, -wo or -d", "with --framework paddle2onnx the result is ONNX, with the model's own inputs");
-  NativeCall call{"convert", options.model, "-o", options.folder / "x2paddle_model.onnx", "--from=paddle"};
+  const Path file = options.folder / "x2paddle_model.onnx";
+  // The user named only the folder.
+  plan_output({file, "the result"});
+  if (is_by_netgraft(file)) OutputTransaction::current().add_owned(file);
+  NativeCall call{"convert", options.model, "-o", file, "--from=paddle"};
   call.add("--opset", options.opset.value_or("10"));
   for (const std::string& shape : options.shapes) call.add("--input-shapes", shape);
   call.run();
@@ -180,6 +195,7 @@ void declare_x2paddle(Command& compat) {
                  [&](Text text) { std::ranges::move(parse_python_shapes(text), std::back_inserter(options.shapes)); });
   add_version_flag(command, "x2paddle");
   add_json_flag(command);
+  add_overwrite_flag(command);
   command.forwarding_to(options.native).hidden_option("--op-mappers", {});
   command.hidden_option("--example-shapes", append_to(options.shapes));
   add_legacy_flags(command, options);

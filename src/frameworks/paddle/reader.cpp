@@ -6,6 +6,8 @@
 #include "frameworks/paddle/parameters.hpp"
 #include "lowering/stand_ins.hpp"
 #include "support/error.hpp"
+#include "support/input_files.hpp"
+#include "support/log.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::paddle {
@@ -22,6 +24,7 @@ bool is_file(const Path& path) {
 }
 
 bool holds(const Path& path, bool (*judge)(std::string_view)) {
+  const Peeking peeking;
   return is_file(path) && judge(FileRange::open(path).read().view);
 }
 
@@ -54,7 +57,19 @@ std::vector<Path> programs_in(const Path& folder) {
   return programs;
 }
 
+/// As netgraft and X2Paddle write it, with the program a level below the code and its state_dict.
+bool is_converted_folder(const Path& folder) {
+  return programs_in(folder).empty() && !programs_in(folder / "inference_model").empty();
+}
+
 Path program_in(const Path& folder) {
+  if (is_converted_folder(folder)) {
+    const Path inner = folder / "inference_model";
+    if (is_file(folder / "model.pdparams"))
+      log::info("The model and its weights come from {}, and not from model.pdparams", inner.string());
+    note_model_folder(inner);
+    return program_in(inner);
+  }
   const std::vector<Path> programs = programs_in(folder);
   Strings names;
   for (const Path& program : programs) names.push_back(program.filename());
@@ -127,7 +142,8 @@ std::optional<Path> program_at_prefix(const Path& prefix) {
 
 bool recognizes(const Path& path) {
   if (!fs::is_directory(path)) return is_named_as_weights(path) || holds(path, is_program);
-  return !programs_in(path).empty() || std::ranges::any_of(files_in(path), is_named_as_weights);
+  return !programs_in(path).empty() || is_converted_folder(path) ||
+         std::ranges::any_of(files_in(path), is_named_as_weights);
 }
 
 Model read(const ReadRequest& request) {

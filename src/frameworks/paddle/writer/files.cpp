@@ -1,14 +1,18 @@
 // Names the values, and lays programs, code and weights out in a folder.
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <ranges>
+#include <set>
 
 #include "frameworks/paddle/writer/printers.hpp"
 #include "frameworks/paddle/writer/python_text.hpp"
 #include "frameworks/paddle/writer/writer.hpp"
 #include "support/error.hpp"
+#include "support/file_record.hpp"
 #include "support/log.hpp"
 #include "support/output_file.hpp"
+#include "support/output_transaction.hpp"
 #include "support/progress.hpp"
 #include "support/system.hpp"
 
@@ -87,13 +91,21 @@ constexpr std::string_view kEnd = ".";
 
 }  // namespace pickled
 
+/// The script of each layout, which also lists the result's files.
+Path script_for(const WriteOptions& options) {
+  return options.is_legacy ? "model_with_code/model.py" : "x2paddle_code.py";
+}
+
+void plan_part(const Path& file) { plan_output({file, "the Paddle model"}); }
+
 /// Files that are written together. Each tensor is computed once, for all the places that hold it.
 class Folder {
  public:
   explicit Folder(Path root) : root_(std::move(root)) {}
 
   void start(const Path& name, std::string_view content = "") {
-    files_.emplace_back(root_ / name);
+    plan_part(root_ / name);
+    files_.emplace_back(root_, name);
     append(content);
   }
   void append(std::string_view bytes) { files_.back().pieces.emplace_back(grow(bytes.size()), bytes); }
@@ -106,10 +118,22 @@ class Folder {
     append(record_header(value->dtype(), value->constant->shape()));
     append(value);
   }
+  /// The Python code. It is written last, with the checksums of all the other files.
+  void set_script(const Path& name, std::string text) {
+    script_name_ = name;
+    script_ = std::move(text);
+  }
   /// A file that an earlier conversion may have left, and that Paddle would take for a part of this one.
-  void remove(const Path& name) { stale_.push_back(root_ / name); }
+  void remove(const Path& name) { stale_.insert(root_ / name); }
 
-  uint64_t write() {
+  /// `earlier` are the files of the result that this one replaces.
+  uint64_t write(const std::vector<Path>& earlier) {
+    stale_.insert(earlier.begin(), earlier.end());
+    for (const File& file : files_) stale_.erase(file.path);
+    stale_.erase(root_ / script_name_);
+    for (const Path& file : stale_) plan_part(file);
+    check_outputs();
+
     uint64_t total = 0;
     for (const File& file : files_) total += file.size;
     Progress progress("Writing", total);
@@ -121,7 +145,7 @@ class Folder {
       const auto& places = places_.at(value);
       for (const auto& [file, offset] : places) file->open();
       value->constant->stream_in_parallel([&](std::string_view piece, uint64_t at) {
-        for (const auto& [file, offset] : places) file->output->write_at(offset + at, piece);
+        for (const auto& [file, offset] : places) file->write_at(offset + at, piece);
       });
       for (const auto& [file, offset] : places) {
         if (file->tensors == 1) file->output->close();
@@ -135,24 +159,42 @@ class Folder {
       if (task > 0) write_tensor(small[static_cast<ptrdiff_t>(task) - 1]);
     });
     std::vector<OutputFile*> outputs;
-    for (File& file : files_) outputs.push_back(&*file.output);
-    OutputFile::commit_together(root_, outputs, stale_);
-    return total;
+    std::vector<RecordedFile> record;
+    for (File& file : files_) {
+      outputs.push_back(&*file.output);
+      record.push_back({file.name, file.size, file.checksum});
+    }
+    const std::string text = with_file_record(script_, script_name_, record);
+    OutputFile script(root_ / script_name_);
+    script.write_at(0, text);
+    outputs.push_back(&script);
+    OutputFile::commit_together(root_, outputs, std::vector(stale_.begin(), stale_.end()));
+    return total + text.size();
   }
 
  private:
   struct File {
-    explicit File(Path place) : path(std::move(place)) {}
+    File(const Path& root, Path within) : name(std::move(within)), path(root / name) {}
     void open() {
       if (output) return;
       output.emplace(path).reserve(size);
-      for (const auto& [offset, bytes] : pieces) output->write_at(offset, bytes);
+      for (const auto& [offset, bytes] : pieces) write_at(offset, bytes);
+    }
+    void write_at(uint64_t offset, std::string_view bytes) {
+      // The checksum finds a piece of this size still in the processor's cache.
+      constexpr size_t kPiece = 512 << 10;
+      for (size_t done = 0; done < bytes.size(); done += kPiece) {
+        output->write_at(offset + done, bytes.substr(done, kPiece));
+        checksum += checksum_of(bytes.substr(done, kPiece), offset + done);
+      }
     }
 
+    Path name;
     Path path;
     std::vector<std::pair<uint64_t, std::string>> pieces;
     uint64_t size = 0;
     size_t tensors = 0;
+    std::atomic<uint64_t> checksum = 0;
     std::optional<OutputFile> output;
   };
 
@@ -162,7 +204,9 @@ class Folder {
   std::deque<File> files_;
   std::vector<const Value*> order_;
   std::unordered_map<const Value*, std::vector<std::pair<File*, uint64_t>>> places_;
-  std::vector<Path> stale_;
+  std::set<Path> stale_;
+  Path script_name_;
+  std::string script_;
 };
 
 void add_combined(Folder& folder, const Path& name, const Values& parameters) {
@@ -183,7 +227,7 @@ void add_current(Folder& folder, Graph& graph, const WriteOptions& options) {
     folder.append(pickled::kAfterArray);
   }
   folder.append(pickled::kEnd);
-  folder.start("x2paddle_code.py", code.text);
+  folder.set_script(script_for(options), code.text);
   folder.start(options.program + ".pdmodel", print_program_desc(graph));
   folder.start(options.program + ".json", print_pir(graph));
 }
@@ -199,19 +243,32 @@ void add_legacy(Folder& folder, Graph& graph, const WriteOptions& options) {
     add_record("inference_model", parameter);
   const PythonCode code = print_static_net(graph);
   for (const PythonCode::Weight& weight : code.weights) add_record("model_with_code", weight.value);
-  folder.start("model_with_code/model.py", code.text);
+  folder.set_script(script_for(options), code.text);
   folder.start("inference_model/__model__", print_program_desc(graph));
 }
 
 }  // namespace
 
-uint64_t write(Model& model, const Path& path, const WriteOptions& options) {
+std::vector<Path> plan_files(const Path& path, const WriteOptions& options) {
   require(!std::filesystem::exists(path) || std::filesystem::is_directory(path),
           "{} is a file, and a Paddle model needs a folder", path.string());
+  plan_part(path / script_for(options));
+  if (options.is_legacy) {
+    for (const char* name : {"__model__", "__params__"}) plan_part(path / "inference_model" / name);
+  } else {
+    plan_part(path / "model.pdparams");
+    for (const char* extension : {".pdmodel", ".json", ".pdiparams", ".pdiparams.info"})
+      plan_part(path / (options.program + extension));
+  }
+  return own_recorded_files(path, script_for(options));
+}
+
+uint64_t write(Model& model, const Path& path, const WriteOptions& options) {
+  const std::vector<Path> earlier = plan_files(path, options);
   name_values(*model.graph);
   Folder folder(path);
   (options.is_legacy ? add_legacy : add_current)(folder, *model.graph, options);
-  return folder.write();
+  return folder.write(earlier);
 }
 
 }  // namespace netgraft::paddle

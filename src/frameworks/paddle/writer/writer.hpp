@@ -24,6 +24,10 @@ struct WriteOptions {
   std::string class_name = "ONNXModel";
 };
 
+/// Lets the OutputTransaction know before any work which files write() is going to make, as far as their names are
+/// fixed. Returns those of an earlier result that it may replace.
+std::vector<Path> plan_files(const Path& folder, const WriteOptions& options);
+
 /// Takes a lowered model, and names its values. If it throws, existing files are untouched. Returns the bytes written.
 uint64_t write(Model& model, const Path& folder, const WriteOptions& options);
 
