@@ -5,6 +5,7 @@
 #include "analysis/operands.hpp"
 #include "analysis/shape_rules.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 
 namespace netgraft {
 namespace {
@@ -71,9 +72,20 @@ Types flatten(const Node& node) {
   return shaped_like_input(node, {product(shape.first(axis)), product(shape.subspan(axis))});
 }
 
+/// For axes that come at run time, whose number still gives the rank. `sign` is 1 if they are added.
+Types with_unknown_axes(const Node& node, int64_t sign) {
+  const Value* axes = node.input(1);
+  const int64_t count = axes != nullptr && axes->has_rank() ? product(axes->shape()).constant().value_or(0) : 0;
+  if (count == 0) return {{node.input(0)->dtype()}};
+  require_rank(count);
+  const int64_t rank = node.input(0)->rank() + (sign * count);
+  require(rank >= 0, "it has more axes than its input");
+  return {{node.input(0)->dtype(), unknown_shape(rank)}};
+}
+
 Types squeeze(const Node& node) {
   const auto axes = unit_axes(node);
-  if (!axes) return {{node.input(0)->dtype()}};
+  if (!axes) return with_unknown_axes(node, -1);
   Shape shape;
   for (int64_t axis = 0; axis < node.input(0)->rank(); ++axis) {
     const Dim size = node.input(0)->dim(axis);
@@ -88,7 +100,7 @@ Types squeeze(const Node& node) {
 
 Types unsqueeze(const Node& node) {
   const auto axes = unit_axes(node);
-  if (!axes) return {};
+  if (!axes) return with_unknown_axes(node, 1);
   Shape shape = node.input(0)->shape();
   for (const int64_t axis : *axes) {
     require(axis <= std::ssize(shape), "an axis is listed twice");

@@ -17,15 +17,22 @@ def to_paddle(source, folder, *flags, status=0):
     return netgraft("convert", source, "--to", "paddle", "-o", folder, *flags, status=status)
 
 
-def predict(program, parameters, inputs):
-    """`inputs` is a dict. Returns a dict too."""
+def predictor_for(program, parameters):
     config = inference.Config(str(program), str(parameters) if parameters.exists() else "")
     config.disable_glog_info()
-    return predict_with(config, inputs)
+    return inference.create_predictor(config)
+
+
+def predict(program, parameters, inputs):
+    return run_predictor(predictor_for(program, parameters), inputs)
 
 
 def predict_with(config, inputs):
-    predictor = inference.create_predictor(config)
+    return run_predictor(inference.create_predictor(config), inputs)
+
+
+def run_predictor(predictor, inputs):
+    """`inputs` is a dict. Returns a dict too."""
     assert predictor.get_input_names() == list(inputs)
     for name, value in inputs.items():
         predictor.get_input_handle(name).copy_from_cpu(np.array(value, order="C"))

@@ -1,9 +1,14 @@
-"""ONNX's node tests, written for Paddle. Each matches in every way of running it, or is refused by name."""
+"""ONNX's node tests, written for Paddle. Each matches in every way of running it, or is refused by name.
+
+refused_node_tests.txt lists the refusals. Running this file as a script rewrites it.
+"""
 
 import functools
 import re
+import tempfile
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -22,6 +27,7 @@ ELSEWHERE = {"Bernoulli", "GlobalLpPool", "MaxRoiPool", "ai.onnx.ml.LinearRegres
 # of 0, for which Paddle stops with an error.
 LEFT_OUT = ("test_dft_inverse", "test_dft_inverse_opset19", "test_constantofshape_int_shape_zero")
 PARTS = 4
+REFUSALS = Path(__file__).with_name("refused_node_tests.txt")
 
 
 def operators_in(case):
@@ -49,7 +55,7 @@ def with_free_sizes(case):
     return replace(case, model=model)
 
 
-def write_batch(cases, folder):
+def write_batch(cases, folder, runs):
     """Returns the cases that are refused by name."""
     onnx.save(side_by_side(cases), folder / "source.onnx")
     done = to_paddle(folder / "source.onnx", folder, status=None)
@@ -57,9 +63,9 @@ def write_batch(cases, folder):
         named = set(re.findall(r"(?:node|input|output) '(\w+)/", done.stderr))
         rest = [case for case in cases if case.name not in named]
         assert len(rest) < len(cases), done.stderr
-        return [case for case in cases if case.name in named] + (write_batch(rest, folder) if rest else [])
+        return [case for case in cases if case.name in named] + (write_batch(rest, folder, runs) if rest else [])
     assert done.returncode == 0, done.stderr
-    return run_batch(cases, folder)
+    return run_batch(cases, folder) if runs else []
 
 
 def run_batch(cases, folder):
@@ -75,34 +81,61 @@ def part_of_the_tests(part):
     return operators, [case for case in node_tests() if min(sorted(operators_in(case)), key=counts.get) in operators]
 
 
-def refused_among(cases, folder):
+def refused_among(cases, folder, runs):
     # Paddle's passes are slow on large graphs.
-    return {case.name for case in in_batches(cases, functools.partial(write_batch, folder=folder), size=12)}
+    return {case.name for case in in_batches(cases, functools.partial(write_batch, folder=folder, runs=runs), size=12)}
+
+
+def refusals_as_given(cases, folder, runs=True):
+    """Lines of the list. What is refused with all its inputs fed is tried again with all but the first stored."""
+    fed = refused_among(cases, folder, runs)
+    # Models store their axes and sizes, which the tests feed. Without free sizes, Shape and Size give constants.
+    again = [with_constants(case, first=1) for case in cases if case.name in fed]
+    again = [with_free_sizes(case) if operators_in(case) <= {"Shape", "Size"} else case for case in again]
+    return {f"{name} fed" for name in fed} | {f"{name} stored" for name in refused_among(again, folder, runs)}
+
+
+def refusals_with_free_sizes(cases, folder, runs=True):
+    # Paddle Inference may stop with an error on an input that has no elements.
+    cases = [case for case in cases if all(np.size(y) > 0 for y in case.expected)]
+    dynamic = [with_free_sizes(with_constants(case, first=1)) for case in cases]
+    return {f"{name} dynamic" for name in refused_among(dynamic, folder, runs)}
+
+
+def listed_refusals(cases, *forms):
+    return {f"{case.name} {form}" for case in cases for form in forms} & set(REFUSALS.read_text().splitlines())
 
 
 @pytest.mark.parametrize("part", range(PARTS))
 def test_node_tests_match_or_are_refused_by_name(part, tmp_path, record_property):
     operators, cases = part_of_the_tests(part)
-    refused = refused_among(cases, tmp_path)
-    # Models store their axes and sizes, which the tests feed. Without free sizes, Shape and Size give constants.
-    stored = [with_constants(case, first=1) for case in cases if case.name in refused]
-    refused = refused_among(
-        [with_free_sizes(c) if operators_in(c) <= {"Shape", "Size"} else c for c in stored], tmp_path
-    )
-    record_property("counts", f"{len(cases)} {len(refused)} {' '.join(sorted(refused))}")
-    matched = set().union(*(operators_in(case) for case in cases if case.name not in refused))
-    assert not set(operators) - matched
-    assert len(refused) < 0.3 * len(cases)
+    refusals = refusals_as_given(cases, tmp_path)
+    matching = [case for case in cases if f"{case.name} stored" not in refusals]
+    record_property("counts", f"{len(cases)} {len(cases) - len(matching)}")
+    assert not set(operators) - set().union(*map(operators_in, matching))
+    assert refusals == listed_refusals(cases, "fed", "stored")
 
 
 @pytest.mark.parametrize("part", range(PARTS))
 def test_node_tests_with_stored_weights_and_free_sizes(part, tmp_path, record_property):
-    # Paddle stops with an error on a tensor that turns out to have no elements.
-    cases = [case for case in part_of_the_tests(part)[1] if all(np.size(y) > 0 for y in case.expected)]
-    refused = refused_among([with_free_sizes(with_constants(case, first=1)) for case in cases], tmp_path)
-    record_property("counts", f"{len(cases)} {len(refused)}")
-    assert len(refused) < 0.3 * len(cases)
+    _, cases = part_of_the_tests(part)
+    refusals = refusals_with_free_sizes(cases, tmp_path)
+    record_property("counts", f"{len(cases)} {len(refusals)}")
+    assert refusals == listed_refusals(cases, "dynamic")
+
+
+def test_only_node_tests_are_listed_as_refused():
+    assert set(REFUSALS.read_text().splitlines()) == listed_refusals(node_tests(), "fed", "stored", "dynamic")
 
 
 def test_at_least_150_operators_are_listed():
     assert len(LISTED) >= 150
+
+
+if __name__ == "__main__":
+    lines = set()
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in range(PARTS):
+            for find in (refusals_as_given, refusals_with_free_sizes):
+                lines |= find(part_of_the_tests(part)[1], Path(scratch), runs=False)
+    REFUSALS.write_text("".join(f"{line}\n" for line in sorted(lines)))

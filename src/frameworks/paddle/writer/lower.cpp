@@ -168,14 +168,7 @@ Ints Mapping::known_ints(size_t index, std::string_view what) const {
 }
 
 Value* Mapping::emit_as(const Type& type, std::string_view op, Values operands, Attributes with) {
-  // Paddle Inference fuses these with their neighbours whatever the type, into operators that it has only for float32.
-  constexpr auto kFused =
-      std::to_array<std::string_view>({"abs", "gelu", "hardsigmoid", "hardswish", "leaky_relu", "matmul", "mish",
-                                       "relu", "sigmoid", "sqrt", "swish", "tanh", "transpose"});
-  const bool is_kept_apart = type.dtype != DType::Float32 && std::ranges::contains(kFused, op);
-  const auto apart = [&](Value* x) { return is_kept_apart ? paddle::emit(*this, {x->type}, "assign", {x})[0] : x; };
-  for (Value*& operand : operands) operand = apart(operand);
-  return apart(paddle::emit(*this, {type}, op, std::move(operands), std::move(with))[0]);
+  return paddle::emit(*this, {type}, op, std::move(operands), std::move(with))[0];
 }
 
 Values emit(Builder& b, const std::vector<Type>& types, std::string_view op, Values operands, Attributes attributes) {

@@ -81,6 +81,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"flip", "paddle.flip({0}, {axis})", "axis:I"},
     {"pixel_shuffle", "F.pixel_shuffle({0}, {upscale_factor})", "upscale_factor:i data_format:s=NCHW"},
     {"gather", "paddle.gather({0}, {1}, axis={axis})", "-axis:i", "X Index $axis"},
+    {"index_select", "paddle.index_select({0}, {1}, axis={axis})", "axis/dim:i", "X Index"},
     {"embedding/lookup_table_v2", "F.embedding({0}, {1})", "padding_idx:l=-1 sparse/is_sparse:b=0", "Ids W"},
     {"put_along_axis", "paddle.put_along_axis({0}, {1}, {2}, 0, {reduce}, broadcast=False)",
      "axis/Axis:i=0 reduce/Reduce:s include_self/Include_self:b=1", "Input Index Value", "Result"},

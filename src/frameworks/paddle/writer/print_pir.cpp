@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "frameworks/paddle/program.hpp"
+#include "frameworks/paddle/writer/predictor/pass.hpp"
 #include "frameworks/paddle/writer/printers.hpp"
 
 namespace netgraft::paddle {
@@ -71,26 +72,13 @@ Json flags(std::string_view name, size_t count) {
   return {{"N", name}, {"AT", tagged("0.a_array", Json::array_t(count, tagged("0.a_bool", true)))}};
 }
 
-/// Paddle 3.3 fuses each of these pairs into an operator that states the wrong shape.
-bool would_be_fused_wrongly(const Value* value) {
-  if (!value->has_one_use()) return false;
-  const std::string& op = value->producer()->op;
-  const std::string& next = value->uses()[0].user->op;
-  // Paddle 3.3 widened the slope to a double, and crashes where a fusion reads it as a float.
-  if (next == "leaky_relu") return true;
-  return (op == "transpose" && (next == "reshape" || next == "unsqueeze")) ||
-         (op == "squeeze" && next == "transpose") || (op == "multiply" && next == "unsqueeze");
-}
-
-/// In Paddle 3.3, each reader of a oneDNN result gets an alias of its own, which the next pass takes for unshared
-/// memory and lets an operator overwrite. Behind an assign, the readers are counted rightly.
-bool may_be_overwritten(const Value* value) {
-  constexpr auto kOnlyRead =
-      std::to_array<std::string_view>({"concat", "conv2d", "conv2d_transpose", "depthwise_conv2d", "global_pool",
-                                       "layer_norm", "matmul", "pool2d", "shape"});
-  return value->uses().size() > 1 && std::ranges::any_of(value->uses(), [&](const Use& use) {
-           return value->dtype() != DType::Float32 || !std::ranges::contains(kOnlyRead, use.user->op);
-         });
+/// Appends the operators to a list with commas.
+void move_into_text(Json& ops, std::string& text) {
+  for (const Json& op : ops) {
+    if (!text.empty()) text += ',';
+    text += op.dump(-1, ' ', false, Json::error_handler_t::replace);
+  }
+  ops.clear();
 }
 
 class Printer {
@@ -111,15 +99,23 @@ class Printer {
                                      attribute("dtype", input->dtype()), attribute("place", 'p', 0)};
       ids_[input] = add(ops, "1.data", {}, {type_of(input)}, attributes);
     }
-    print_nodes(graph, ops);
+    // The whole program as a tree would take many times the memory of its text.
+    std::string text;
+    for (const Node* node : graph.nodes()) {
+      print_node(*node, ops);
+      move_into_text(ops, text);
+    }
     for (const auto& [column, output] : std::views::enumerate(graph.outputs())) {
       add(ops, "1.fetch", {ids_.at(output)}, {type_of(output)},
           {attribute("name", 's', output->name), attribute("col", 'i', column)});
       ops.back()["OA"].push_back(flags("persistable", 1));
     }
+    move_into_text(ops, text);
     const Json root{{"base_code", {{"magic", "pir"}, {"trainable", true}, {"version", 1}}},
-                    {"program", {{"regions", Json::array({region(Json::array(), std::move(ops))})}}}};
-    return root.dump(-1, ' ', false, Json::error_handler_t::replace);
+                    {"program", {{"regions", Json::array({region(Json::array(), Json::array())})}}}};
+    constexpr std::string_view kStartOfOps = "\"ops\":[";
+    std::string frame = root.dump();
+    return std::move(frame.insert(frame.find(kStartOfOps) + kStartOfOps.size(), text));
   }
 
  private:
@@ -190,12 +186,6 @@ class Printer {
     Ints operands;
     for (const auto& [operand, values] : std::views::zip(primitive.operands, primitive.operands_of(node)))
       operands.push_back(operand_id(ops, node, operand, values));
-    // Paddle 3.3 fails on its own attributes when it gives an interpolation to oneDNN, which float64 keeps it from.
-    const bool is_widened = node.op.ends_with("_interp") && node.output()->dtype() == DType::Float32;
-    const auto cast = [&](int64_t id, const Value* like, DType dtype) {
-      return add(ops, "1.cast", {id}, {tensor_type(dtype, stated_sizes(like))}, {attribute("dtype", dtype)});
-    };
-    if (is_widened) operands[0] = cast(operands[0], node.input(0), DType::Float64);
     Json::array_t attributes;
     for (const Primitive::Parameter& parameter : primitive.parameters) {
       if (parameter.is_in_pir)
@@ -213,16 +203,10 @@ class Printer {
                       : result.is_list  ? tagged("0.t_vec", types_of(values))
                                         : type_of(values[0]));
     }
-    if (is_widened) types[0] = tensor_type(DType::Float64, stated_sizes(node.output()));
     int64_t id = add(ops, fmt::format("1.{}", primitive.name), operands, types, std::move(attributes));
-    if (is_widened) id = cast(id, node.output(), DType::Float32);
     for (const auto& [result, values] : std::views::zip(primitive.results, results)) {
       define(values, result.is_list ? add(ops, "0.split", {id}, types_of(values)) : id);
       ++id;
-    }
-    for (const Value* output : node.outputs()) {
-      if (may_be_overwritten(output) || would_be_fused_wrongly(output))
-        ids_[output] = add(ops, "1.assign", {ids_.at(output)}, {type_of(output)});
     }
   }
 
@@ -235,14 +219,7 @@ class Printer {
       for (const Value* input : graph.inputs())
         arguments.push_back({{"#", ids_[input] = --last_argument_}, {"TT", type_of(input)}});
       Json inner = Json::array();
-      // What a loop carries has lost the description that oneDNN reads, so it is made anew.
-      for (const Value* input : graph.inputs()) {
-        if (input->dtype() != DType::Float32) continue;
-        const int64_t wide = add(inner, "1.cast", {ids_.at(input)}, {tensor_type(DType::Float64, stated_sizes(input))},
-                                 {attribute("dtype", DType::Float64)});
-        ids_[input] = add(inner, "1.cast", {wide}, {type_of(input)}, {attribute("dtype", DType::Float32)});
-      }
-      print_nodes(graph, inner);
+      for (const Node* inner_node : graph.nodes()) print_node(*inner_node, inner);
       add(inner, "2.yield", read(inner, graph.outputs()), {});
       regions.push_back(region(std::move(arguments), std::move(inner)));
     }
@@ -250,9 +227,8 @@ class Printer {
     ops.back()["regions"] = std::move(regions);
   }
 
-  void print_nodes(const Graph& graph, Json& ops) {
-    for (const Node* node : graph.nodes())
-      node->regions().empty() ? print_primitive(*node, ops) : print_control(*node, ops);
+  void print_node(const Node& node, Json& ops) {
+    node.regions().empty() ? print_primitive(node, ops) : print_control(node, ops);
   }
 
   std::unordered_map<const Value*, int64_t> ids_;
@@ -263,6 +239,6 @@ class Printer {
 
 }  // namespace
 
-std::string print_pir(Graph& graph) { return Printer().print(graph); }
+std::string print_pir(Graph& graph) { return Printer().print(*for_predictor(graph, ProgramFormat::Pir)); }
 
 }  // namespace netgraft::paddle

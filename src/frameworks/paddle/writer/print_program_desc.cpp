@@ -5,6 +5,7 @@
 
 #include "frameworks/paddle/program.hpp"
 #include "frameworks/paddle/program_desc.pb.h"
+#include "frameworks/paddle/writer/predictor/pass.hpp"
 #include "frameworks/paddle/writer/printers.hpp"
 #include "support/error.hpp"
 
@@ -234,24 +235,12 @@ class Printer {
         .set("is_test", 'b', 1);
   }
 
-  /// Paddle Inference's passes crash on a concat of what no operator has made, and fuse a reshape into the operator
-  /// before it without the shape that it reads at run time.
-  static bool must_be_copied(const Value* operand, const Node& user) {
-    if (user.op == "concat") return operand->constant && !is_literal(operand);
-    return user.op == "reshape" && !user.input(1)->constant && operand->producer() != nullptr;
-  }
-
   void print_primitive(const Node& node, proto::BlockDesc& block) {
     const Primitive& primitive = primitive_of(node);
     const std::vector<Values> operands = primitive.operands_of(node);
     std::vector<Strings> names;
     for (const auto& [operand, values] : std::views::zip(primitive.operands, operands)) {
       names.push_back(operand.form == Form::Sizes && values[0]->constant ? Strings() : read(block, values));
-    }
-    for (size_t i = 0; !operands.empty() && i < operands[0].size(); ++i) {
-      if (!must_be_copied(operands[0][i], node)) continue;
-      const std::string copy = temporary(block, operands[0][i]);
-      Op(block, "assign").input("X", {std::exchange(names[0][i], copy)}).output("Out", {copy});
     }
     Op op(block, primitive.old_name);
     for (const auto& [operand, values, variables] : std::views::zip(primitive.operands, operands, names)) {
@@ -306,7 +295,7 @@ class Printer {
 
 }  // namespace
 
-std::string print_program_desc(Graph& graph) { return Printer().print(graph); }
+std::string print_program_desc(Graph& graph) { return Printer().print(*for_predictor(graph, ProgramFormat::ProgramDesc)); }
 
 std::string record_header(DType dtype, const Ints& shape) {
   proto::TensorDesc desc;

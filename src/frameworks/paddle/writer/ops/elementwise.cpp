@@ -14,16 +14,6 @@ Outputs as(Mapping& c) {
   return c.emit(op.view().empty() ? lowercase(c.node.op) : op.view(), c.node.inputs());
 }
 
-/// oneDNN, which Paddle Inference uses by default, fails on scalars and on operands of different ranks.
-template <OpName op>
-Outputs arithmetic(Mapping& c) {
-  if (c.input()->dtype() != DType::Float32) return as<op>(c);
-  const int64_t rank = std::max<int64_t>(c.output()->rank(), 1);
-  const Values operands{with_rank(c, c.input(0), rank), with_rank(c, c.input(1), rank)};
-  if (c.output()->rank() > 0) return c.emit(op.view(), operands);
-  return c.squeeze(c.emit_as({DType::Float32, Shape{1}}, op.view(), operands), {0});
-}
-
 Outputs identity(Mapping& c) { return c.input(); }
 
 Outputs multiply(Mapping& c) {
@@ -32,12 +22,12 @@ Outputs multiply(Mapping& c) {
     if (const Node* gate = c.input(side)->produced_by("Sigmoid"); gate != nullptr && gate->input(0) == x)
       return c.emit("swish", {x});
   }
-  return arithmetic<"multiply">(c);
+  return as<"multiply">(c);
 }
 
 /// Paddle 2 truncates in floor_divide and Paddle 3 doesn't, so it only gets numbers for which that is the same.
 Outputs divide(Mapping& c) {
-  if (is_float(c.input()->dtype())) return arithmetic<"divide">(c);
+  if (is_float(c.input()->dtype())) return as<"divide">(c);
   if (std::ranges::all_of(c.node.inputs(), opset::is_never_negative)) return as<"floor_divide">(c);
   Value* size = c.emit("floor_divide", {c.op("Abs", {c.input(0)}), c.op("Abs", {c.input(1)})});
   return c.mul(size, c.op("Mul", {c.op("Sign", {c.input(0)}), c.op("Sign", {c.input(1)})}));
@@ -144,11 +134,7 @@ Outputs gelu(Mapping& c) {
   return c.emit("gelu", {c.input()}, {{"approximate", c.attributes.text("approximate", "none") == "tanh"}});
 }
 Outputs leaky_relu(Mapping& c) {
-  // PIR can't fuse these two, and in one process its predictor reuses the convolution that a ProgramDesc's has cached.
-  const Node* convolution = c.input()->produced_by("Conv");
-  const bool stays_apart = convolution != nullptr && convolution->input(2) == nullptr;
-  Value* x = stays_apart ? c.emit_as(c.input()->type, "assign", {c.input()}) : c.input();
-  return c.emit("leaky_relu", {x}, {{"negative_slope", c.attributes.real("alpha", 0.01)}});
+  return c.emit("leaky_relu", {c.input()}, {{"negative_slope", c.attributes.real("alpha", 0.01)}});
 }
 
 Outputs selu(Mapping& c) {
@@ -228,8 +214,8 @@ constexpr auto kMappers = std::to_array<Mapper>({
     {"Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor HardSwish IsNaN Log Mish Sigmoid Sin Sinh "
      "Softplus Softsign Sqrt Tan Tanh",
      as<"">},
-    {"Add", arithmetic<"add">},
-    {"Sub", arithmetic<"subtract">},
+    {"Add", as<"add">},
+    {"Sub", as<"subtract">},
     {"Mul", multiply},
     {"Div", divide},
     {"Mod", modulo},

@@ -5,14 +5,40 @@
 namespace netgraft::paddle {
 namespace {
 
+constexpr int64_t kDigitBase = 65536;
+
+/// Four digits in base 65536, the lowest first.
+Values digits_of(Builder& b, Value* x) {
+  Value* base = b.integer(kDigitBase);
+  Values digits;
+  for (int i = 0; i < 4; ++i) {
+    Value* digit = b.op("Mod", {x, base});
+    digits.push_back(b.cast(digit, DType::Float64));
+    x = b.div(b.sub(x, digit), base);
+  }
+  return digits;
+}
+
+/// Paddle multiplies integers in float32. In float64 every sum that fits int32 is exact, and so are those of digits.
+Value* integer_product(Mapping& c) {
+  const auto product = [&](Value* left, Value* right) {
+    return c.cast(c.op("MatMul", {c.cast(left, DType::Float64), c.cast(right, DType::Float64)}), DType::Int64);
+  };
+  if (c.output()->dtype() != DType::Int64) return c.cast(product(c.input(0), c.input(1)), c.output()->dtype());
+  const Values left = digits_of(c, c.input(0));
+  const Values right = digits_of(c, c.input(1));
+  Values terms;
+  for (size_t places = left.size(); places > 0; --places) {
+    if (!terms.empty()) terms = {c.mul(sum_of(c, terms), c.integer(kDigitBase))};
+    for (size_t i = 0; i < places; ++i) terms.push_back(product(left[i], right[places - 1 - i]));
+  }
+  return sum_of(c, terms);
+}
+
 /// Takes in a transpose of an operand's last two axes.
 Outputs matmul(Mapping& c) {
+  if (!is_float(c.output()->dtype())) return integer_product(c);
   Values operands = c.node.inputs();
-  if (!is_float(c.output()->dtype())) {
-    // Paddle Inference rewrites products into forms that it has only for floats.
-    return c.cast(c.op("MatMul", {c.cast(operands[0], DType::Float64), c.cast(operands[1], DType::Float64)}),
-                  c.output()->dtype());
-  }
   Attributes attributes;
   for (const size_t side : {0, 1}) {
     const Node* transpose = operands[side]->produced_by("Transpose");

@@ -26,11 +26,8 @@ Outputs reduce(Mapping& c) {
   Value* x = to_accumulate(c);
   if (op.view() == "mean" && !is_float(x->dtype()))
     return c.cast(c.div(total(c, x), count_along(c, x, axes)), c.output()->dtype());
-  // In a loop, oneDNN fails on a result of rank 0.
-  const bool is_scalar = c.output()->rank() == 0;
-  const Attributes attributes{{"axis", axes}, {"keepdim", keeps(c) || is_scalar}, {"dtype", x->dtype()}};
-  Value* y = c.emit_as({x->dtype(), is_scalar ? Shape(x->rank(), 1) : c.output()->shape()}, op.view(), {x}, attributes);
-  return c.cast(is_scalar ? c.squeeze(y, axes) : y, c.output()->dtype());
+  const Attributes attributes{{"axis", axes}, {"keepdim", keeps(c)}, {"dtype", x->dtype()}};
+  return c.cast(c.emit_as({x->dtype(), c.output()->shape()}, op.view(), {x}, attributes), c.output()->dtype());
 }
 
 /// Computes in floats, as the operators that take a root or a logarithm do for integers too.
@@ -75,11 +72,10 @@ Values best(Mapping& c, Value* x, Value* count, const Shape& shape, bool largest
               {{"axis", c.axis(-1)}, {"largest", largest}});
 }
 
-/// Paddle can't take 0 elements. So an axis that may be empty gets one that comes last, and loses it again. oneDNN,
-/// which can't cut out nothing, has no float64.
+/// Paddle can't take 0 elements. So an axis that may be empty gets one that comes last, and loses it again.
 Values top_of_few(Mapping& c, int64_t axis, bool largest) {
-  Value* x = c.cast(c.input(), is_float(c.input()->dtype()) ? DType::Float64 : DType::Int64);
-  const Tensor last = is_float(x->dtype()) ? Tensor::scalar(DType::Float64, largest ? -HUGE_VAL : HUGE_VAL)
+  Value* x = c.cast(c.input(), is_float(c.input()->dtype()) ? c.input()->dtype() : DType::Int64);
+  const Tensor last = is_float(x->dtype()) ? Tensor::scalar(x->dtype(), largest ? -HUGE_VAL : HUGE_VAL)
                                            : Tensor::list({largest ? INT64_MIN : INT64_MAX}).reshaped({});
   Value* shape =
       c.concat({c.sizes_of(x, axis_range(0, axis)), c.ints({1}), c.sizes_of(x, axis_range(axis + 1, x->rank()))}, 0);

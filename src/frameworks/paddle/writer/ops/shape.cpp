@@ -27,13 +27,32 @@ Outputs shape(Mapping& c) {
 
 Outputs size(Mapping& c) { return count_along(c, c.input(), all_axes(c.input())); }
 
+/// Where its operand is empty, Paddle 3 takes a 0 in the target for a size, and not for "as before". So a 0 stays only
+/// for an operand's one dynamic axis, where both mean the same.
+Value* unambiguous_target(Mapping& c) {
+  Value* x = c.input();
+  Value* target = c.input(1);
+  const auto entries = elements_of(target);
+  if (c.attributes.flag("allowzero") || !entries || !std::ranges::contains(*entries, Dim(0))) return target;
+  const bool has_one_dynamic_axis = std::ranges::count(stated_sizes(x), -1) == 1;
+  Values parts;
+  for (const auto& [axis, entry] : std::views::enumerate(*entries)) {
+    if (entry != 0) {
+      parts.push_back(entry.is_constant() ? c.ints({entry.value()}) : list_item(c, target, axis));
+    } else {
+      parts.push_back(has_one_dynamic_axis && !x->dim(axis).is_constant() ? c.ints({0}) : c.sizes_of(x, {axis}));
+    }
+  }
+  return c.concat(parts, 0);
+}
+
 Outputs reshape(Mapping& c) {
   Value* x = c.input();
   if (const auto fixed = c.output()->type.fixed_shape(); fixed && !std::ranges::contains(*fixed, 0))
     return c.emit("reshape", {x, c.ints(*fixed)});
   require(!c.attributes.flag("allowzero") || !std::ranges::contains(c.output()->shape(), Dim(0)),
           "Paddle can't reshape to a size of 0");
-  return c.emit("reshape", {x, c.sizes(c.input(1))});
+  return c.emit("reshape", {x, c.sizes(unambiguous_target(c))});
 }
 
 Outputs flatten(Mapping& c) {
@@ -44,8 +63,25 @@ Outputs flatten(Mapping& c) {
   return merge_axes(c, merge_axes(c, x, axis, x->rank()), 0, axis);
 }
 
+/// The shape after a Squeeze or an Unsqueeze whose axes come at run time.
+Value* shape_for_axes(Mapping& c) {
+  Value* x = c.input();
+  const bool squeezes = c.node.op == "Squeeze";
+  const int64_t count = length_of_list(c.input(1), "axes");
+  const int64_t rank = squeezes ? x->rank() - count : x->rank() + count;
+  Value* longer_rank = c.integer(std::max(rank, x->rank()));
+  Value* marks = one_hot_mask(c, opset::from_front(c, c.input(1), longer_rank), longer_rank, -1);
+  Value* is_kept = c.sub(c.integer(1), c.reduce("ReduceMax", c.cast(marks, DType::Int64), {0}, false));
+  // For each axis of the longer shape its place in the shorter one, counted from 1, or else 0.
+  Value* places = c.mul(c.op("CumSum", {is_kept, c.integer(0)}), is_kept);
+  if (!squeezes) return c.gather(c.concat({c.ints({1}), c.shape_of(x)}, 0), places);
+  Value* is_there = c.op("Equal", {c.unsqueeze(c.ints(axis_range(1, rank + 1)), {1}), places});
+  return c.reduce("ReduceSum", c.mul(c.cast(is_there, DType::Int64), c.shape_of(x)), {1}, false);
+}
+
 Outputs change_unit_axes(Mapping& c) {
   const auto axes = unit_axes(c.node);
+  if (!axes && c.node.input(1) != nullptr) return c.reshape(c.input(), shape_for_axes(c));
   require(axes.has_value(), "for Paddle its axes must be known when converting; fix the sizes with --input-shapes");
   const Node* opposite = c.input()->produced_by(c.node.op == "Squeeze" ? "Unsqueeze" : "Squeeze");
   if (opposite != nullptr && unit_axes(*opposite) == axes) return opposite->input(0);
@@ -60,12 +96,6 @@ Outputs transpose(Mapping& c) {
 Outputs concat(Mapping& c) {
   Values parts = c.node.inputs();
   std::erase_if(parts, [&](const Value* part) { return part->dim(c.axis(0)) == 0; });
-  // oneDNN, which has no float64, crashes if every part turns out empty, as when a detector finds nothing.
-  const auto may_be_empty = [](const Value* part) { return !std::ranges::all_of(part->shape(), &Dim::is_named); };
-  if (parts.size() > 1 && c.output()->dtype() == DType::Float32 && std::ranges::all_of(parts, may_be_empty)) {
-    for (Value*& part : parts) part = c.cast(part, DType::Float64);
-    return c.cast(c.concat(parts, c.axis(0)), DType::Float32);
-  }
   return parts.size() < 2 ? (parts.empty() ? c.input() : parts[0]) : c.emit("concat", parts, {{"axis", c.axis(0)}});
 }
 
@@ -118,7 +148,8 @@ Outputs slice(Mapping& c) {
     const auto as_int32 = [&](Value* place) {
       return c.ints({std::clamp<int64_t>(place->constant->ints()[0], -INT32_MAX, INT32_MAX)});
     };
-    if (is_dense && start->constant && end->constant && !size->constant) {
+    // Paddle Inference doesn't clamp a start that lies before the axis.
+    if (is_dense && constant_scalar(start) >= 0 && end->constant && !size->constant) {
       start = as_int32(start);
       end = as_int32(end);
     } else {
@@ -207,8 +238,9 @@ Outputs depth_to_space(Mapping& c) {
   Value* x = c.input();
   const int64_t block = c.attributes.integer("blocksize");
   if (c.attributes.text("mode", "DCR") == "DCR") x = shuffle_channels(c, x, block * block);
-  const Type type{is_float(x->dtype()) ? x->dtype() : DType::Float64, c.output()->type.shape};
-  return c.cast(c.emit_as(type, "pixel_shuffle", {c.cast(x, type.dtype)}, {{"upscale_factor", block}}), x->dtype());
+  if (is_float(x->dtype())) return c.emit("pixel_shuffle", {x}, {{"upscale_factor", block}});
+  Value* blocks = split_axis(c, split_axis(c, x, 1, -1, block * block), 2, block, block);
+  return merge_axes(c, merge_axes(c, c.transpose(blocks, {0, 1, 4, 2, 5, 3}), 4, 6), 2, 4);
 }
 
 Outputs space_to_depth(Mapping& c) {

@@ -1,0 +1,36 @@
+"""Random graphs through Paddle Inference with its default flags. Each matches ONNX Runtime, or is refused for a reason
+that the manual gives.
+
+NETGRAFT_PADDLE_GRAPHS=2000 makes it a long run, and NETGRAFT_PADDLE_SEED says where that starts.
+"""
+
+import os
+import re
+
+import pytest
+
+from harness.paddle_graphs import fusible_model
+from harness.paddle_trials import check_trials, trial_of
+from harness.random_graphs import random_model
+
+COUNT = int(os.environ.get("NETGRAFT_PADDLE_GRAPHS", "40"))
+FIRST = int(os.environ.get("NETGRAFT_PADDLE_SEED", "0"))
+PART = 200
+LIMITS = re.compile("has no elements|no output depends on an input|the same constant as another|reshape to a size of 0")
+
+
+@pytest.mark.parametrize("start", range(FIRST, FIRST + COUNT, PART))
+def test_random_graphs(start, tmp_path, monkeypatch, record_property):
+    seeds = range(start, min(start + PART, FIRST + COUNT))
+    makers = {seed: random_model if seed % 5 == 4 else fusible_model for seed in seeds}
+    trials = [trial_of(f"{make.__name__}{seed}", *make(seed), tmp_path) for seed, make in makers.items()]
+    # oneDNN picks its layouts by the processor, so every other part runs as on an older one.
+    if start // PART % 2:
+        monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    findings = check_trials(trials, tmp_path)
+    record_property("counts", dict(findings.counts))
+    assert not findings.failures, "\n".join(findings.failures)
+    for name, message in findings.refusals.items():
+        obstacles = message.split("these parts of the model:\n")[-1].splitlines()
+        assert all(map(LIMITS.search, obstacles)), f"{name}: {message}"
+    assert findings.counts["runs"] > len(seeds)
