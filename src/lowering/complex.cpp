@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
 #include <unordered_map>
 
 #include "ir/edit.hpp"
@@ -23,6 +24,18 @@ Values provisional(Builder& b, std::string_view op, Values inputs, size_t output
   node.domain = kProvisional;
   for (Value* output : node.outputs()) output->type = {dtype, node.input(0)->type.shape};
   return node.outputs();
+}
+
+/// About as large as the larger part, but finite and not zero, so that the parts can be divided by it.
+Value* scale_of(Builder& b, const ComplexParts& z) {
+  const DType dtype = z.real->dtype();
+  const double least = dtype == DType::Float64 ? DBL_MIN : dtype == DType::Float16 ? 0x1p-14 : FLT_MIN;
+  Value* larger = b.op("Max", {b.op("Abs", {z.real}), b.op("Abs", {z.imaginary}), b.scalar(dtype, least)});
+  return b.op("Min", {larger, b.scalar(dtype, 1 / least)});
+}
+
+ComplexParts divided_by(Builder& b, const ComplexParts& z, Value* divisor) {
+  return {b.div(z.real, divisor), b.div(z.imaginary, divisor)};
 }
 
 /// These do to each part what they do to the whole.
@@ -99,16 +112,23 @@ Value* squared_size(Builder& b, const ComplexParts& z) {
   return sum_of(b, {b.mul(z.real, z.real), b.mul(z.imaginary, z.imaginary)});
 }
 
+Value* magnitude_of(Builder& b, const ComplexParts& z) {
+  Value* scale = scale_of(b, z);
+  return b.mul(b.op("Sqrt", {squared_size(b, divided_by(b, z, scale))}), scale);
+}
+
 ComplexParts from_polar(Builder& b, Value* radius, Value* angle) {
   return {b.mul(radius, b.op("Cos", {angle})), b.mul(radius, b.op("Sin", {angle}))};
 }
 
 ComplexParts complex_product(Builder& b, std::string_view op, const ComplexParts& x, ComplexParts y) {
   if (op == "Div") {
-    Value* size = squared_size(b, y);
-    y = {b.div(y.real, size), b.op("Neg", {b.div(y.imaginary, size)})};
+    Value* scale = scale_of(b, y);
+    y = divided_by(b, y, scale);
+    y = divided_by(b, y, squared_size(b, y));
+    return divided_by(b, complex_product(b, "Mul", x, {y.real, b.op("Neg", {y.imaginary})}), scale);
   }
-  const auto multiply = [&](Value* left, Value* right) { return b.op(op == "Div" ? "Mul" : op, {left, right}); };
+  const auto multiply = [&](Value* left, Value* right) { return b.op(op, {left, right}); };
   return {b.op("Sub", {multiply(x.real, y.real), multiply(x.imaginary, y.imaginary)}),
           b.op("Add", {multiply(x.real, y.imaginary), multiply(x.imaginary, y.real)})};
 }

@@ -16,6 +16,8 @@ struct ComplexParts {
 bool is_complex(DType dtype);
 
 Value* squared_size(Builder& b, const ComplexParts& z);
+/// The absolute value, also where its square would overflow or underflow.
+Value* magnitude_of(Builder& b, const ComplexParts& z);
 ComplexParts from_polar(Builder& b, Value* radius, Value* angle);
 /// `op` is Mul, Div or MatMul.
 ComplexParts complex_product(Builder& b, std::string_view op, const ComplexParts& x, ComplexParts y);

@@ -222,7 +222,8 @@ Value* roll(Builder& b, Value* x, Value* shift, int64_t axis) {
   Value* size = size_of(b, x, axis);
   Value* period = b.op("Max", {size, b.integer(1)});
   Value* sources = b.op("Sub", {positions(b, size), b.cast(shift, DType::Int64)});
-  return b.gather(x, floor_modulo(b, sources, period), x->has_rank() ? normalize_axis(axis, x->rank()) : axis);
+  return gather_batched(b, x, floor_modulo(b, sources, period), x->has_rank() ? normalize_axis(axis, x->rank()) : axis,
+                        0);
 }
 
 Value* repeated_positions(Builder& b, Value* counts) {
@@ -234,7 +235,7 @@ Value* repeated_positions(Builder& b, Value* counts) {
 Value* repeat_each(Builder& b, Value* x, Value* repeats, int64_t axis) {
   axis = normalize_axis(axis, x->rank());
   if (repeats->shape() != Shape{1}) {
-    return b.gather(x, repeated_positions(b, b.op("Expand", {repeats, b.sizes_of(x, {axis})})), axis);
+    return gather_batched(b, x, repeated_positions(b, b.op("Expand", {repeats, b.sizes_of(x, {axis})})), axis, 0);
   }
   Value* shape = b.concat({repeats, b.ints(Ints(x->rank() - axis - 1, 1))}, 0);
   return merge_axes(b, b.op("Expand", {b.unsqueeze(x, {axis + 1}), shape}), axis, axis + 2);
@@ -269,7 +270,8 @@ Value* pad_symmetrically(Builder& b, Value* x, int64_t axis, Value* before, Valu
   Value* position = b.op("Range", {b.op("Neg", {before}), b.add(size, after), b.integer(1)});
   Value* mirrored = b.sub(b.integer(-1), position);
   Value* source = b.op("Where", {compare(b, "Less", position, 0), mirrored, position});
-  return b.gather(x, b.op("Where", {b.op("Less", {position, size}), source, b.add(mirrored, b.add(size, size))}), axis);
+  source = b.op("Where", {b.op("Less", {position, size}), source, b.add(mirrored, b.add(size, size))});
+  return gather_batched(b, x, source, axis, 0);
 }
 
 Value* flat_places(Builder& b, Value* x, const Values& coordinates) {

@@ -85,7 +85,7 @@ def test_unclear_outputs_are_listed(tmp_path):
         return -tf.reduce_sum(tf.one_hot(labels, 2) * tf.math.log(tf.nn.softmax(logits, name="probabilities")))
 
     (logits,) = train(tmp_path, head, steps=1)
-    assert "candidates are 'Log', 'probabilities'" in refusal(tmp_path, tmp_path / "model.onnx")
+    assert "candidates are 'probabilities', 'logits'" in refusal(tmp_path, tmp_path / "model.onnx")
     assert_same(run(convert(tmp_path, tmp_path / "model.onnx", "--outputs", "logits"), [X]), [logits])
 
 

@@ -49,11 +49,11 @@ def test_nothing_stands_between_convolutions_and_their_pairs(tmp_path):
     )
 
 
-def test_after_a_layer_a_half_is_at_most_one_step_off(tmp_path):
+def test_after_a_sum_a_half_is_rounded_up(tmp_path):
     def function(x, y):
         return fake(x + y, 0, 255 * 3)
 
     x, y = floats(8), floats(8)
     halves = np.arange(8, dtype=np.float32) * 3 + 1.5
     [result] = run(converted(tmp_path, function, x, y), [halves, 0 * halves])
-    assert (function(halves, 0 * halves).numpy() - result).tolist() == [3, 0] * 4
+    assert result.tolist() == function(halves, 0 * halves).numpy().tolist()

@@ -31,6 +31,9 @@ struct Flow {
   std::shared_ptr<Value*> mask = std::make_shared<Value*>();
 };
 
+/// What `training` is for a call.
+enum class Phase : uint8_t { Inference, Training, ChosenAtRunTime };
+
 /// Collects what a node is made of. ops/call.hpp says how nested values are named.
 class Arguments {
  public:
@@ -54,6 +57,9 @@ class Arguments {
 
   Attributes attributes;
   std::vector<std::pair<std::string, Flow>> operands;
+  /// Of the items of "0", if that was a dict.
+  Strings input_keys;
+  Phase phase = Phase::Inference;
 
  private:
   void add_object(const std::string& name, const Json& value);

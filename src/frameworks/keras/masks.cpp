@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frameworks/keras/ops/call.hpp"
+#include "frameworks/keras/ops/kept_masks.hpp"
 
 namespace netgraft::keras {
 namespace {
@@ -26,6 +27,7 @@ bool is_plain_attention(const Layer& layer) { return is_among(layer, {"Attention
 bool returns_its_input(const Layer& layer, int version) {
   return layer.op.contains("Dropout") || is_among(layer, {"GaussianNoise", "ActivityRegularization"}) ||
          (version >= 3 && layer.op == "Identity") ||
+         (version == 2 && layer.op.starts_with("Random") && layer.op != "RandomCrop") ||
          (layer.op == "Activation" && layer.option("activation") == "linear");
 }
 
@@ -61,6 +63,11 @@ void attach_head_masks(const Layer& layer, Arguments& arguments, int version) {
 
 }  // namespace
 
+bool takes_mask(const Layer& layer) {
+  return is_recurrent(layer) || is_plain_attention(layer) ||
+         is_among(layer, {"BatchNormalization", "GlobalAveragePooling1D", "GroupNormalization", "Softmax"});
+}
+
 void attach_masks(const Layer& layer, Arguments& arguments, int version) {
   if (has_heads(layer)) return attach_head_masks(layer, arguments, version);
   const std::vector<Flow> inputs = arguments.items("0");
@@ -70,7 +77,8 @@ void attach_masks(const Layer& layer, Arguments& arguments, int version) {
   if (is_merge(layer) || is_plain_attention(layer)) {
     for (size_t i = 0; i < inputs.size(); ++i) arguments.set(item_name("mask", i), {*inputs[i].mask});
   } else if (is_recurrent(layer) || is_among(layer, {"GlobalAveragePooling1D", "Softmax"}) ||
-             (version == 2 && layer.op == "GroupNormalization")) {
+             (version == 2 && layer.op == "GroupNormalization") ||
+             (arguments.phase == Phase::Training && layer.op == "BatchNormalization")) {
     arguments.set("mask", {*inputs[0].mask});
   }
 }
@@ -100,6 +108,21 @@ Flow first_result(const Layer& layer, const Arguments& arguments, Node& node, in
   if (returns_its_input(layer, version)) return {result, input.mask};
   if (!keeps_mask(layer, version)) return {result};
   return masked(result, given);
+}
+
+bool may_return_its_input(const Layer& layer) {
+  return is_among(layer, {"ops.Cast", "ops.ConvertToTensor", "ops.ExpandDims", "ops.Moveaxis", "ops.Swapaxes",
+                          "tf.add_n", "tf.cast", "tf.convert_to_tensor"});
+}
+
+Flow with_mask_if_unchanged(Graph& graph, const Flow& input, Value* result, int version) {
+  if (*input.mask == nullptr) return {result};
+  // A node of its own, so that the mask isn't needed unless a later layer reads it.
+  Arguments arguments;
+  arguments.set("0", {*input.mask});
+  arguments.set(kMaskedTensor, input);
+  arguments.set(kMaskedResult, {result});
+  return masked(result, arguments.add_node(graph, "Identity", result->name + ":mask", version).output());
 }
 
 }  // namespace netgraft::keras

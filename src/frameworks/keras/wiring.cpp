@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "frameworks/keras/call_arguments.hpp"
 #include "frameworks/keras/keras.hpp"
 #include "frameworks/keras/masks.hpp"
 #include "frameworks/keras/ops/call.hpp"
@@ -27,6 +28,8 @@ struct Results {
   /// That of every further output, and that of the second.
   Value* other_masks = nullptr;
   Value* second_mask = nullptr;
+  /// Of the flows, if they are a dict.
+  Strings keys;
 
   Flow at(int64_t index, const std::string& layer) {
     const bool can_grow = node != nullptr && node->output_count() == flows.size();
@@ -92,7 +95,7 @@ class Wiring {
       output_names.clear();
       for (const Reference& output : schedule.outputs) output_names.push_back(output.layer);
     }
-    const Flows outputs = run_model(model, inputs, "");
+    const Flows outputs = run_model(model, {inputs}, "", Phase::Inference).flows;
     std::set<std::string> taken;
     for (const Flow& input : inputs) taken.insert(input.value->name);
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -120,31 +123,37 @@ class Wiring {
     arguments.set("0", given);
     if (type.is_known()) arguments.attributes.set({"dtype", std::string(name_of(type.dtype))});
     if (type.shape) arguments.attributes.set({"rank", type.shape->size()});
-    return {arguments.add_node(graph_, "InputLayer", scope + input_layer.name, version_).output(), given.mask};
+    Value* converted = arguments.add_node(graph_, "InputLayer", scope + input_layer.name, version_).output();
+    // Keras 3 puts the mask back on a tensor that it has converted.
+    return version_ >= 3 ? Flow{converted, given.mask} : with_mask_if_unchanged(graph_, given, converted, version_);
   }
 
-  Flows run_model(const Layer& model, const Flows& inputs, const std::string& scope) {
-    return model.kind == Layer::Kind::Sequential ? run_sequence(model, inputs, scope) : run_graph(model, inputs, scope);
+  Results run_model(const Layer& model, const Results& inputs, const std::string& scope, Phase phase) {
+    if (model.kind == Layer::Kind::Sequential) return run_sequence(model, inputs, scope, phase);
+    return run_graph(model, inputs.flows, scope, phase);
   }
 
-  Flows run_sequence(const Layer& model, Flows flows, const std::string& scope) {
+  Results run_sequence(const Layer& model, Results passed, const std::string& scope, Phase phase) {
     for (const Layer& layer : model.parts) {
+      Flows& flows = passed.flows;
       if (layer.is("InputLayer")) {
         require(flows.size() == 1, "'{}' takes one input, but gets {}", model.name, flows.size());
-        flows[0] = enter(layer, flows[0], scope);
+        passed = {{enter(layer, flows[0], scope)}};
         continue;
       }
       Arguments arguments;
+      arguments.input_keys = passed.keys;
+      arguments.phase = phase;
       for (size_t i = 0; i < flows.size(); ++i) arguments.set(flows.size() == 1 ? "0" : item_name("0", i), flows[i]);
       const bool keeps_both = layer.is("Bidirectional") && layer.option("merge_mode").is_null();
       require(!keeps_both && member(layer.unwrapped_config(), "return_state") != true,
               "the layer '{}' has several outputs, which a Sequential can't pass on", layer.name);
-      flows = call(layer, std::move(arguments), scope + layer.name).flows;
+      passed = call(layer, std::move(arguments), scope + layer.name);
     }
-    return flows;
+    return {.flows = passed.flows, .keys = passed.keys};
   }
 
-  Flows run_graph(const Layer& model, const Flows& inputs, const std::string& scope) {
+  Results run_graph(const Layer& model, const Flows& inputs, const std::string& scope, Phase phase) {
     const Schedule schedule(model, version_);
     require(inputs.size() == schedule.inputs.size(), "'{}' takes {} inputs, but gets {}", model.name,
             schedule.inputs.size(), inputs.size());
@@ -158,29 +167,21 @@ class Wiring {
     };
     for (const size_t index : schedule.order()) {
       const auto& [layer, number, given] = schedule.calls[index];
-      Arguments arguments(resolve);
-      for (const auto& [key, value] : given.items()) {
-        // Keras 3's predict() overrides `training`, and Keras 2's leaves it as the call has it.
-        if (key != "name" && (key != "training" || (version_ == 2 && value == true))) arguments.add(key, value);
-      }
       const std::string name = scope + layer->name + (number == 0 ? "" : fmt::format("@{}", number));
-      results[index] = call(*layer, std::move(arguments), name);
+      results[index] = call(*layer, read_call(*layer, given, resolve, phase, version_), name);
     }
-    Flows outputs;
-    for (const Reference& output : schedule.outputs) outputs.push_back(resolve(output));
+    Results outputs{.keys = keys_of(model.option("output_layers"))};
+    for (const Reference& output : schedule.outputs) outputs.flows.push_back(resolve(output));
     return outputs;
   }
 
   Results call(const Layer& layer, Arguments arguments, const std::string& name) {
-    require(!arguments.attributes.has("training"),
-            "the layer '{}' is called with training=True, so it doesn't do what it does in inference; build the model "
-            "without that",
-            name);
-    // Keras 3 records a first argument that was passed by keyword as such.
-    for (const char* keyword : {"inputs", "sequences"}) {
-      if (layer.kind != Layer::Kind::Standard || arguments.find(keyword).value == nullptr) continue;
-      arguments.set("0", arguments.find(keyword));
-      arguments.set(keyword, {});
+    if (arguments.phase != Phase::Inference && has_training_behavior(layer)) {
+      require(layer.is("BatchNormalization") && arguments.phase == Phase::Training,
+              "the layer '{}' is called with {}, so it doesn't do what it does in inference; build the model without "
+              "that",
+              name, arguments.phase == Phase::Training ? "training=True" : "a tensor for `training`");
+      arguments.attributes.set({"training", true});
     }
     if (layer.is_model()) return call_model(layer, arguments, name);
     // The kernel is normalised in training, and stored that way.
@@ -195,7 +196,10 @@ class Wiring {
       }
       if (operators().find(layer.op) != nullptr) arguments.insist_on_operands();
       Node& node = arguments.add_node(graph_, layer.op, name, version_);
-      return {{{node.output()}}, &node};
+      std::vector<Flow> inputs = arguments.items("0");
+      if (inputs.empty()) inputs = arguments.items("x");
+      if (inputs.empty() || !may_return_its_input(layer)) return {{{node.output()}}, &node};
+      return {{with_mask_if_unchanged(graph_, inputs[0], node.output(), version_)}, &node};
     }
     attach_masks(layer, arguments, version_);
     arguments.insist_on_operands();
@@ -210,7 +214,10 @@ class Wiring {
     if (layer.class_name == "Lambda") {
       arguments.add_options(layer.option("arguments"));
     } else if (layer.config->is_object()) {
-      arguments.add_options(*layer.config);
+      Json options = *layer.config;
+      // Keras 3 keeps it for a first layer that has no get_config(), beside the input layer that was made from it.
+      if (layer.kind == Layer::Kind::Standard) options.erase("input_shape");
+      arguments.add_options(options);
     }
     for (size_t i = 0; i < layer.weights.size(); ++i) arguments.set(item_name(kWeight, i), {layer.weights[i]});
     return arguments.add_node(graph_, layer.op, name, version_);
@@ -228,18 +235,24 @@ class Wiring {
   }
 
   Results call_model(const Layer& model, const Arguments& arguments, const std::string& name) {
-    Flows inputs = arguments.items(arguments.items("0").empty() ? "inputs" : "0");
-    for (const auto& [operand, flow] : arguments.operands) {
-      if (!operand.starts_with("0") && !operand.starts_with("inputs")) continue;
-      const Flow mask = arguments.find("mask" + operand.substr(std::min(operand.find('.'), operand.size())));
-      if (mask.value != nullptr) *flow.mask = mask.value;
+    Results inputs{.flows = arguments.items("0"), .keys = arguments.input_keys};
+    if (const auto places = places_by_name(model, inputs.keys, version_); !places.empty()) {
+      Flows ordered;
+      for (const size_t place : places) ordered.push_back(inputs.flows.at(place));
+      inputs = {ordered};
     }
-    const Flows outputs = run_model(model, inputs, name + '/');
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      Value* output = outputs[i].value;
+    const auto mask_count = static_cast<size_t>(arguments.attributes.integer(std::string("mask") + kLengthSuffix, 0));
+    for (size_t i = 0; i < std::min(mask_count, inputs.flows.size()); ++i) {
+      // In Keras 2 a None among the masks takes the tensor's own off.
+      Value* mask = arguments.find(item_name("mask", i)).value;
+      if (mask != nullptr || version_ == 2) *inputs.flows[i].mask = mask;
+    }
+    Results outputs = run_model(model, inputs, name + '/', arguments.phase);
+    for (size_t i = 0; i < outputs.flows.size(); ++i) {
+      Value* output = outputs.flows[i].value;
       if (output->name.starts_with(name + '/')) output->name = i == 0 ? name : fmt::format("{}:{}", name, i);
     }
-    return {outputs};
+    return outputs;
   }
 
   /// The wrapped layer is the node's region. That takes the operands, and gives the result and perhaps its mask.
@@ -253,6 +266,8 @@ class Wiring {
     Node& node = outer.add_node(graph_, layer.op, name, version_);
     Graph& body = node.add_region("layer");
     Arguments inner;
+    inner.input_keys = given.input_keys;
+    inner.phase = given.phase;
     for (size_t i = 0; i < inputs.size(); ++i) {
       inner.set(inputs.size() == 1 ? "0" : item_name("0", i), {body.add_input(name + "/step", {})});
     }
@@ -271,7 +286,8 @@ class Wiring {
     const bool is_lambda = layer.class_name == "Lambda";
     Value* mask = arguments.find("mask").value;
     if (mask == nullptr && !inputs.empty()) mask = *inputs[0].mask;
-    const bool is_masked = std::ranges::any_of(inputs, [](const Flow& input) { return *input.mask != nullptr; });
+    const bool is_masked =
+        std::ranges::any_of(arguments.operands, [](const auto& operand) { return *operand.second.mask != nullptr; });
     arguments.set("mask", {});
     for (auto& [operand, flow] : arguments.operands) {
       Arguments cast;

@@ -1,11 +1,10 @@
 #include "frameworks/tensorflow/guesses.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "frameworks/tensorflow/output_names.hpp"
+#include "frameworks/tensorflow/predictions.hpp"
 #include "frameworks/tensorflow/schema.pb.h"
 #include "frameworks/tensorflow/scopes.hpp"
 #include "frameworks/tensorflow/tables.hpp"
@@ -31,15 +30,42 @@ bool could_be_output(const proto::NodeDef& node) {
          !op.ends_with("Summary") && !node.name().starts_with("save/");
 }
 
-int64_t result_count(const proto::NodeDef& node) {
-  if (node.op().starts_with("FusedBatchNorm") || node.op() == "Merge" || node.op().contains("Concat")) return 1;
-  if (const auto names = output_names(node.op()); !names.empty()) return std::ssize(names);
-  for (const char* name : {"Tout", "T"}) {
-    const proto::AttrValue* types = find_attribute(node, name);
-    if (types != nullptr && types->has_list()) return types->list().type_size();
+/// The outputs of the node that can be meant. Its others serve the gradient, or control flow.
+int result_count(const Program& program, const proto::NodeDef& node) {
+  const bool has_side_results = node.op().starts_with("FusedBatchNorm") || node.op() == "Merge" ||
+                                node.op() == "TensorArrayConcatV3" || node.op() == "TensorListConcatV2";
+  return has_side_results ? 1 : program.output_count(node);
+}
+
+/// In rising order. A control edge reads a node too.
+std::vector<int> unread_nodes(Program& program) {
+  const auto& nodes = program.main().body->nodes;
+  std::vector<bool> is_read(nodes.size());
+  for (const proto::NodeDef* node : nodes) {
+    for (const std::string& input : node->input()) {
+      if (const auto source = program.find(input.starts_with('^') ? input.substr(1) : input))
+        is_read[source->node] = true;
+    }
   }
-  const proto::AttrValue* parts = find_attribute(node, node.op() == "Unpack" ? "num" : "num_split");
-  return parts != nullptr ? std::min<int64_t>(parts->i(), 1 << 16) : 1;
+  std::vector<int> unread;
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    // TensorFlow 1 gives every variable an Identity called "read", needed or not.
+    const bool reads_variable = nodes[i]->op() == "Identity" && nodes[i]->name().ends_with("/read");
+    if (!is_read[i] && could_be_output(*nodes[i]) && !reads_variable) unread.push_back(i);
+  }
+  return unread;
+}
+
+int certain_prediction(Program& program, const Predictions& predictions) {
+  const auto& nodes = program.main().body->nodes;
+  Strings names;
+  for (const int node : predictions.candidates) names.push_back(nodes[node]->name());
+  require(predictions.certain.has_value(),
+          "the graph is for training, and it is not clear what its outputs are; name them with --outputs{}",
+          names.empty() ? "" : ". The candidates are " + quoted_list(names, 30));
+  log::info("The graph is for training, and its one network ends in '{}'; --outputs chooses other tensors",
+            nodes[*predictions.certain]->name());
+  return *predictions.certain;
 }
 
 bool is_random(const Value* value, int depth = 3) {
@@ -47,6 +73,35 @@ bool is_random(const Value* value, int depth = 3) {
   if (node == nullptr || depth == 0) return false;
   return node->op == "RandomUniform" ||
          std::ranges::any_of(node->inputs(), [&](const Value* x) { return is_random(x, depth - 1); });
+}
+
+bool is_read_by(const Value& value, std::initializer_list<std::string_view> ops) {
+  return std::ranges::any_of(value.uses(), [&](const Use& use) { return std::ranges::contains(ops, use.user->op); });
+}
+
+/// Dropout makes a mask of its rate and noise, and scales by the rate as well. Data with noise added does only the
+/// first.
+bool is_dropout_rate(const Value& value) {
+  const auto makes_mask = [](const Use& use) {
+    const Node& user = *use.user;
+    if (user.inputs().size() != 2 || user.output_count() == 0 || !is_random(user.input(1 - use.index))) return false;
+    return user.op == "GreaterEqual" || (user.op.starts_with("Add") && is_read_by(*user.output(), {"Floor"}));
+  };
+  const auto scales = [](const Use& use) {
+    return use.index == 1 && (use.user->op.ends_with("Div") || use.user->op == "Sub");
+  };
+  return std::ranges::any_of(value.uses(), makes_mask) &&
+         (std::ranges::any_of(value.uses(), scales) || is_read_by(value, {"Inv", "Reciprocal"}));
+}
+
+/// Whether the operand must have the `rank` of the node's result, since the other ones can't have supplied it.
+bool decides_rank(const Use& use, int64_t rank) {
+  static const OpSet broadcasting = {"Add", "AddV2", "Mul", "RealDiv", "Sub"};
+  if (!broadcasting.contains(use.user->op)) return use.index == 0;
+  // A constant for each channel is often given a batch of 1.
+  return std::ranges::all_of(use.user->inputs(), [&](const Value* x) {
+    return !x->constant || rank == 0 || x->constant->rank() < rank || x->constant->shape()[0] == 1;
+  });
 }
 
 std::optional<int64_t> rank_from_use(const Value& value, int depth) {
@@ -58,158 +113,33 @@ std::optional<int64_t> rank_from_use(const Value& value, int depth) {
       {"ResizeBilinear", 4}, {"ResizeNearestNeighbor", 4}};
   static const OpSet keeping_rank = {"Add",       "AddV2", "BiasAdd", "Cast",    "Identity",
                                      "MirrorPad", "Mul",   "Pad",     "RealDiv", "Sub"};
-  for (const auto& [user, index] : value.uses()) {
-    // Dropout compares its rate with noise.
-    if (user->inputs().size() == 2 && is_random(user->input(1 - index))) return 0;
-  }
-  for (const auto& [user, index] : value.uses()) {
-    if (const auto found = ranks.find(user->op); found != ranks.end() && index == 0) return found->second;
+  if (is_dropout_rate(value)) return 0;
+  for (const Use& use : value.uses()) {
+    const Node& user = *use.user;
+    if (const auto found = ranks.find(user.op); found != ranks.end() && use.index == 0) return found->second;
     const auto is_other_data = [&](const Value* x) { return x != &value && !x->constant; };
-    if (depth == 0 || !keeping_rank.contains(user->op) || std::ranges::any_of(user->inputs(), is_other_data)) continue;
-    if (const auto rank = user->output_count() > 0 ? rank_from_use(*user->output(), depth - 1) : std::nullopt)
-      return rank;
+    if (depth == 0 || !keeping_rank.contains(user.op) || std::ranges::any_of(user.inputs(), is_other_data)) continue;
+    const auto rank = user.output_count() > 0 ? rank_from_use(*user.output(), depth - 1) : std::nullopt;
+    if (rank && decides_rank(use, *rank)) return rank;
   }
   return std::nullopt;
-}
-
-bool is_feed(const proto::NodeDef& node) { return node.op() == "Placeholder" || is_dequeue(node); }
-
-bool is_gradient(const proto::NodeDef& node) {
-  return node.name().starts_with("gradients") || node.name().contains("/gradients");
-}
-
-/// Who reads whom in the main graph.
-class Readers {
- public:
-  using Marks = std::vector<bool>;
-
-  explicit Readers(Program& program)
-      : program_(program), nodes_(program.main().body->nodes), readers_(nodes_.size()), is_read_(nodes_.size()) {
-    for (int i = 0; i < std::ssize(nodes_); ++i) {
-      for (const std::string& input : nodes_[i]->input()) {
-        const auto source = program.find(input.starts_with('^') ? input.substr(1) : input);
-        if (source) is_read_[source->node] = true;
-        if (source && !input.starts_with('^')) readers_[source->node].push_back(i);
-      }
-    }
-  }
-
-  bool is_read(int node) const { return is_read_[node]; }
-
-  /// The ends of the network in a graph that also trains it: they follow from inputs and weights, but not from labels.
-  std::vector<int> predictions() const {
-    const Marks backward = reached_from(nodes_where(is_gradient), {});
-    Marks barred = backward;
-    for (size_t i = 0; i < nodes_.size(); ++i) {
-      const std::string& op = nodes_[i]->op();
-      barred[i] = barred[i] || op.starts_with("Shape") || op == "Size" || op == "Rank" || writes_variable(*nodes_[i]);
-    }
-    std::vector<int> inputs;
-    std::vector<int> labels;
-    for (const int feed : nodes_where(is_feed)) {
-      const Marks reached = reached_from({feed}, barred);
-      const auto is_layer = [&](int node) { return reached[node] && reads_weight(node); };
-      (std::ranges::any_of(std::views::iota(0, std::ssize(nodes_)), is_layer) ? inputs : labels).push_back(feed);
-    }
-    const Marks scored = reached_from(labels, backward);
-    const Marks fed = reached_from(inputs, barred);
-    const Marks weighted = reached_from(nodes_where(is_variable), barred);
-    const auto is_forward = [&](int node) {
-      return fed[node] && weighted[node] && !scored[node] && !nodes_[node]->op().ends_with("Summary") &&
-             !nodes_[node]->op().ends_with("CrossEntropyWithLogits");
-    };
-    std::vector<int> ends;
-    for (int i = 0; i < std::ssize(nodes_); ++i) {
-      if (is_forward(i) && std::ranges::none_of(readers_[i], is_forward)) ends.push_back(i);
-    }
-    return ends;
-  }
-
- private:
-  std::vector<int> nodes_where(Program::NodeTest is_wanted) const {
-    std::vector<int> found;
-    for (int i = 0; i < std::ssize(nodes_); ++i) {
-      if (is_wanted(*nodes_[i])) found.push_back(i);
-    }
-    return found;
-  }
-
-  Marks reached_from(std::vector<int> waiting, const Marks& barred) const {
-    Marks reached(nodes_.size());
-    while (!waiting.empty()) {
-      const int node = waiting.back();
-      waiting.pop_back();
-      if (reached[node] || (!barred.empty() && barred[node])) continue;
-      reached[node] = true;
-      waiting.insert(waiting.end(), readers_[node].begin(), readers_[node].end());
-    }
-    return reached;
-  }
-
-  bool reads_weight(int node) const {
-    for (int i = 0; i < data_input_count(*nodes_[node]); ++i) {
-      const proto::NodeDef& source = program_.origin_of({&program_.main(), node}, i).definition();
-      if (is_variable(source) || source.op() == "ReadVariableOp") return true;
-    }
-    return false;
-  }
-
-  Program& program_;
-  const std::vector<const proto::NodeDef*>& nodes_;
-  std::vector<std::vector<int>> readers_;
-  Marks is_read_;
-};
-
-/// The one that nothing reads, or else the only one, unless that looks like the first step of a loss.
-int choose_prediction(const std::vector<int>& ends, const Readers& readers, Program& program) {
-  static const OpSet last_layers = {"Add",    "AddV2",   "BiasAdd", "Conv2D", "Identity",
-                                    "MatMul", "Sigmoid", "Softmax", "Tanh"};
-  const auto& nodes = program.main().body->nodes;
-  const auto is_unread = [&](int node) { return !readers.is_read(node); };
-  if (std::ranges::count_if(ends, is_unread) == 1) {
-    const int unread = *std::ranges::find_if(ends, is_unread);
-    if (ends.size() == 1 || last_layers.contains(nodes[unread]->op())) return unread;
-  }
-  if (ends.size() == 1 && last_layers.contains(nodes[ends[0]]->op())) return ends[0];
-  Strings candidates;
-  for (const int end : ends) {
-    candidates.push_back(nodes[end]->name());
-    if (last_layers.contains(nodes[end]->op()) || data_input_count(*nodes[end]) == 0) continue;
-    const std::string& before = program.origin_of({&program.main(), end}, 0).definition().name();
-    if (!std::ranges::contains(candidates, before)) candidates.push_back(before);
-  }
-  fail("the graph is for training, and it is not clear what its outputs are; name them with --outputs{}{}",
-       candidates.empty() ? "" : ". The candidates are ", quoted_list(candidates, 30));
 }
 
 }  // namespace
 
 std::vector<Endpoint> guess_outputs(Program& program, bool must_be_sure) {
-  const auto& nodes = program.main().body->nodes;
-  const Readers readers(program);
-  const bool trains =
-      std::ranges::any_of(
-          nodes, [](const proto::NodeDef* node) { return writes_variable(*node) && node->op().contains("Apply"); }) ||
-      (std::ranges::any_of(nodes, [](const auto* node) { return is_gradient(*node); }) &&
-       std::ranges::any_of(nodes, [](const auto* node) { return writes_variable(*node); }));
-  std::vector<int> ends = trains ? readers.predictions() : std::vector<int>();
-  for (int i = 0; !trains && i < std::ssize(nodes); ++i) {
-    if (!readers.is_read(i)) ends.push_back(i);
+  std::vector<int> ends = unread_nodes(program);
+  if (is_training_graph(program)) {
+    const Predictions predictions = find_predictions(program, ends);
+    ends = must_be_sure ? std::vector{certain_prediction(program, predictions)} : predictions.candidates;
+  } else if (ends.size() > 1) {
+    Scopes scopes(program);
+    std::erase_if(ends, [&](int i) { return scopes.of_node({&program.main(), i}) != nullptr; });
   }
-  Scopes scopes(program);
-  std::erase_if(ends, [&](int i) {
-    // TensorFlow 1 gives every variable an Identity called "read", needed or not.
-    return !could_be_output(*nodes[i]) || (nodes[i]->op() == "Identity" && nodes[i]->name().ends_with("/read")) ||
-           (ends.size() > 1 && scopes.of_node({&program.main(), i}) != nullptr);
-  });
-  if (trains && must_be_sure) {
-    ends = {choose_prediction(ends, readers, program)};
-    log::info("The graph is for training. '{}' is taken as its output; --outputs chooses others",
-              nodes[ends[0]]->name());
-  }
+
   std::vector<Endpoint> outputs;
   for (const int end : ends) {
-    for (int output = 0; output < result_count(*nodes[end]); ++output)
+    for (int output = 0; output < result_count(program, *program.main().body->nodes[end]); ++output)
       outputs.push_back({&program.main(), end, output});
   }
   return outputs;

@@ -33,8 +33,8 @@ const std::string& function_in(const proto::NodeDef& node, std::string_view attr
 
 }  // namespace
 
-Importer::Importer(Program& program, Variables& variables, Tables& tables, Graph& graph)
-    : program_(program), variables_(variables), tables_(tables), graph_(graph), scopes_(program) {}
+Importer::Importer(Program& program, Variables& variables, Startup& startup, Tables& tables, Graph& graph)
+    : program_(program), variables_(variables), startup_(startup), tables_(tables), graph_(graph), scopes_(program) {}
 
 Importer::FrameState& Importer::state_of(const Frame& frame) {
   FrameState& state = frames_[&frame];
@@ -101,6 +101,8 @@ std::vector<Endpoint> Importer::sources_of(Endpoint at) {
   } else if (is_dataflow(node, "Merge")) {
     for (const int input : inputs_by_side(at)) sources.push_back(source(input));
     if (!sources.empty()) sources.insert(sources.begin(), scopes_.of_tensor(sources[0])->predicate.value());
+  } else if (is_variable(node)) {
+    if (const auto assigned = startup_.assigned_to(at)) sources.push_back(*assigned);
   } else if (!is_dequeue(node)) {
     for (int i = 0; i < data_input_count(node); ++i) sources.push_back(source(i));
   }
@@ -185,7 +187,7 @@ void Importer::import(Endpoint at, const Values& inputs) {
   } else if (node.op() == "Placeholder" || node.op() == "PlaceholderV2") {
     leaf = import_placeholder(at);
   } else if (is_variable(node)) {
-    leaf = import_variable(at);
+    leaf = import_variable(at, inputs);
   } else if (is_while(node)) {
     state_of(at).values = import_loop(at, inputs);
   } else if ((is_if(node) || is_case(node)) && !inputs.empty()) {
@@ -212,9 +214,23 @@ Value* Importer::import_placeholder(Endpoint at) {
   return placeholders_[at] = graph_.add_input(tensor_name(node, 0), type);
 }
 
-Value* Importer::import_variable(Endpoint at) {
+/// `assigned` holds what the init op gives it, if anything.
+Value* Importer::import_variable(Endpoint at, const Values& assigned) {
   at.output = 0;
   const proto::NodeDef& node = at.definition();
+  if (!assigned.empty()) {
+    Node& initialized = add_node(at, assigned);
+    initialized.op = "Identity";
+    initialized.attributes = {};
+    return nullptr;
+  }
+  if (const auto write = startup_.write_to(at)) {
+    refuse_later(add_node(at, {}),
+                 fmt::format("node '{}' changes the variable when the model is loaded, to a value that isn't known "
+                             "when converting; give it one with --set, or export the model without that in its main_op",
+                             write->definition().name()));
+    return nullptr;
+  }
   if (const auto tensor = variables_.value_of(at)) return graph_.add_constant(*tensor, tensor_name(node, 0));
   refuse_later(add_node(at, {}),
                "the variable has no saved value; convert a SavedModel or a frozen graph, or give it one with --set");
@@ -338,7 +354,7 @@ void Importer::mark_written(Endpoint write) {
 }
 
 void Importer::finish(const std::vector<Endpoint>& outputs) {
-  const std::vector<Endpoint> writes = program_.writes_behind(outputs);
+  const std::vector<Endpoint> writes = program_.nodes_behind(outputs, writes_variable);
   for (const Endpoint write : writes) mark_written(write);
   if (!writes.empty() || !dataflow_.merges.empty()) nest(std::move(dataflow_), graph_);
 

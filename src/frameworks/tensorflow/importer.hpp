@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frameworks/tensorflow/dataflow.hpp"
+#include "frameworks/tensorflow/startup.hpp"
 #include "frameworks/tensorflow/tables.hpp"
 #include "frameworks/tensorflow/variables.hpp"
 #include "ir/graph.hpp"
@@ -16,7 +17,7 @@ namespace netgraft::tensorflow {
 /// variables become constants.
 class Importer {
  public:
-  Importer(Program& program, Variables& variables, Tables& tables, Graph& graph);
+  Importer(Program& program, Variables& variables, Startup& startup, Tables& tables, Graph& graph);
 
   /// Makes a tensor of the main graph an input. Call it before value_of().
   void feed(Endpoint tensor, const std::string& name, Type type);
@@ -51,7 +52,7 @@ class Importer {
   void import(Endpoint at, const Values& inputs);
   Value* import_placeholder(Endpoint at);
   Value* import_batch(Endpoint tensor);
-  Value* import_variable(Endpoint at);
+  Value* import_variable(Endpoint at, const Values& assigned);
   void import_table(Endpoint at);
   Node& add_node(Endpoint at, Values inputs);
   Graph& import_region(Endpoint at, Graph& region, const std::string& function, const Values& arguments);
@@ -63,6 +64,7 @@ class Importer {
 
   Program& program_;
   Variables& variables_;
+  Startup& startup_;
   Tables& tables_;
   Graph& graph_;
   Scopes scopes_;

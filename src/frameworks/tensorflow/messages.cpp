@@ -70,9 +70,21 @@ class TextErrors final : public google::protobuf::io::ErrorCollector {
   std::string first;
 };
 
+/// A collection spells out the messages that it holds, under TensorFlow's names for their types.
+class PackedTypes final : public google::protobuf::TextFormat::Finder {
+ public:
+  const google::protobuf::Descriptor* FindAnyType(const google::protobuf::Message& /*holder*/,
+                                                  const std::string& /*prefix*/,
+                                                  const std::string& name) const override {
+    return name == "tensorflow.AssetFileDef" ? proto::MetaGraph::Asset::descriptor() : proto::Skipped::descriptor();
+  }
+};
+
 void read_text(const FileRange& file, google::protobuf::Message& message) {
   TextErrors errors;
   google::protobuf::TextFormat::Parser parser;
+  const PackedTypes types;
+  parser.SetFinder(&types);
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(100);
   parser.RecordErrorsTo(&errors);
@@ -264,6 +276,9 @@ Type stated_type(const proto::NodeDef& node, int output) {
   }
   const proto::AttrValue* shapes = find_attribute(node, "_output_shapes");
   if (shapes != nullptr && output < shapes->list().shape_size()) type.shape = shape_from(shapes->list().shape(output));
+  // A handle is a scalar, but stands for the variable's value.
+  const proto::AttrValue* of_value = node.op() == "VarHandleOp" ? find_attribute(node, "shape") : nullptr;
+  if (of_value != nullptr) type.shape = shape_from(of_value->shape());
   return type;
 }
 

@@ -131,11 +131,37 @@ std::optional<Endpoint> Program::find(std::string_view name) {
   return Endpoint{&main(), found->second, output};
 }
 
-int Program::output_offset(const proto::NodeDef& node, std::string_view output_name) const {
-  const auto function = functions_.find(node.op());
+const proto::OpDef* Program::definition_of(const proto::NodeDef& node) const {
+  if (const auto function = functions_.find(node.op()); function != functions_.end()) {
+    return &function->second.function->signature();
+  }
   const auto listed = definitions_.find(node.op());
-  const proto::OpDef* definition = listed != definitions_.end() ? listed->second : nullptr;
-  if (function != functions_.end()) definition = &function->second.function->signature();
+  return listed != definitions_.end() ? listed->second : nullptr;
+}
+
+int Program::output_count(const proto::NodeDef& node) const {
+  const auto limited = [](int64_t count) { return static_cast<int>(std::clamp<int64_t>(count, 0, kMostOutputs)); };
+  if (const proto::OpDef* definition = definition_of(node)) {
+    int64_t count = 0;
+    for (const auto& output : definition->output_arg()) count += length_of(output, node);
+    return limited(count);
+  }
+  if (const proto::AttrValue* splits = find_attribute(node, "OUTPUT_RAGGED_RANK")) return limited(splits->i()) + 1;
+  if (const auto names = output_names(node.op()); !names.empty()) return limited(std::ssize(names));
+  for (const char* name : {"Tout", "T"}) {
+    const proto::AttrValue* types = find_attribute(node, name);
+    if (types != nullptr && types->has_list()) return types->list().type_size();
+  }
+  const char* counter = node.op() == "Unpack"             ? "num"
+                        : node.op() == "ShapeN"           ? "N"
+                        : node.op() == "DynamicPartition" ? "num_partitions"
+                                                          : "num_split";
+  const proto::AttrValue* parts = find_attribute(node, counter);
+  return parts != nullptr ? limited(parts->i()) : 1;
+}
+
+int Program::output_offset(const proto::NodeDef& node, std::string_view output_name) const {
+  const proto::OpDef* definition = definition_of(node);
   int64_t offset = 0;
   if (definition != nullptr) {
     for (const auto& output : definition->output_arg()) {
@@ -266,21 +292,21 @@ std::vector<Endpoint> Program::all_nodes(NodeTest is_wanted) {
   return found;
 }
 
-std::vector<Endpoint> Program::writes_behind(const std::vector<Endpoint>& roots) {
-  std::vector<Endpoint> writes;
+std::vector<Endpoint> Program::nodes_behind(const std::vector<Endpoint>& roots, NodeTest is_wanted) {
+  std::vector<Endpoint> found;
   std::vector<bool> seen(main_body_.nodes.size());
   for (std::vector<Endpoint> waiting = roots; !waiting.empty();) {
     const Endpoint node = waiting.back();
     waiting.pop_back();
     if (seen[node.node]) continue;
     seen[node.node] = true;
-    collect(node, writes_variable, writes);
+    collect(node, is_wanted, found);
     for (const std::string& input : node.definition().input()) {
       // Tools that strip nodes leave control edges to them behind.
       if (const auto source = find(input.starts_with('^') ? input.substr(1) : input)) waiting.push_back(*source);
     }
   }
-  return writes;
+  return found;
 }
 
 }  // namespace netgraft::tensorflow

@@ -72,15 +72,19 @@ class Program {
   Frame& region(Endpoint node, const std::string& function);
   std::vector<Endpoint> results_of(Frame& frame) const;
 
-  /// The nodes that write to a variable and are run for the sake of `roots`, which are in the main graph.
-  std::vector<Endpoint> writes_behind(const std::vector<Endpoint>& roots);
+  /// How many outputs the node has, as far as the file tells.
+  int output_count(const proto::NodeDef& node) const;
+
   using NodeTest = bool (*)(const proto::NodeDef&);
+  /// The wanted nodes among those that are run for the sake of `roots`, which are in the main graph.
+  std::vector<Endpoint> nodes_behind(const std::vector<Endpoint>& roots, NodeTest is_wanted);
   /// In the main graph, and in all that it calls.
   std::vector<Endpoint> all_nodes(NodeTest is_wanted);
 
  private:
   Frame& callee(Endpoint node, const std::string& function);
   const std::string* called_function(const proto::NodeDef& node) const;
+  const proto::OpDef* definition_of(const proto::NodeDef& node) const;
   int output_offset(const proto::NodeDef& node, std::string_view output_name) const;
   void collect(Endpoint node, NodeTest is_wanted, std::vector<Endpoint>& found);
 

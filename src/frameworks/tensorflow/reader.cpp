@@ -5,6 +5,7 @@
 #include "frameworks/tensorflow/checkpoints.hpp"
 #include "frameworks/tensorflow/guesses.hpp"
 #include "frameworks/tensorflow/importer.hpp"
+#include "frameworks/tensorflow/objects.hpp"
 #include "frameworks/tensorflow/schema.pb.h"
 #include "frameworks/tensorflow/tensorflow.hpp"
 #include "frameworks/tensorflow/traces.hpp"
@@ -91,7 +92,7 @@ void expose(Endpoint tensor, Importer& importer) {
 }
 
 void import_graph(proto::MetaGraph& source, const wire::Skeleton& payloads, const Path& folder, const Path& bundle,
-                  const ReadRequest& request, Graph& graph) {
+                  bool is_saved_model, const ReadRequest& request, Graph& graph) {
   std::string chosen = request.signature.value_or("");
   const bool is_trace = chosen.contains(':') && std::ranges::contains(trace_names(source), chosen);
   const proto::Signature* signature =
@@ -99,8 +100,10 @@ void import_graph(proto::MetaGraph& source, const wire::Skeleton& payloads, cons
                : choose_signature(source, request.signature);
   Program program(source, payloads);
   Variables variables(program, source.saver_def().restore_op_name(), bundle);
-  Tables tables(program, source, folder);
-  Importer importer(program, variables, tables, graph);
+  restore_captured_variables(program, source, bundle, variables);
+  Startup startup(program, source, is_saved_model);
+  Tables tables(program, startup, folder);
+  Importer importer(program, variables, startup, tables, graph);
 
   std::vector<std::pair<std::string, Endpoint>> outputs;
   if (signature != nullptr) {
@@ -186,7 +189,8 @@ Model read(const ReadRequest& request) {
   model.graph->name = (path.stem() == "saved_model" ? folder.filename() : path.stem()).string();
   const Path bundle = checkpoint ? checkpoint->prefix : path.parent_path() / "variables" / "variables";
   request.on_file("bundle", bundle);
-  import_graph(choose_graph(saved, request.tag), payloads, path.parent_path(), bundle, request, *model.graph);
+  import_graph(choose_graph(saved, request.tag), payloads, path.parent_path(), bundle, !checkpoint, request,
+               *model.graph);
   return model;
 }
 

@@ -55,10 +55,17 @@ bool is_table(const proto::NodeDef& node) { return node.op() == "HashTable" || n
 std::optional<Endpoint> Tables::filler_of(Endpoint table) {
   if (!fillers_) {
     fillers_.emplace();
+    for (const Endpoint filler : startup_.initializers(fills_table))
+      run_fillers_.emplace(program_.origin_of(filler, 0), filler);
     for (const Endpoint filler : program_.all_nodes(fills_table))
       fillers_->emplace(program_.origin_of(filler, 0), filler);
   }
-  const auto found = fillers_->find({table.frame, table.node});
+  table.output = 0;
+  if (const auto run = run_fillers_.find(table); run != run_fillers_.end()) return run->second;
+  require(fillers_->count(table) <= 1,
+          "several nodes fill the table, and the file doesn't say which is run; export a SavedModel with that one as "
+          "its main_op");
+  const auto found = fillers_->find(table);
   return found != fillers_->end() ? std::optional(found->second) : std::nullopt;
 }
 
@@ -74,9 +81,7 @@ Path Tables::asset_of(Endpoint filler) {
   const proto::AttrValue* stored = find_attribute(path.definition(), "value");
   std::string name = stored != nullptr && stored->tensor().string_val_size() == 1 ? stored->tensor().string_val(0) : "";
   name = name.substr(name.find_last_of("/\\") + 1);
-  for (const auto& asset : graph_.asset_file_def()) {
-    if (program_.find(asset.tensor_info().name()) == path) name = asset.filename();
-  }
+  name = startup_.asset_at(path).value_or(name);
   require(!name.empty(), "it is filled from a file whose name is computed, which is not supported");
   for (const Path& folder : {folder_ / "assets", folder_}) {
     const auto file = confined_path(folder, name, folder_ / "saved_model.pb");

@@ -5,16 +5,18 @@
 #include <utility>
 
 #include "frameworks/tensorflow/program.hpp"
+#include "frameworks/tensorflow/startup.hpp"
 
 namespace netgraft::tensorflow {
 
 class Tables {
  public:
   /// `folder` holds the model, and its assets.
-  Tables(Program& program, const proto::MetaGraph& graph, Path folder)
-      : program_(program), graph_(graph), folder_(std::move(folder)) {}
+  Tables(Program& program, const Startup& startup, Path folder)
+      : program_(program), startup_(startup), folder_(std::move(folder)) {}
 
-  /// A node that reads the table, and then either its keys and values or a file's name.
+  /// A node that reads the table, and then either its keys and values or a file's name. Throws if several could be
+  /// meant.
   std::optional<Endpoint> filler_of(Endpoint table);
   /// The keys and values, if the filler reads a file.
   std::optional<std::pair<Tensor, Tensor>> read_file(Endpoint filler, const proto::NodeDef& table);
@@ -23,9 +25,11 @@ class Tables {
   Path asset_of(Endpoint filler);
 
   Program& program_;
-  const proto::MetaGraph& graph_;
+  const Startup& startup_;
   Path folder_;
-  std::optional<std::map<Endpoint, Endpoint>> fillers_;
+  /// Those that loading runs, and all that there are.
+  std::map<Endpoint, Endpoint> run_fillers_;
+  std::optional<std::multimap<Endpoint, Endpoint>> fillers_;
 };
 
 bool is_table(const proto::NodeDef& node);

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "frameworks/tensorflow/objects.hpp"
 #include "frameworks/tensorflow/objects.pb.h"
 #include "frameworks/tensorflow/variables.hpp"
 #include "support/error.hpp"
@@ -14,18 +15,6 @@ namespace {
 
 using Spec = proto::Structure::TensorSpec;
 using Field = proto::Structure::Field;
-
-/// Most conversions don't need them, so the schema leaves them unparsed.
-proto::SavedObjects objects_of(const proto::MetaGraph& graph) {
-  proto::SavedObjects objects;
-  require(objects.ParseFromString(graph.object_graph_def().SerializeAsString()), "its objects are corrupt");
-  return objects;
-}
-
-const auto& node_of(const auto& objects, int id) {
-  require(id >= 0 && id < objects.nodes_size(), "its objects are corrupt: there is no number {}", id);
-  return objects.nodes(id);
-}
 
 /// From the names of traces to those of the library's functions.
 std::map<std::string, std::string> traces_in(const proto::SavedObjects& objects) {
@@ -53,30 +42,6 @@ void flatten(const proto::Structure& structure, std::vector<const Spec*>& specs)
   for (const auto& item : structure.tuple_value().values()) flatten(item, specs);
   for (const Field* field : by_key(structure.dict_value())) flatten(field->value(), specs);
   for (const Field& field : structure.named_tuple_value().values()) flatten(field.value(), specs);
-}
-
-/// The checkpoint's key for each variable. The two graphs of objects agree in the names on the way to it.
-std::map<int, std::string> checkpoint_keys(const proto::SavedObjects& objects, const Path& bundle) {
-  const Tensor stored = Bundle(bundle).read("_CHECKPOINTABLE_OBJECT_GRAPH", "");
-  proto::CheckpointObjects saved;
-  require(stored.count() == 1 && saved.ParseFromString(stored.strings()[0]), "its checkpoint's objects are corrupt");
-  std::map<int, std::string> keys;
-  std::set<int> seen{0};
-  for (std::vector<std::pair<int, int>> pending{{0, 0}}; !pending.empty();) {
-    const auto [id, saved_id] = pending.back();
-    pending.pop_back();
-    const auto& twin = node_of(saved, saved_id);
-    for (const auto& attribute : twin.attributes()) {
-      if (attribute.name() == "VARIABLE_VALUE") keys[id] = attribute.checkpoint_key();
-    }
-    std::map<std::string_view, int> twins;
-    for (const proto::Child& child : twin.children()) twins[child.local_name()] = child.node_id();
-    for (const proto::Child& child : node_of(objects, id).children()) {
-      if (twins.contains(child.local_name()) && seen.insert(child.node_id()).second)
-        pending.emplace_back(child.node_id(), twins[child.local_name()]);
-    }
-  }
-  return keys;
 }
 
 /// The nodes of the main graph that stand for what a trace has captured.

@@ -21,7 +21,7 @@ Variables::Variables(Program& program, const std::string& restore_op, Path bundl
     : prefix_(std::move(bundle_prefix)) {
   const auto root = program.find(restore_op);
   if (!root) return;
-  for (const Endpoint write : program.writes_behind({*root})) {
+  for (const Endpoint write : program.nodes_behind({*root}, writes_variable)) {
     if (write.definition().op() != "Assign" && write.definition().op() != "AssignVariableOp") continue;
     const Endpoint restore = program.origin_of(write, 1);
     const std::string& op = restore.definition().op();

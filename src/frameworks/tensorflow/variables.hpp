@@ -16,6 +16,9 @@ class Variables {
   Variables() = default;
   Variables(Program& program, const std::string& restore_op, Path bundle_prefix);
 
+  bool is_restored(Endpoint variable) const { return places_.contains(variable); }
+  /// Gives the variable the whole tensor that is saved under `key`.
+  void restore(Endpoint variable, std::string key) { places_[variable] = {std::move(key), ""}; }
   /// Nothing if the variable is never restored. Throws if the files lack it.
   std::optional<Tensor> value_of(Endpoint variable);
   /// Of the main graph's nodes that are restored whole.

@@ -73,6 +73,10 @@ CASES = [
             "logical_not": lambda x, n: ~(x > 0),
             "pow": lambda x, n: x**2,
             "where": lambda x, n: tf.where(x > 0, x, -1.0),
+            **named(
+                " ".join(f"tensor_scatter_nd_{kind}" for kind in ("add", "max", "min", "sub", "update")),
+                lambda f, x, _: [f(x, [[1, 2], [0, 0]], x[0, 1:]), f(x, [[1, 0, 3]], [0.5])],
+            ),
             "gather": lambda x, n: [tf.gather(x, [2, 0], axis=1), tf.gather(x, n, batch_dims=1)],
             "one_hot": lambda x, n: [tf.one_hot(n, 2), tf.one_hot(n, 3, 5, -1, axis=1)],
             "slice": lambda x, n: tf.slice(x, [0, 1, 0], [-1, 1, 2]),

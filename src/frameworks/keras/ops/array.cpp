@@ -59,12 +59,15 @@ Outputs unstack(Context& c) {
 
 /// A list is of sizes for TensorFlow, and of the places to cut at for keras.ops.
 Outputs split(Context& c) {
-  c.ignore("num");  // The length of the list.
+  const int64_t stated_count = c.int_attr("num", 0);
   Value* x = first(c);
   const int64_t axis = normalize_axis(axis_of(c), x->rank());
   Value* parts = tensor(c, given_name(c, {"indices_or_sections", "num_or_size_splits"}), DType::Int64);
   const size_t wanted = c.source().output_count();
-  if (parts->rank() > 0 && is_tensorflow(c)) return tf_op_n(c, "SplitV", {x, parts, c.integer(axis)}, wanted);
+  if (parts->rank() > 0 && is_tensorflow(c)) {
+    const int64_t count = stated_count > 0 ? stated_count : length_of_list(parts, "sizes");
+    return tf_op_n(c, "SplitV", {x, parts, c.integer(axis)}, wanted, {{"num_split", count}});
+  }
   auto places = constant_ints(parts);
   require(places.has_value(), "its parts must be known when converting");
   if (parts->rank() == 0) return tf_op_n(c, "Split", {c.integer(axis), x}, wanted, {{"num_split", places->at(0)}});

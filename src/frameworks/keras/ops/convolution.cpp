@@ -3,6 +3,7 @@
 #include <array>
 
 #include "frameworks/keras/ops/families.hpp"
+#include "frameworks/tensorflow/ops/pooling.hpp"
 #include "lowering/einsum.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/pooling.hpp"
@@ -120,7 +121,9 @@ Value* pooled(Context& c, Value* x, int64_t rank, bool averages) {
   Window window = plain_window(integers(c, "pool_size", rank));
   window.strides = is_given(c, "strides") ? integers(c, "strides", rank) : window.kernel;
   if (c.choice_attr("padding", {"valid", "same"}) == "same") window.auto_pad = "SAME_UPPER";
-  return format.from_onnx(c, (averages ? average_pool : max_pool)(c, format.to_onnx(c, x), window));
+  x = format.to_onnx(c, x);
+  Value* y = averages ? average_pool(c, x, window) : max_pool(c, x, window);
+  return format.from_onnx(c, tensorflow::without_partial_windows(c, x, y, window));
 }
 
 template <bool averages>

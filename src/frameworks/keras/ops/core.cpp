@@ -2,6 +2,7 @@
 #include <array>
 
 #include "frameworks/keras/ops/families.hpp"
+#include "frameworks/keras/ops/kept_masks.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/einsum.hpp"
 #include "lowering/indexing.hpp"
@@ -87,6 +88,7 @@ Outputs training_only(Context& c) {
 }
 
 Outputs identity(Context& c) {
+  if (is_given(c, kMaskedResult)) return kept_or_lost_mask(c);
   Weights(c).finish();
   return input(c);
 }

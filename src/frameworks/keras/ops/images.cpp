@@ -4,10 +4,12 @@
 #include <cmath>
 
 #include "frameworks/keras/ops/families.hpp"
+#include "frameworks/tensorflow/ops/rounding.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/control_flow.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/resize.hpp"
+#include "support/text.hpp"
 
 namespace netgraft::keras {
 namespace {
@@ -21,12 +23,29 @@ Value* on_images(Context& c, Value* x, const auto& work) {
   return is_single ? c.squeeze(x, {0}) : x;
 }
 
+/// Whether a later operator rounds the result, perhaps after clipping or scaling it.
+bool is_rounded_later(const Node& node, int depth = 3) {
+  return std::ranges::any_of(node.output()->uses(), [&](const Use& use) {
+    const Node& user = *use.user;
+    const std::string op = lowercase(user.op.substr(user.op.find('.') + 1));
+    if (op == "round" || op == "floor" || op == "ceil") return true;
+    if (op == "cast") return user.attributes.text("dtype", "").contains("int");
+    const bool passes_on = op.starts_with("clip") || op == "multiply" || op == "add" || op == "rescaling";
+    return passes_on && depth > 0 && is_rounded_later(user, depth - 1);
+  });
+}
+
 /// tf.image.resize, whose result is float32 unless it is `nearest`.
 Value* resized(Context& c, Value* x, Value* sizes, const std::string& method, bool antialias = false) {
   const Attributes centred{{"half_pixel_centers", 1}};
   if (method == "nearest") return tf_op(c, "ResizeNearestNeighbor", {x, sizes}, centred);
   if (method == "area") return tf_op(c, "ResizeArea", {x, sizes});
-  if (!antialias && method == "bilinear") return tf_op(c, "ResizeBilinear", {x, sizes}, centred);
+  if (!antialias && method == "bilinear") {
+    const bool is_restored = is_keras_3(c) && !is_float(x->dtype());
+    Attributes attributes = centred;
+    attributes.set({tensorflow::kIsRounded, is_restored || is_rounded_later(c.source())});
+    return tf_op(c, "ResizeBilinear", {x, sizes}, attributes);
+  }
   if (!antialias && method == "bicubic") return tf_op(c, "ResizeBicubic", {x, sizes}, centred);
   const std::string kernel = method == "bilinear" ? "triangle" : method == "bicubic" ? "keyscubic" : method;
   Value* scales = c.op("Div", {c.cast(sizes, DType::Float32), c.cast(c.sizes_of(x, {1, 2}), DType::Float32)});

@@ -86,7 +86,7 @@ Value* indices_of(Context& c) { return tensor(c, given_name(c, {"1", "indices"})
 
 Outputs take(Context& c) {
   if (!is_given(c, "axis")) return c.gather(flattened(c, first(c)), indices_of(c));
-  return c.gather(first(c), indices_of(c), normalize_axis(c.int_attr("axis"), first(c)->rank()));
+  return gather_batched(c, first(c), indices_of(c), normalize_axis(c.int_attr("axis"), first(c)->rank()), 0);
 }
 
 /// The other axes broadcast.
@@ -103,6 +103,13 @@ Outputs gather(Context& c) {
   const int64_t batch_axes = c.int_attr("batch_dims", 0);
   return tf_op(c, "GatherV2", {first(c), indices_of(c), c.integer(c.int_attr("axis", batch_axes))},
                {{"batch_dims", batch_axes}});
+}
+
+template <OpName op>
+Outputs scatter(Context& c) {
+  Value* x = first(c);
+  return tf_op(c, op.view(), {x, indices_of(c), tensor(c, "updates", x->dtype())},
+               {{"bad_indices_policy", c.text_attr("bad_indices_policy", "")}});
 }
 
 Outputs one_hot(Context& c) {
@@ -131,6 +138,11 @@ constexpr auto kTranslators = std::to_array<Translator>({
     {"tf.getitem", get_item},
     {"tf.one_hot", one_hot},
     {"tf.slice", slice},
+    {"tf.tensor_scatter_nd_add", scatter<"TensorScatterAdd">},
+    {"tf.tensor_scatter_nd_max", scatter<"TensorScatterMax">},
+    {"tf.tensor_scatter_nd_min", scatter<"TensorScatterMin">},
+    {"tf.tensor_scatter_nd_sub", scatter<"TensorScatterSub">},
+    {"tf.tensor_scatter_nd_update", scatter<"TensorScatterUpdate">},
 });
 
 }  // namespace

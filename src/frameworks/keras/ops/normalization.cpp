@@ -3,6 +3,7 @@
 #include <array>
 
 #include "frameworks/keras/ops/families.hpp"
+#include "frameworks/keras/ops/kept_masks.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/statistics.hpp"
 #include "lowering/tensors.hpp"
@@ -46,6 +47,20 @@ struct Affine {
 
 Value* mean_square(Builder& b, Value* x, const Ints& axes) { return b.reduce("ReduceMean", b.mul(x, x), axes, true); }
 
+/// A call with training=True. It also moves the stored statistics, which is state if another call reads those.
+Value* normalized_by_batch(Context& c, Value* x, const Ints& other_axes) {
+  const auto trains = [](const Use& use) { return use.user->attributes.flag("training"); };
+  const Value* stored_variance = nullptr;
+  for (const Value* source : c.source().inputs()) {
+    if (source->constant) stored_variance = source;
+  }
+  require(!c.flag("renorm") && !is_given(c, "virtual_batch_size") && kept_mask(c) == nullptr &&
+              stored_variance != nullptr && std::ranges::all_of(stored_variance->uses(), trains),
+          "training=True is not supported with a mask, renorm or virtual batches, or if another call of the layer is "
+          "without it; build the model without that");
+  return standardized(c, x, other_axes, number(c, "epsilon"));
+}
+
 Outputs batch_normalization(Context& c) {
   for (const Attribute& attribute : c.source().attributes) {
     const std::string& name = attribute.name;
@@ -67,6 +82,13 @@ Outputs batch_normalization(Context& c) {
   if (!c.flag("renorm")) weights.finish();
   Value* scale = affine.scale != nullptr ? affine.scale : c.fill(c.shape_of(mean), c.scalar_like(x, 1));
   Value* offset = affine.offset != nullptr ? affine.offset : c.fill(c.shape_of(mean), c.scalar_like(x, 0));
+  if (c.flag("training")) {
+    Ints others = all_axes(x);
+    std::erase_if(others, [&](int64_t axis) { return std::ranges::contains(axes, axis); });
+    const auto along_axes = [&](Value* weight) { return axes.size() > 1 ? weight : spread(c, weight, axes, x); };
+    Value* scaled = c.mul(normalized_by_batch(c, x, others), along_axes(scale));
+    return c.cast(c.add(scaled, along_axes(offset)), compute_dtype(c));
+  }
   const double epsilon = number(c, "epsilon");
   if (axes.size() > 1) {
     return c.cast(c.add(c.mul(c.sub(x, mean), c.div(scale, deviation(c, variance, epsilon))), offset),
@@ -114,7 +136,7 @@ Outputs rms_normalization(Context& c) {
 }
 
 Outputs group_normalization(Context& c) {
-  require(!is_given(c, "mask"), "a mask is not supported");
+  require(kept_mask(c) == nullptr, "a mask is not supported");
   Value* x = wide_input(c);
   const int64_t stated_axis = c.int_attr("axis");
   const int64_t axis = normalize_axis(stated_axis, x->rank());

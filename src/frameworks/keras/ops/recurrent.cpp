@@ -5,6 +5,7 @@
 #include <array>
 
 #include "frameworks/keras/ops/cells.hpp"
+#include "frameworks/keras/ops/kept_masks.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/slicing.hpp"
 #include "lowering/tensors.hpp"
@@ -211,7 +212,7 @@ Run run(Context& c, const Rnn& rnn, Value* x, Value* mask, Values initial) {
 
 /// The operands of a call. Keras 2 appends the initial states to the input.
 struct Operands {
-  explicit Operands(Context& c) : initial(operands(c, "0")), mask(mask_operand(c, given_name(c, {"mask", "mask.0"}))) {
+  explicit Operands(Context& c) : initial(operands(c, "0")), mask(kept_mask(c, given_name(c, {"mask", "mask.0"}))) {
     require(!initial.empty(), "it has no input");
     for (Value*& value : initial) value = c.cast(value, compute_dtype(c));
     x = initial[0];

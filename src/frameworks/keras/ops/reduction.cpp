@@ -55,7 +55,7 @@ Outputs variance(Context& c) {
 
 Outputs log_sum_exp(Context& c) {
   Value* x = as_float(c, first(c));
-  return c.reduce("ReduceLogSumExp", x, axes_of(c, x), c.flag("keepdims"));
+  return logarithm_of_exponentials(c, x, axes_of(c, x), c.flag("keepdims"));
 }
 
 template <OpName op>

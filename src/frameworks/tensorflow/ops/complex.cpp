@@ -23,7 +23,7 @@ Outputs from_parts(Context& c) {
 
 Outputs real_part(Context& c) { return operand(c).real; }
 Outputs imaginary_part(Context& c) { return operand(c).imaginary; }
-Outputs magnitude(Context& c) { return c.op("Sqrt", {squared_size(c, operand(c))}); }
+Outputs magnitude(Context& c) { return magnitude_of(c, operand(c)); }
 
 Outputs angle(Context& c) {
   const ComplexParts z = operand(c);

@@ -17,13 +17,17 @@ Value* depthwise_weights(Builder& b, Value* filter) {
   return onnx_weights(b, b.reshape(of_rank(b, filter, 4), {0, 0, 1, -1}), 4);
 }
 
-Window window_for(Context& c, const DataFormat& format, const Value* weights) {
-  Ints kernel;
-  for (const int64_t axis : axis_range(2, format.rank)) kernel.push_back(weights->dim(axis).value());
+Window window_of_size(Context& c, const DataFormat& format, const Ints& kernel) {
   Ints dilations = c.ints_attr("dilations", {});
   if (dilations.empty()) dilations.assign(format.rank, 1);
   return padded_window(c, format, kernel, format.spatial_entries(c.ints_attr("strides"), "strides"),
                        format.spatial_entries(dilations, "dilations"));
+}
+
+Window window_for(Context& c, const DataFormat& format, const Value* weights) {
+  Ints kernel;
+  for (const int64_t axis : axis_range(2, format.rank)) kernel.push_back(weights->dim(axis).value());
+  return window_of_size(c, format, kernel);
 }
 
 /// A filter with fewer channels than the image makes groups. If a count is open, any but one group fails at run time.
@@ -39,6 +43,14 @@ int64_t group_count(Dim channels, const Value* weights) {
 Value* convolve_with(Context& c, const DataFormat& format, Value* x, Value* filter) {
   Value* weights = onnx_weights(c, filter, format.rank);
   const int64_t groups = group_count(x->dim(1), weights);
+  // Only SAME padding needs the kernel's size when converting.
+  if (!to_ints(std::span(weights->shape()).subspan(2)) && c.text_attr("padding", "") != "SAME") {
+    const Window window = window_of_size(c, format, Ints(format.rank - 2, 1));
+    Attributes attributes = attributes_of(portable_window(x, window).value());
+    attributes.erase("kernel_shape");
+    attributes.set({"group", groups});
+    return format.from_onnx(c, of_rank(c, c.op("Conv", {x, weights}, attributes), format.rank));
+  }
   return format.from_onnx(c, convolve(c, x, weights, nullptr, window_for(c, format, weights), groups));
 }
 

@@ -147,6 +147,19 @@ Value* surviving_scores(Context& c, Value* boxes, Value* scores) {
   return reshape_to(c, kept, c.shape_of(by_image));
 }
 
+/// TensorFlow sorts the places that no box has taken among the detections, with a score and a class of -1. Returns
+/// where each result stands among the `best` [N, K] of the `survivors`, and whether it is such a place.
+Values with_vacancies(Context& c, Value* survivors, Value* best, Value* capacity) {
+  const auto count_of = [&](Value* mask) { return c.reduce("ReduceSum", c.cast(mask, DType::Int64), {1}, true); };
+  Value* vacancies = c.sub(capacity, count_of(compare(c, "Greater", survivors, -kInfinity)));
+  Value* ahead = count_of(c.op("Not", {compare(c, "Less", best, -1)}));
+  Value* place = positions(c, size_of(c, best, 1));
+  Value* is_ahead = c.op("Less", {place, ahead});
+  Value* is_before_rest = c.op("Less", {place, c.add(ahead, vacancies)});
+  return {c.where(is_before_rest, place, c.sub(place, vacancies)),
+          c.op("And", {is_before_rest, c.op("Not", {is_ahead})})};
+}
+
 /// From boxes [N, P, 1 or C, 4] and scores [N, P, C] to each image's best boxes, scores and classes, and their number.
 Outputs combined_suppression(Context& c) {
   // One more box, of zeros and never chosen, pads the results and keeps the list from being empty.
@@ -161,17 +174,29 @@ Outputs combined_suppression(Context& c) {
   total = as_index_list(c, total);
 
   Value* filler = c.fill(c.concat({batch, total}, 0), c.real(-kInfinity));
-  const Values best = c.op_n("TopK", {c.concat({surviving_scores(c, boxes, scores), filler}, 1), total}, 2);
+  Value* survivors = surviving_scores(c, boxes, scores);
+  Values best = c.op_n("TopK", {c.concat({survivors, filler}, 1), total}, 2);
   Value* is_valid = compare(c, "Greater", best[0], -kInfinity);
   Value* count = size_of(c, scores, 2);
-  Value* place = c.where(is_valid, best[1], c.sub(count, c.integer(1)));
+  Value* is_box = is_valid;
+  Value* is_vacant = nullptr;
+  if (constant_scalar(c.input(5)).value_or(-kInfinity) < -1) {
+    Value* capacity = c.mul(lesser(count_input(c, 2), c.sub(count, c.integer(1))), classes);
+    const Values order = with_vacancies(c, survivors, best[0], capacity);
+    for (Value*& part : best) part = gather_batched(c, part, order[0], 1, 1);
+    is_vacant = c.op("And", {is_valid, order[1]});
+    is_box = c.op("And", {is_valid, c.op("Not", {is_vacant})});
+  }
+  const auto filled = [&](Value* x) { return is_vacant != nullptr ? c.where(is_vacant, c.real(-1), x) : x; };
+
+  Value* place = c.where(is_box, best[1], c.sub(count, c.integer(1)));
   Value* label = c.div(place, count);
   Value* row = c.sub(place, c.mul(label, count));
   Value* sets = size_of(c, boxes, 2);
   if (boxes->dim(2) != 1) row = c.op("Add", {c.mul(row, sets), floor_modulo(c, label, sets)});
   Value* found = gather_batched(c, merge_axes(c, boxes, 1, 3), row, 1, 1);
-  return {c.flag("clip_boxes", true) ? clipped(c, found, 0, 1) : found, c.where(is_valid, best[0], c.real(0)),
-          c.cast(label, DType::Float32), c.reduce("ReduceSum", c.cast(is_valid, DType::Int32), {1}, false)};
+  return {c.flag("clip_boxes", true) ? clipped(c, found, 0, 1) : found, filled(c.where(is_valid, best[0], c.real(0))),
+          filled(c.cast(label, DType::Float32)), c.reduce("ReduceSum", c.cast(is_valid, DType::Int32), {1}, false)};
 }
 
 constexpr auto kTranslators = std::to_array<Translator>({

@@ -1,6 +1,7 @@
 // Element-wise arithmetic, comparison, logic and casts. The forms are plain, so that fusions can match them.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numbers>
 
 #include "frameworks/tensorflow/ops/families.hpp"
@@ -27,6 +28,8 @@ Outputs in_wide_type(Context& c) {
   return widened_op(c, op.view(), {c.input(0), c.input(1)});
 }
 
+Outputs add(Context& c) { return c.op(c.input(0)->dtype() == DType::String ? "StringConcat" : "Add", c.inputs()); }
+
 Outputs add_all(Context& c) {
   c.ignore("shape");  // Of every operand.
   return sum_of(c, c.inputs());
@@ -42,7 +45,44 @@ Outputs squared_difference(Context& c) {
 }
 
 Outputs reciprocal_root(Context& c) { return c.op("Reciprocal", {c.op("Sqrt", {c.input(0)})}); }
-Outputs erf_complement(Context& c) { return c.sub(c.scalar_like(c.input(0), 1), c.op("Erf", {c.input(0)})); }
+
+/// Whether the node is the erfc(-x / sqrt(2)) of a GELU, which is then to be fused.
+bool is_part_of_gelu(const Context& c) {
+  const Node* scaling = c.input(0)->producer();
+  if (scaling == nullptr || (!scaling->is("Mul") && !scaling->is("Div"))) return false;
+  const auto is_root = [](const Value* x) {
+    const double size = std::abs(constant_scalar(x).value_or(0));
+    return std::abs(size - std::numbers::sqrt2) < 1e-2 || std::abs((2 * size) - std::numbers::sqrt2) < 1e-2;
+  };
+  const auto multiplies_data = [](const Use& use) {
+    return use.user->op == "Mul" &&
+           std::ranges::none_of(use.user->inputs(), [](const Value* x) { return x->constant.has_value(); });
+  };
+  return std::ranges::any_of(scaling->inputs(), is_root) &&
+         std::ranges::all_of(c.source().output()->uses(), multiplies_data);
+}
+
+/// Far out, 1 - erf(x) is all rounding error, and then 0. A continued fraction takes over there.
+Outputs erf_complement(Context& c) {
+  Value* x = c.input(0);
+  if (is_part_of_gelu(c)) return c.sub(c.scalar_like(x, 1), c.op("Erf", {x}));
+  if (bit_width(x->dtype()) < 32) x = c.cast(x, DType::Float32);
+  const bool is_double = x->dtype() == DType::Float64;
+  const double threshold = is_double ? 3 : 1.5;
+  constexpr double kAllZero = 30;
+  Value* far = c.op("Min", {c.op("Max", {x, c.scalar_like(x, threshold)}), c.scalar_like(x, kAllZero)});
+  Value* squared = square(c, far);
+  const int depth = is_double ? 12 : 7;
+  Value* fraction = c.add(squared, c.scalar_like(x, (2 * depth) + 0.5));
+  for (int k = depth; k > 0; --k) {
+    Value* quotient = c.div(c.scalar_like(x, k * (k - 0.5)), fraction);
+    fraction = c.sub(c.add(squared, c.scalar_like(x, (2 * k) - 1.5)), quotient);
+  }
+  Value* factor = c.div(times(c, far, std::numbers::inv_sqrtpi), fraction);
+  Value* tail = c.mul(factor, c.op("Exp", {c.op("Neg", {squared})}));
+  Value* near = c.sub(c.scalar_like(x, 1), c.op("Erf", {x}));
+  return c.cast(c.where(compare(c, "Less", x, threshold), near, tail), c.input(0)->dtype());
+}
 
 Value* reciprocal(Builder& b, Value* x) {
   return is_float(x->dtype()) ? b.op("Reciprocal", {x}) : b.div(b.scalar_like(x, 1), x);
@@ -178,9 +218,9 @@ constexpr auto kTranslators = std::to_array<Translator>({
     {"AccumulateNV2", add_all},
     {"Acos", direct<"Acos">},
     {"Acosh", direct<"Acosh">},
-    {"Add", direct<"Add">},
+    {"Add", add},
     {"AddN", add_all},
-    {"AddV2", direct<"Add">},
+    {"AddV2", add},
     {"ApproximateEqual", approximately_equal},
     {"Asin", direct<"Asin">},
     {"Asinh", direct<"Asinh">},

@@ -88,7 +88,7 @@ Outputs partition(Context& c) {
   for (size_t i = 0; i < parts.size(); ++i) {
     if (!c.is_output_used(i)) continue;
     Value* is_owned = compare(c, "Equal", owners, static_cast<double>(i));
-    parts[i] = c.gather(rows, places_where(c, is_owned));
+    parts[i] = gather_batched(c, rows, places_where(c, is_owned), 0, 0);
   }
   return parts;
 }

@@ -57,13 +57,24 @@ struct Band {
   int64_t highest = 0;
   bool upper_at_right = false;
   bool lower_at_right = false;
+  /// A single diagonal that is chosen at run time, as an int64 scalar. The numbers above are then 0.
+  Value* chosen = nullptr;
 
   bool is_single() const { return lowest == highest; }
+  Value* first(Builder& b) const { return chosen != nullptr ? chosen : b.integer(lowest); }
+  Value* last(Builder& b) const { return chosen != nullptr ? chosen : b.integer(highest); }
+  Value* longest(Builder& b) const {
+    return chosen != nullptr ? chosen : b.integer(std::clamp<int64_t>(0, lowest, highest));
+  }
 };
 
 /// The first version has only the main diagonal, and the second aligns every diagonal at the left.
 Band band_of(Context& c, size_t index) {
   if (c.optional_input(index) == nullptr) return {};
+  if (Value* choice = c.input(index); !constant_ints(choice) && choice->has_rank() && product(choice->shape()) == 1) {
+    c.ignore("align");  // A single diagonal has no padding.
+    return {.chosen = as_index(c, choice)};
+  }
   const Ints k = c.ints_input(index, "choice of diagonals");
   const auto is_sane = [](int64_t diagonal) { return diagonal > INT32_MIN && diagonal < INT32_MAX; };
   require(!k.empty() && k.size() <= 2 && k.front() <= k.back() && std::ranges::all_of(k, is_sane),
@@ -88,7 +99,7 @@ struct BandLayout {
   Value* length(Value* diagonal) const {
     return b.op("Min", {b.sub(rows, first_row(diagonal)), b.sub(columns, first_column(diagonal))});
   }
-  Value* stored_length() const { return length(b.integer(std::clamp<int64_t>(0, band.lowest, band.highest))); }
+  Value* stored_length() const { return length(band.longest(b)); }
   /// The padding that is stored before a diagonal.
   Value* offset(Value* diagonal) const {
     if (band.is_single() || (!band.upper_at_right && !band.lower_at_right)) return b.integer(0);
@@ -113,7 +124,7 @@ Outputs diagonal_part(Context& c) {
   Value* x = c.input(0);
   const Band band = band_of(c, 1);
   const BandLayout layout{c, band, size_of(c, x, -2), size_of(c, x, -1)};
-  Value* diagonal = c.integer(band.highest);
+  Value* diagonal = band.last(c);
   if (!band.is_single()) diagonal = c.sub(diagonal, positions(c, c.integer(band.highest - band.lowest + 1), 1));
   Value* step = c.op("Sub", {positions(c, layout.stored_length()), layout.offset(diagonal)});
   Value* row = c.add(step, layout.first_row(diagonal));
@@ -129,8 +140,8 @@ Value* place_diagonals(const BandLayout& layout, Value* diagonals, Value* backgr
   Value* row = positions(b, layout.rows, 1);
   Value* column = positions(b, layout.columns);
   Value* diagonal = b.sub(column, row);
-  Value* is_inside = b.op("And", {b.op("Greater", {diagonal, b.integer(band.lowest - 1)}),
-                                  b.op("Less", {diagonal, b.integer(band.highest + 1)})});
+  Value* is_inside = b.op("And", {b.op("Greater", {diagonal, b.sub(band.first(b), b.integer(1))}),
+                                  b.op("Less", {diagonal, b.add(band.last(b), b.integer(1))})});
   Value* step = b.op("Min", {row, column});
   if (band.is_single()) return pick(b, diagonals, step, is_inside, background);
   Value* start = b.op("Mul", {b.sub(b.integer(band.highest), diagonal), layout.stored_length()});
@@ -151,8 +162,8 @@ Outputs from_diagonals(Context& c) {
   // A size of -1 is the least that holds the diagonals. With two of those the matrix is square.
   Value* rows = as_index(c, c.input(2));
   Value* columns = as_index(c, c.input(3));
-  Value* least_rows = c.sub(length, c.integer(std::min<int64_t>(band.highest, 0)));
-  Value* least_columns = c.add(length, c.integer(std::max<int64_t>(band.lowest, 0)));
+  Value* least_rows = c.add(length, at_least_zero(c, c.op("Neg", {band.last(c)})));
+  Value* least_columns = c.add(length, at_least_zero(c, band.first(c)));
   Value* side = c.op("Max", {least_rows, least_columns});
   const auto resolved = [&](Value* size, Value* least, Value* other) {
     return c.op("Where", {compare(c, "Less", size, 0), c.where(compare(c, "Less", other, 0), side, least), size});

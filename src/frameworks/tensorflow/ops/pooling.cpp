@@ -1,9 +1,13 @@
 // Pooling, and the other operators that slide a window over an image.
+#include <algorithm>
 #include <array>
 
 #include "frameworks/tensorflow/ops/families.hpp"
 #include "frameworks/tensorflow/ops/layers.hpp"
+#include "frameworks/tensorflow/ops/pooling.hpp"
+#include "frameworks/tensorflow/ops/rounding.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/tensors.hpp"
 
 namespace netgraft::tensorflow {
 namespace {
@@ -11,6 +15,17 @@ namespace {
 Window pooling_window(Context& c, const DataFormat& format, const Ints& kernel, const Ints& strides) {
   return padded_window(c, format, format.spatial_entries(kernel, "ksize"), format.spatial_entries(strides, "strides"),
                        Ints(format.rank - 2, 1));
+}
+
+bool feeds_convolution(const Node& node) {
+  constexpr size_t kMostSteps = 16;
+  std::vector<const Node*> nodes{&node};
+  for (size_t next = 0; next < std::min(nodes.size(), kMostSteps); ++next) {
+    if (nodes[next]->op.contains("Conv") && !nodes[next]->op.contains("Convert")) return true;
+    if (nodes[next]->output_count() == 0) continue;
+    for (const Use& use : nodes[next]->output()->uses()) nodes.push_back(use.user);
+  }
+  return false;
 }
 
 /// The maximum of every `count` channels in a row.
@@ -27,7 +42,9 @@ Value* max_pool_with(Context& c, const DataFormat& format, const Ints& kernel, c
                                kernel == Ints{1, 1, 1, kernel[3]};
   if (across_channels) return c.cast(max_over_channels(c, x, kernel[3]), c.input(0)->dtype());
   require(is_float(x->dtype()), "ONNX can't pool {}", x->dtype());
-  Value* y = max_pool(c, format.to_onnx(c, x), pooling_window(c, format, kernel, strides));
+  const Window window = pooling_window(c, format, kernel, strides);
+  x = format.to_onnx(c, x);
+  Value* y = without_partial_windows(c, x, max_pool(c, x, window), window);
   return c.cast(format.from_onnx(c, y), c.input(0)->dtype());
 }
 
@@ -44,7 +61,9 @@ template <int64_t rank>
 Outputs average_pooling(Context& c) {
   const DataFormat format = data_format(c, rank);
   const Window window = pooling_window(c, format, c.ints_attr("ksize"), c.ints_attr("strides"));
-  return format.from_onnx(c, average_pool(c, format.to_onnx(c, c.input(0)), window));
+  Value* x = format.to_onnx(c, c.input(0));
+  if (is_rounded_later(c) && x->dtype() == DType::Float32) return format.from_onnx(c, average_in_order(c, x, window));
+  return format.from_onnx(c, without_partial_windows(c, x, average_pool(c, x, window), window));
 }
 
 /// Turns positions in the flattened [N, C, H, W] tensor `x` into those in [H, W, C] or [N, H, W, C].
@@ -112,5 +131,27 @@ constexpr auto kTranslators = std::to_array<Translator>({
 }  // namespace
 
 Family pooling_ops() { return kTranslators; }
+
+Value* without_partial_windows(Context& c, Value* image, Value* pooled, const Window& window) {
+  if (window.pads_automatically()) return pooled;
+  Ints axes;
+  Ints least_sizes;
+  bool is_empty = false;
+  for (size_t i = 0; i < window.rank(); ++i) {
+    const auto axis = static_cast<int64_t>(2 + i);
+    const int64_t least = window.extent(i) - window.pads[i] - window.pads[window.rank() + i];
+    const auto size = image->dim(axis).constant();
+    if (least <= 1 || window.strides[i] == 1 || (size && *size >= least)) continue;
+    axes.push_back(axis);
+    least_sizes.push_back(least);
+    is_empty = is_empty || size.has_value();
+  }
+  if (is_empty) return c.fill(c.sizes_of(pooled, all_axes(pooled)), c.scalar_like(pooled, 0));
+  // ONNX Runtime can't convolve an empty image, and a Slice between layers would slow it down at every other size.
+  if (axes.empty() || c.target_opset() < 10 || feeds_convolution(c.source())) return pooled;
+  Value* sizes = c.sizes_of(image, axes);
+  Value* ends = c.mul(c.div(sizes, c.ints(least_sizes)), sizes);
+  return c.op("Slice", {pooled, c.ints(Ints(axes.size(), 0)), ends, c.ints(axes)});
+}
 
 }  // namespace netgraft::tensorflow

@@ -2,7 +2,8 @@
 //
 // TensorFlow mostly rounds a half up, and ONNX to the even number. So values go through TensorFlow's own arithmetic
 // first, and the pair then changes nothing. That would keep a runtime from fusing the pair with the layer before it,
-// and is left out there, unless the step is a power of two: only then does a layer's result often lie on a half.
+// and is left out where it decides nothing: for values that are on the grid already, and after a layer with quantised
+// weights, unless its scales put results on halves. Otherwise such a layer's own rounding decides those few.
 #include <algorithm>
 #include <array>
 #include <cfloat>
@@ -32,15 +33,54 @@ bool all_elements(const Value* x, const std::function<bool(double)>& holds) {
   return x->constant && std::ranges::all_of(x->constant->reals(), holds);
 }
 
-/// Whether `x` is more than an input or weights with constants applied to it.
-bool comes_from_a_layer(const Value* x) {
+bool only_moves_values(const Node& node) {
+  return is_reshaping(node) || node.is("Transpose") || node.is("MaxPool") || node.is("Relu") || node.is("Slice") ||
+         node.is("Identity") || (node.is("Pad") && pad_value(node) == 0);
+}
+
+/// The steps of the DequantizeLinear that the values of `x` come from. Empty if there is none.
+Reals steps_of(const Value* x) {
+  while (x->producer() != nullptr && only_moves_values(*x->producer())) x = x->producer()->input(0);
+  const Node* source = x->produced_by("DequantizeLinear");
+  return source != nullptr && source->input(1)->constant ? source->input(1)->constant->reals() : Reals();
+}
+
+/// The Conv or MatMul whose result `x` is, but for a bias and an activation that clips.
+const Node* layer_before(const Value* x) {
   while (const Node* node = x->producer()) {
-    const auto varies = [](const Value* operand) { return operand != nullptr && !operand->constant; };
-    const bool is_simple = is_elementwise(*node) || is_reshaping(*node) || node->is("Transpose");
-    if (!is_simple || std::ranges::count_if(node->inputs(), varies) != 1) return true;
-    x = *std::ranges::find_if(node->inputs(), varies);
+    if (node->is("Conv") || node->is("MatMul")) return node;
+    const bool adds_bias = node->is("Add") && node->input(1)->constant;
+    if (!adds_bias && !node->is("Clip") && !only_moves_values(*node)) return nullptr;
+    x = node->input(0);
+  }
+  return nullptr;
+}
+
+/// Whether a small multiple of `unit` lies halfway between two whole numbers.
+bool reaches_halves(double unit) {
+  constexpr int kLargestMultiple = 512;
+  constexpr double kRoundings = 8 * FLT_EPSILON;
+  for (int multiple = 1; multiple <= kLargestMultiple; ++multiple) {
+    const double value = multiple * unit;
+    if (std::abs(value - std::floor(value) - 0.5) <= kRoundings * value) return true;
   }
   return false;
+}
+
+/// Whether it makes no difference to `x` which way a half is rounded, on a grid of that step.
+bool avoids_halves(const Value* x, double step) {
+  if (steps_of(x) == Reals{step}) return true;
+  if (const Node* join = x->produced_by("Concat")) {
+    return std::ranges::all_of(join->inputs(), [&](const Value* part) { return steps_of(part) == Reals{step}; });
+  }
+  const Node* layer = layer_before(x);
+  if (layer == nullptr || std::exp2(std::round(std::log2(step))) == step) return false;
+  const Reals of_weights = steps_of(layer->input(1));
+  const Reals of_input = steps_of(layer->input(0));
+  if (of_weights.empty() || of_input.size() > 1) return false;
+  // An input that isn't quantised may well hold whole numbers.
+  const double unit = (of_input.empty() ? 1 : of_input[0]) / step;
+  return std::ranges::none_of(of_weights, [&](double weight) { return reaches_halves(weight * unit); });
 }
 
 Value* clamped(Builder& b, Value* x, const Grid& grid) {
@@ -58,9 +98,8 @@ Value* with_pair(Context& c, const Grid& grid, Value* exact) {
       !grid.zero->constant || c.target_opset() < (grid.axis ? 13 : 10)) {
     return exact;
   }
-  const auto is_power_of_two = [](double step) { return std::exp2(std::round(std::log2(step))) == step; };
   const bool is_empty = constant_scalar(grid.minimum) == constant_scalar(grid.maximum);
-  if (grid.axis || is_empty || !comes_from_a_layer(x) || all_elements(grid.step, is_power_of_two)) {
+  if (grid.axis || is_empty || !avoids_halves(x, constant_scalar(grid.step).value())) {
     x = exact;
   } else if (grid.highest - grid.lowest < UINT8_MAX) {
     x = clamped(c, x, grid);

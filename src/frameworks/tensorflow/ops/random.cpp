@@ -5,6 +5,7 @@
 #include <array>
 
 #include "frameworks/tensorflow/ops/families.hpp"
+#include "lowering/indexing.hpp"
 #include "lowering/random.hpp"
 
 namespace netgraft::tensorflow {
@@ -55,7 +56,7 @@ Outputs shuffle(Context& c) {
     return x;
   }
   Value* count = c.sizes_of(x, {0});
-  return c.gather(x, c.op_n("TopK", {draw(c, "RandomUniform", count, DType::Float64), count}, 2)[1]);
+  return gather_batched(c, x, c.op_n("TopK", {draw(c, "RandomUniform", count, DType::Float64), count}, 2)[1], 0, 0);
 }
 
 constexpr auto kTranslators = std::to_array<Translator>({

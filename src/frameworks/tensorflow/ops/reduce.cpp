@@ -1,6 +1,7 @@
 // Reductions, scans, and searches along an axis.
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "frameworks/tensorflow/ops/families.hpp"
 #include "lowering/arithmetic.hpp"
@@ -32,10 +33,27 @@ Outputs reduction(Context& c) {
   return c.cast(reduce_over_axes(c, op.view(), widened(c, c.input(0))), c.input(0)->dtype());
 }
 
+/// Whether the mean may well be one of no elements, as after a mask. That of a normalisation or of an image's pixels
+/// is left as runtimes fuse it.
+bool may_average_nothing(Context& c) {
+  const Value* x = c.input(0);
+  const auto stated = constant_ints(c.input(1));
+  if (!stated || !x->has_rank()) return !c.flag("keep_dims");
+  const Ints axes = distinct_axes(*stated, x);
+  if (std::ranges::any_of(axes, [&](int64_t axis) { return x->dim(axis) == 0; })) return true;
+  const bool is_of_pixels = x->rank() >= 4 && axes.size() >= 2 && axes[0] > 0;
+  return !c.flag("keep_dims") && !is_of_pixels &&
+         std::ranges::any_of(axes, [&](int64_t axis) { return !x->dim(axis).is_constant(); });
+}
+
 /// Integers are summed in 64 bits.
 Outputs mean(Context& c) {
-  const DType dtype = c.input(0)->dtype();
-  return c.cast(reduce_over_axes(c, "ReduceMean", c.cast(c.input(0), is_float(dtype) ? dtype : DType::Int64)), dtype);
+  Value* x = c.input(0);
+  if (!is_float(x->dtype())) return c.cast(reduce_over_axes(c, "ReduceMean", c.cast(x, DType::Int64)), x->dtype());
+  Value* y = reduce_over_axes(c, "ReduceMean", x);
+  if (!may_average_nothing(c)) return y;
+  // ONNX leaves the mean of nothing open, and ONNX Runtime gives 0.
+  return c.where(c.cast(c.op("Size", {x}), DType::Bool), y, c.scalar_like(x, std::numeric_limits<double>::quiet_NaN()));
 }
 
 /// ONNX Runtime misorders 64-bit integers from 2^31 on, where sizes never are. Their halves are exact as float64.

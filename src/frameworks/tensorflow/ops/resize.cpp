@@ -9,6 +9,7 @@
 
 #include "frameworks/tensorflow/ops/families.hpp"
 #include "frameworks/tensorflow/ops/layers.hpp"
+#include "frameworks/tensorflow/ops/rounding.hpp"
 #include "lowering/indexing.hpp"
 
 namespace netgraft::tensorflow {
@@ -17,7 +18,7 @@ namespace {
 constexpr DataFormat kImage{.rank = 4};
 
 Value* entry(Builder& b, Value* vector, int64_t index) { return b.gather(vector, b.integer(index)); }
-Value* wanted_sizes(Context& c) { return c.cast(of_rank(c, c.input(1), 1), DType::Int64); }
+Value* wanted_sizes(Context& c) { return reshape_to(c, c.cast(of_rank(c, c.input(1), 1), DType::Int64), c.ints({2})); }
 /// Everything but nearest neighbour gives float32, whatever it is given.
 Value* float_image(Context& c) { return c.cast(of_rank(c, c.input(0), 4), DType::Float32); }
 
@@ -29,12 +30,40 @@ Sampling sampling_of(Context& c) {
   return half_pixel ? Sampling::HalfPixel : Sampling::Asymmetric;
 }
 
+/// Where the `out` samples lie among `in` pixels. Both are int64 scalars.
+Value* sample_places(Builder& b, Value* in, Value* out, Sampling sampling) {
+  Value* step = sampling_step(b, in, out, sampling);
+  if (sampling != Sampling::HalfPixel) return b.mul(float_range(b, out), step);
+  Value* half = b.real(0.5);
+  return b.sub(b.mul(b.add(float_range(b, out), half), step), half);
+}
+
 Outputs nearest(Context& c) {
   Value* x = kImage.to_onnx(c, c.input(0));
   return c.channels_last(resize_nearest(c, x, wanted_sizes(c), sampling_of(c), c.target_opset()));
 }
 
+/// TensorFlow's own arithmetic, in which a blend of equal pixels is that very value. `x` is [N, H, W, C].
+Value* linear_along(Builder& b, Value* x, int64_t axis, Value* out, Sampling sampling) {
+  Value* in = size_of(b, x, axis);
+  Value* places = sample_places(b, in, out, sampling);
+  Value* below = b.op("Floor", {places});
+  Value* last = b.cast(b.sub(in, b.integer(1)), DType::Float32);
+  const auto pixels_at = [&](Value* index) {
+    return b.gather(x, b.cast(b.op("Min", {b.op("Relu", {index}), last}), DType::Int64), axis);
+  };
+  Value* first = pixels_at(below);
+  Value* rise = b.sub(pixels_at(b.op("Ceil", {places})), first);
+  return b.add(first, b.mul(rise, b.unsqueeze(b.sub(places, below), axis_range(1, 4 - axis))));
+}
+
 Outputs bilinear(Context& c) {
+  if (is_rounded_later(c)) {
+    Value* sizes = wanted_sizes(c);
+    Value* x = float_image(c);
+    for (const int64_t axis : {2, 1}) x = linear_along(c, x, axis, entry(c, sizes, axis - 1), sampling_of(c));
+    return x;
+  }
   Value* x = c.channels_first(float_image(c));
   return c.channels_last(resize_to(c, x, wanted_sizes(c), {Interpolation::Linear, sampling_of(c)}));
 }
@@ -82,9 +111,7 @@ bool hits_cubic_steps(const Value* x, const Value* sizes, Sampling sampling) {
 /// `x` is [N, H, W, C], and `out` an int64 scalar.
 Value* cubic_along(Builder& b, Value* x, int64_t axis, Value* out, const ResizeMode& mode) {
   Value* in = size_of(b, x, axis);
-  Value* shift = b.real(mode.sampling == Sampling::HalfPixel ? 0.5 : 0);
-  Value* centres = b.unsqueeze(b.add(float_range(b, out), shift), {1});
-  Value* places = b.sub(b.mul(centres, sampling_step(b, in, out, mode.sampling)), shift);
+  Value* places = b.unsqueeze(sample_places(b, in, out, mode.sampling), {1});
   Value* below = b.op("Floor", {places});
   Value* steps = b.real(kCubicSteps);
   Value* fraction = b.div(b.op("Round", {b.mul(b.sub(places, below), steps)}), steps);
@@ -114,30 +141,59 @@ Outputs bicubic(Context& c) {
   return x;
 }
 
-/// Multiplies each spatial axis by the [out, in] matrix that `weights(index, in, out)` builds from int64 scalars.
-Value* resample(Context& c, const auto& weights) {
-  Value* x = c.channels_first(float_image(c));
-  const auto matrix = [&](int64_t index) {
-    return weights(index, size_of(c, x, 2 + index), entry(c, wanted_sizes(c), index));
-  };
-  Value* narrowed = c.op("MatMul", {x, c.transpose(matrix(1), {1, 0})});
-  return c.channels_last(c.op("MatMul", {matrix(0), narrowed}));
+/// The pixels that each sample reads along one axis. All are float32, with a row for each sample.
+struct Taps {
+  Value* pixels;
+  Value* is_read;
+  Value* weights;
+};
+
+/// A row of neighbouring pixels from each of `first`, long enough for the one that has the most up to its `last`.
+Taps taps_between(Builder& b, Value* first, Value* last) {
+  Value* longest = b.reduce("ReduceMax", b.sub(last, first), {0, 1}, false);
+  Value* count = b.cast(b.add(b.op("Relu", {longest}), b.real(1)), DType::Int64);
+  Value* pixels = b.add(first, float_range(b, count));
+  return {pixels, b.op("Not", {b.op("Greater", {pixels, last})})};
+}
+
+/// Weighted sums along each spatial axis. `taps_of(index, in, out)` takes int64 scalars. A matrix product would be
+/// shorter, but its zeros would spread one NaN or infinity over the whole image.
+Value* resample(Context& c, const auto& taps_of) {
+  Value* x = float_image(c);
+  Value* sizes = wanted_sizes(c);
+  for (const int64_t axis : {1, 2}) {
+    Value* in = size_of(c, x, axis);
+    const Taps taps = taps_of(axis - 1, in, entry(c, sizes, axis - 1));
+    // Taps that aren't read get a pixel of zeros, after the last.
+    Ints pads(8, 0);
+    pads[4 + axis] = 1;
+    Value* places = c.cast(c.where(taps.is_read, taps.pixels, c.cast(in, DType::Float32)), DType::Int64);
+    Value* terms = c.gather(c.pad(x, pads), places, axis);
+    x = c.reduce("ReduceSum", c.mul(terms, c.unsqueeze(taps.weights, axis_range(2, 5 - axis))), {axis + 1}, false);
+  }
+  return x;
 }
 
 /// Each pixel counts by how much of it the output's pixel covers. The last one goes on past the edge.
 Outputs area(Context& c) {
   const Sampling sampling = c.flag("align_corners") ? Sampling::AlignCorners : Sampling::Asymmetric;
   return resample(c, [&](int64_t /*index*/, Value* in, Value* out) {
-    Value* step = sampling_step(c, in, out, sampling);
+    Value* one = c.real(1);
     Value* length = c.cast(in, DType::Float32);
-    step = within(c, c.cast(out, DType::Float32), 2, length, step);
+    Value* step = sampling_step(c, in, out, sampling);
+    // One pixel has no two corners to align, in the input or in the output.
+    Value* count = c.cast(out, DType::Float32);
+    step = within(c, c.op("Min", {length, count}), 2, c.div(length, count), step);
     Value* cells = c.unsqueeze(float_range(c, out), {1});
-    Value* pixels = float_range(c, in);
-    Value* pixel_ends = c.add(pixels, c.real(1));
-    pixel_ends = c.where(c.op("Less", {pixel_ends, length}), pixel_ends, c.mul(length, c.real(2)));
-    Value* from = c.op("Max", {c.mul(cells, step), pixels});
-    Value* to = c.op("Min", {c.mul(c.add(cells, c.real(1)), step), pixel_ends});
-    return c.div(c.op("Relu", {c.sub(to, from)}), step);
+    Value* start = c.mul(cells, step);
+    Value* end = c.mul(c.add(cells, one), step);
+    Value* first = c.op("Floor", {start});
+    Taps taps = taps_between(c, first, c.sub(c.op("Ceil", {end}), one));
+    Value* from = c.op("Max", {start, taps.pixels});
+    Value* to = c.op("Min", {end, c.add(taps.pixels, one)});
+    taps.weights = c.div(c.op("Relu", {c.sub(to, from)}), step);
+    taps.pixels = c.op("Min", {taps.pixels, c.sub(length, one)});
+    return taps;
   });
 }
 
@@ -158,6 +214,12 @@ Value* filter_weight(Builder& b, const std::string& kernel, Value* distance) {
   return piecewise_cubic(b, distance, {7.0 / 6, -2, 0, 8.0 / 9}, {-7.0 / 18, 2, -10.0 / 3, 16.0 / 9});
 }
 
+double filter_radius(const std::string& kernel) {
+  if (kernel.starts_with("lanczos")) return kernel.back() - '0';
+  if (kernel == "gaussian") return 1.5;
+  return kernel.ends_with("cubic") ? 2 : 1;
+}
+
 /// What tf.image.resize becomes with antialiasing, or with any of its other filters.
 Outputs scale_and_translate(Context& c) {
   const std::string kernel = c.choice_attr(
@@ -169,11 +231,20 @@ Outputs scale_and_translate(Context& c) {
     Value* step = c.div(one, entry(c, c.input(2), index));
     Value* offset = c.mul(step, entry(c, c.input(3), index));
     Value* places = c.unsqueeze(c.sub(c.mul(c.add(float_range(c, out), half), step), offset), {1});
-    Value* distance = c.op("Abs", {c.sub(c.add(float_range(c, in), half), places)});
-    if (antialias) distance = c.mul(distance, c.div(one, c.op("Max", {step, one})));
-    Value* beyond = c.op("Greater", {places, c.cast(in, DType::Float32)});
+    Value* widening = antialias ? c.op("Max", {step, one}) : one;
+    Value* reach = c.mul(c.real(filter_radius(kernel)), widening);
+    Value* length = c.cast(in, DType::Float32);
+    const auto in_image = [&](Value* pixel) { return c.op("Min", {c.op("Relu", {pixel}), c.sub(length, one)}); };
+    Value* first = in_image(c.op("Ceil", {c.sub(c.sub(places, reach), half)}));
+    Taps taps = taps_between(c, first, in_image(c.op("Floor", {c.sub(c.add(places, reach), half)})));
+
+    Value* beyond = c.op("Greater", {places, length});
     Value* outside = c.op("Or", {c.op("Less", {places, c.real(0)}), beyond});
-    return c.where(outside, c.real(0), normalize_rows(c, filter_weight(c, kernel, distance)));
+    taps.is_read = c.op("And", {taps.is_read, c.op("Not", {outside})});
+    Value* distance = c.op("Abs", {c.sub(c.add(taps.pixels, half), places)});
+    Value* weights = filter_weight(c, kernel, c.mul(distance, c.div(one, widening)));
+    taps.weights = normalize_rows(c, c.where(taps.is_read, weights, c.real(0)));
+    return taps;
   });
 }
 

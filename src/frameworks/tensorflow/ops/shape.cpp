@@ -83,7 +83,7 @@ Outputs unpack(Context& c) {
   }
   Values parts(c.source().output_count());
   for (int64_t i = 0; i < std::ssize(parts); ++i) {
-    if (c.is_output_used(i)) parts[i] = c.gather(x, c.integer(i), axis);
+    if (c.is_output_used(i)) parts[i] = gather_batched(c, x, c.integer(i), axis, 0);
   }
   return parts;
 }
@@ -96,7 +96,11 @@ Outputs split_evenly(Context& c) {
   require(count > 0 && size.value_or(0) % count == 0, "its axis can't be split into {} equal parts", count);
   // ONNX Runtime wants at least one element for each part that it works out.
   if (size == 0) return Values(c.source().output_count(), x);
-  return c.split_evenly(x, axis, count);
+  if (size || !x->has_rank() || count == 1 || count > kMostTrackedElements || c.target_opset() < 18) {
+    return c.split_evenly(x, axis, count);
+  }
+  Value* part = c.div(c.sizes_of(x, {axis}), c.integer(count));
+  return c.op_n("Split", {x, c.concat(Values(count, part), 0)}, count, {{"axis", normalize_axis(axis, x->rank())}});
 }
 
 /// The parts after the open one are counted from the end, so the size of the axis isn't needed.
@@ -114,25 +118,27 @@ Values split_around(Builder& b, Value* x, int64_t axis, const Ints& sizes) {
 
 /// One size may be -1, for all that the others leave.
 Outputs split_by_sizes(Context& c) {
-  c.ignore("num_split");  // The number of outputs.
+  constexpr int64_t kMostParts = 1 << 16;
+  const int64_t count = c.int_attr("num_split");
+  require(count > 0 && count <= kMostParts, "it can't be split into {} parts", count);
   Value* x = c.input(0);
   const int64_t axis = c.int_input(2, "axis");
   if (auto sizes = constant_ints(c.input(1))) {
     const auto is_valid = [](int64_t size) { return size >= -1 && size <= INT32_MAX; };
-    require(std::ranges::all_of(*sizes, is_valid) && std::ranges::count(*sizes, -1) <= 1, "its sizes are not valid");
+    require(std::ranges::all_of(*sizes, is_valid) && std::ranges::count(*sizes, -1) <= 1 && std::ssize(*sizes) == count,
+            "its sizes are not valid");
     if (const auto open = std::ranges::find(*sizes, -1); open != sizes->end()) {
       if (!x->has_rank() || !x->dim(axis).is_constant()) return split_around(c, x, axis, *sizes);
       *open += x->dim(axis).value() - std::accumulate(sizes->begin(), sizes->end(), int64_t{0});
     }
     return c.split(x, axis, *sizes);
   }
-  Value* sizes = as_index_list(c, c.input(1));
+  Value* sizes = reshape_to(c, as_index_list(c, c.input(1)), c.ints({count}));
   if (!is_non_negative(sizes)) {
     Value* rest = c.op("Sub", {size_of(c, x, axis), c.reduce("ReduceSum", sizes, {0}, false)});
     sizes = c.op("Where", {compare(c, "Less", sizes, 0), c.add(sizes, rest), sizes});
   }
-  return c.op_n("Split", {x, sizes}, c.source().output_count(),
-                {{"axis", x->has_rank() ? normalize_axis(axis, x->rank()) : axis}});
+  return c.op_n("Split", {x, sizes}, count, {{"axis", x->has_rank() ? normalize_axis(axis, x->rank()) : axis}});
 }
 
 Outputs tile(Context& c) {

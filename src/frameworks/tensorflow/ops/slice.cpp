@@ -30,7 +30,7 @@ Outputs slice(Context& c) {
     Value* size = list_item(c, c.input(2), axis);
     if (!begin->constant && constant_scalar(size) > 0) {
       // A window of fixed size at a moving place: inference sees that size in a Gather, but not in a Slice.
-      x = c.gather(x, c.add(positions(c, size), begin), axis);
+      x = gather_batched(c, x, c.add(positions(c, size), begin), axis, 0);
     } else {
       spans.emplace_back(axis, begin, as_index_list(c, end_of(c, begin, size)), c.ints({1}));
     }
@@ -106,7 +106,7 @@ Outputs strided_slice(Context& c) {
   x = slice_spans(c, x, spans);
   // From the middle outwards, so that no removal moves an axis that is still to come.
   std::ranges::sort(indices, std::greater(), [](const auto& index) { return std::abs(index.first); });
-  for (const auto& [axis, index] : indices) x = c.gather(x, index, axis);
+  for (const auto& [axis, index] : indices) x = gather_batched(c, x, index, axis, 0);
   return c.unsqueeze(x, new_axes);
 }
 

@@ -55,7 +55,7 @@ Outputs gather_ragged(Context& c) {
   }
   const DType splits_type = c.dtype_attr("Tsplits", DType::Int64);
   for (Value*& splits : results) splits = c.cast(splits, splits_type);
-  results.push_back(c.gather(c.input(ragged_axes), picked));
+  results.push_back(gather_batched(c, c.input(ragged_axes), picked, 0, 0));
   return results;
 }
 
