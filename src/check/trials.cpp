@@ -7,6 +7,8 @@
 #include "check/comparison.hpp"
 #include "check/input_shapes.hpp"
 #include "check/table_indices.hpp"
+#include "ir/copy_model.hpp"
+#include "lowering/conditions.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
@@ -45,7 +47,9 @@ void require_repeatable(Runner& source, const Trials::Run& run) {
 
 class Search {
  public:
-  Search(Runner& source, const Model& result) : source_(source), result_(result) {}
+  Search(Runner& source, const Model& result) : source_(source), result_(result) {
+    if (!recorded_conditions(result).empty()) guarded_ = std::make_unique<OnnxRunner>(copy_model(result), "the result");
+  }
 
   void run(InputOptions data) {
     if (!data.is_generated() || !data.shapes.empty() || !has_dynamic_dimensions(*result_.graph)) {
@@ -56,12 +60,12 @@ class Search {
     int64_t successes = 0;
     for (const int64_t size : kSizes) {
       // The source is asked before each correction, so that a size which the conversion fixed by mistake still shows.
-      InputShapes shapes(result_, successes + 1, size);
+      InputShapes shapes(result_, batch_for(successes + 1, size, data), size);
       do {
         data.shapes = shapes.specs();
         std::string key;
         for (const TensorSpec& spec : data.shapes) key += to_string(spec.shape.value_or(Shape()));
-        if (!tried.insert(key).second || !try_inputs(data)) continue;
+        if (!tried.insert(key).second || !meets_conditions(data) || !try_inputs(data)) continue;
         ++successes;
         break;
       } while (shapes.resolve_conflict());
@@ -74,6 +78,31 @@ class Search {
   const std::string& obstacle() const { return obstacle_; }
 
  private:
+  /// A source needn't notice sizes that it wasn't exported for, but the result stops at them.
+  bool meets_conditions(const InputOptions& data) {
+    if (guarded_ == nullptr) return true;
+    const NamedTensors inputs = InputSets(*result_.graph, data)[0];
+    try {
+      guarded_->outputs(inputs);
+      return true;
+    } catch (const Error& error) {
+      if (!is_broken_condition(error.what())) return true;
+      if (obstacle_.empty()) obstacle_ = fmt::format("on {}, {}", shapes_in(inputs), error.what());
+      return false;
+    }
+  }
+
+  /// The `usual` one, unless the result's conditions ask for more.
+  int64_t batch_for(int64_t usual, int64_t size, InputOptions data) {
+    if (guarded_ == nullptr) return usual;
+    constexpr int64_t kLargestBatch = 32;
+    for (const int64_t batch : {usual, usual * 8, std::min(size, kLargestBatch)}) {
+      data.shapes = InputShapes(result_, batch, size).specs();
+      if (meets_conditions(data)) return batch;
+    }
+    return usual;
+  }
+
   bool try_inputs(const InputOptions& data) {
     const InputSets sets(*result_.graph, data);
     std::vector<Trials::Run> runs;
@@ -95,6 +124,8 @@ class Search {
 
   Runner& source_;
   const Model& result_;
+  /// Runs the result, if that has conditions.
+  std::unique_ptr<OnnxRunner> guarded_;
   Trials trials_;
   std::string obstacle_;
 };

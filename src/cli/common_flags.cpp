@@ -114,8 +114,14 @@ void add_source_flags(Command& command, LoadOptions& options) {
                  store_in(request.checkpoint));
   command.option("--tag", "TAG", "The graph of a SavedModel (default: serve)", store_in(request.tag));
   command.option("--signature", "NAME",
-                 "The signature of a SavedModel (default: serving_default), or the method of a TorchScript module",
+                 "A SavedModel's signature (default: serving_default), a TorchScript method, or a program in a .pt2",
                  store_in(request.signature));
+  command.option("--training-mode", "MODE",
+                 "For a PyTorch model in training mode: eval converts it as after eval(), and keep as it is",
+                 [&](Text text) {
+                   const bool keeps = parse_choice(text, {"eval", "keep"}) == "keep";
+                   request.training_mode = keeps ? TrainingMode::Keep : TrainingMode::Eval;
+                 });
   command.flag("--graph-names", "Name a SavedModel's inputs and outputs after their tensors", request.graph_names);
   add_onnx_read_flags(command, options.onnx);
 }

@@ -7,6 +7,7 @@
 #include "cli/common_flags.hpp"
 #include "cli/compare_flags.hpp"
 #include "cli/json.hpp"
+#include "lowering/conditions.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -44,6 +45,8 @@ void print_conversion(const Conversion& conversion) {
     outputs.push_back(tensor_json(output.name, output.declared));
     lines += fmt::format("  output  {}: {}\n", output.name, output.declared.to_string());
   }
+  const Strings conditions = recorded_conditions(conversion.model);
+  for (const std::string& condition : conditions) lines += fmt::format("  needs   {}\n", condition);
   const size_t nodes = graph.all_nodes().size();
   if (wants_json()) {
     print_json({{"output", conversion.output.string()},
@@ -55,6 +58,7 @@ void print_conversion(const Conversion& conversion) {
                 {"inputs", inputs},
                 {"outputs", outputs},
                 {"valid_onnx", conversion.is_paddle ? Json() : Json(conversion.objections.empty())},
+                {"conditions", conditions},
                 {"values_compared", conversion.comparison != nullptr},
                 {"check", conversion.comparison != nullptr ? comparison_json(*conversion.comparison) : Json()}});
     return;

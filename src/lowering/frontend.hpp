@@ -15,6 +15,13 @@ namespace netgraft {
 class OperatorTable;
 class UserOperators;
 
+/// What becomes of a model that was saved in training mode.
+enum class TrainingMode : uint8_t {
+  Undecided,  ///< It is refused if the mode changes what it computes.
+  Eval,
+  Keep,
+};
+
 struct ReadRequest {
   Path path;
   /// For formats that keep weights in a file of their own. Empty asks for the usual place.
@@ -30,6 +37,7 @@ struct ReadRequest {
   Strings shaped;
   size_t positional_shapes = 0;
   bool random_weights = false;
+  TrainingMode training_mode = TrainingMode::Undecided;
   /// Paddle 2 operators that are to stay as saved. The attributes `_input_slots` and `_output_slots` name the slot of
   /// each operand and result.
   Strings slotted_operators;

@@ -2,6 +2,7 @@
 
 import copy
 import re
+import zipfile
 
 import onnx
 import torch
@@ -64,6 +65,17 @@ def save(module, inputs, form, path, **options):
         program = torch.jit.freeze(program)
     program.save(str(path))
     return _script_operators(program.inlined_graph)
+
+
+def rewritten(source, change, compression=zipfile.ZIP_STORED):
+    """`change` takes and returns a dict of entries, named without the root folder."""
+    with zipfile.ZipFile(source) as archive:
+        entries = change({name.split("/", 1)[1]: archive.read(name) for name in archive.namelist()})
+    root = "" if "serialized_exported_program.json" in entries else "any name/"
+    with zipfile.ZipFile(source, "w", compression) as archive:
+        for name, content in entries.items():
+            archive.writestr(root + name, content)
+    return source
 
 
 def shape_flags(arrays, free=lambda index, axis: False):

@@ -28,7 +28,7 @@ from harness.program import (
     run,
     shape_of,
 )
-from harness.torch_cases import FORMS, Function, as_arrays, check, matched_operators, save
+from harness.torch_cases import FORMS, Function, as_arrays, check, matched_operators, rewritten, save
 
 # ruff: noqa: UP045 (TorchScript has no unions with a bar)
 
@@ -55,17 +55,6 @@ def matches(source, module, inputs, *flags):
     model = convert(source, source.with_name("model.onnx"), *flags)
     assert_same(run(model, as_arrays(inputs)), as_arrays(module(*inputs)))
     return model
-
-
-def rewritten(source, change, compression=zipfile.ZIP_STORED):
-    """`change` takes and returns a dict of entries, named without the root folder."""
-    with zipfile.ZipFile(source) as archive:
-        entries = change({name.split("/", 1)[1]: archive.read(name) for name in archive.namelist()})
-    root = "" if "serialized_exported_program.json" in entries else "any name/"
-    with zipfile.ZipFile(source, "w", compression) as archive:
-        for name, content in entries.items():
-            archive.writestr(root + name, content)
-    return source
 
 
 @pytest.mark.parametrize("form", [*FORMS, "frozen", "decomposed"])
@@ -181,13 +170,13 @@ def test_tied_weights_are_stored_once(form, tmp_path):
     assert sum(np.prod(tensor.dims) == 8000 for tensor in model.graph.initializer) == 1
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_training_mode_converts_as_after_eval(form, tmp_path):
+@pytest.mark.parametrize("form", [*FORMS, "decomposed"])
+def test_training_mode_converts_as_after_eval_if_asked(form, tmp_path):
     network = small_network()
     network[1].momentum = 0.0
     source = saved(network, [IMAGES], form, tmp_path)
-    assert "as after eval()" in netgraft("convert", source, "-o", tmp_path / "model.onnx").stderr
-    assert len(matches(source, network.eval(), [IMAGES]).graph.input) == 1
+    assert "--training-mode eval" in refusal(source, tmp_path / "model.onnx")
+    assert len(matches(source, network.eval(), [IMAGES], "--training-mode", "eval").graph.input) == 1
 
 
 @pytest.mark.parametrize(

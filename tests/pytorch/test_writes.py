@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from harness.listed import assert_as_listed
-from harness.torch_cases import FORMS, Refused, check
+from harness.program import assert_same, run
+from harness.torch_cases import FORMS, Function, Refused, as_arrays, check, converted, save
 
 torch.manual_seed(0)
 X = torch.randn(4, 6)
@@ -185,3 +186,10 @@ def test_random_views_and_writes(tmp_path):
             assert "may have changed in place" in str(refusal)
             refused.append(f"seed {seed}")
     assert_as_listed(Path(__file__).with_name("refused.txt"), "random views and writes", refused)
+
+
+def test_the_new_value_of_an_input_can_be_an_output(tmp_path):
+    x = torch.randn(2, 3)
+    save(Function(lambda x: x.add_(1) * 2).eval(), [x], "exported", tmp_path / "model.pt")
+    target = converted(tmp_path / "model.pt", "--outputs", "output_0", "inputs_0_next")
+    assert_same(run(target, [x.numpy()]), as_arrays([(x + 1) * 2, x + 1]))

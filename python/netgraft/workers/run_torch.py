@@ -58,7 +58,9 @@ class Worker:
 
     def run_script(self, inputs: Arrays) -> Any:
         """Loads the module anew, as a call may change it."""
-        module = torch.jit.load(self.settings["path"], map_location="cpu").eval()
+        module = torch.jit.load(self.settings["path"], map_location="cpu")
+        if not self.settings["keeps_training"]:
+            module.eval()
         method = getattr(module, self.settings["signature"] or "forward")
         values = dict(inputs, **pinned(self.settings))
         arguments = {
@@ -71,9 +73,19 @@ class Worker:
         with torch.jit.optimized_execution(False):
             return leaves(method(**arguments))
 
+    def load_exported(self) -> Any:
+        """torch.export.load finds only a program that is called "model"."""
+        path = self.settings["path"]
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if "/models/" in name and name.endswith(".json")]
+        if all(name.endswith("/models/model.json") for name in names):
+            return torch.export.load(path)
+        programs = importlib.import_module("torch.export.pt2_archive._package").load_pt2(path).exported_programs
+        return programs[self.settings["signature"] or next(iter(programs))]
+
     def run_exported(self, inputs: Arrays, names: Names) -> Any:
         """Returns the outputs, and the named results of nodes."""
-        program = torch.export.load(self.settings["path"])
+        program = self.load_exported()
         values = dict(inputs, **pinned(self.settings))
         given = iter(inputs.values())
         stored = dict(program.constants, **program.state_dict)

@@ -3,36 +3,17 @@
 #include <ranges>
 
 #include "frameworks/torch/exported_graph.hpp"
+#include "frameworks/torch/exported_schema.hpp"
+#include "frameworks/torch/guards.hpp"
 #include "frameworks/torch/module.hpp"
 #include "frameworks/torch/pickle.hpp"
-#include "frameworks/torch/syntax.hpp"
+#include "support/text.hpp"
 
 namespace netgraft::torch {
 namespace {
 
 constexpr std::string_view kFault = "its program is malformed";
 constexpr std::string_view kOldProgram = "serialized_exported_program.json";
-
-/// From SymPy's constructors: "Mul(Integer(2), Symbol('s0', positive=True))".
-Dim dim_of(const syntax::Expression& expression) {
-  using Form = syntax::Expression::Form;
-  if (expression.form == Form::Name || expression.form == Form::Text) return Dim::named(expression.text);
-  if (expression.form == Form::Constant) return expression.constant.known_integer();
-  const std::string function =
-      expression.form == Form::Call && expression.operands.size() > 1 ? expression.operands[0].text : "";
-  if (function != "Symbol" && function != "Integer" && function != "Add" && function != "Mul") return Dim::unknown();
-  Dim result = dim_of(expression.operands[1]);
-  for (size_t i = 2; i < expression.operands.size() - expression.keywords.size(); ++i) {
-    result = function == "Add" ? result + dim_of(expression.operands[i]) : result * dim_of(expression.operands[i]);
-  }
-  return result;
-}
-
-Dim dim_of(const Json& size) {
-  if (size.contains("as_int")) return size.at("as_int").get<int64_t>();
-  const std::string text = size.at("as_expr").at("expr_str");
-  return text.contains("Symbol(") ? dim_of(syntax::parse_expression(text)) : Dim::named(text);
-}
 
 /// Puts the flat outputs back into the containers that the module returned.
 Datum nested(const Json& spec, Heap& heap, std::span<const Datum>& flat, int depth = 0) {
@@ -58,6 +39,7 @@ class ExportedModule : public Module {
     is_specialised = true;
     program_ = parse_model_json(
         folder_.entry(name_.empty() ? std::string(kOldProgram) : fmt::format("models/{}.json", name_)).read().view);
+    require_known_program(program_);
     for (const Json& spec : specs("input_specs")) {
       if (!spec.contains("user_input")) continue;
       const Json& argument = spec.at("user_input").at("arg");
@@ -67,7 +49,8 @@ class ExportedModule : public Module {
         Type type{exported_dtype(meta.at("dtype")), Shape()};
         require(is_arithmetic(type.dtype),
                 "the input '{}' is complex, which ONNX lacks; export a module that calls torch.view_as_complex", input);
-        for (const Json& size : meta.at("sizes")) type.shape->push_back(dim_of(size));
+        require(is_strided(meta), "the input '{}' is sparse, which is not supported", input);
+        for (const Json& size : meta.at("sizes")) type.shape->push_back(dim_of(stated_size(size)));
         inputs.emplace_back(input, type);
       } else if (!input.empty()) {
         inputs.emplace_back(input,
@@ -81,7 +64,8 @@ class ExportedModule : public Module {
   }
 
   Forward load(Machine& machine) const override {
-    machine.is_exported = machine.overrides_training = true;
+    // The file doesn't record the mode, so any dropout that is on may be a forgotten eval().
+    machine.is_exported = machine.has_baked_mode = true;
     auto weights = std::make_shared<Weights>();
     Storages storages(folder_, machine.heap, machine.builder.graph());
     reading_json(kFault, [&] {
@@ -98,27 +82,9 @@ class ExportedModule : public Module {
   }
 
   void check(const Values& arguments) const override {
-    std::map<std::string, Dim> given;
     for (const auto& [input, argument] : std::views::zip(inputs, arguments)) {
       require(argument->dtype() == input.type.dtype || input.is_number,
               "the input '{}' was exported as {}, so it can't be {}", input.name, input.type.dtype, argument->dtype());
-      for (const auto& [stated, size] : std::views::zip(*input.type.shape, argument->shape())) {
-        if (stated.is_constant() || !size.is_constant()) continue;
-        const std::string symbol = stated.to_string();
-        const Dim earlier = given.emplace(symbol, size).first->second;
-        require(earlier == size, "the size {} can't be both {} and {}", symbol, earlier, size);
-        const Json range =
-            reading_json(kFault, [&] { return program_.at("range_constraints").value(symbol, Json::object()); });
-        // torch.export assumes that a size is at least 2, and still accepts less.
-        const auto bound = [&](const char* key, int64_t fallback) {
-          return range.contains(key) && range.at(key).is_number_integer() ? range.at(key).get<int64_t>() : fallback;
-        };
-        const int64_t lowest = bound("min_val", 0) > 2 ? bound("min_val", 0) : 0;
-        require(size.value() >= lowest, "the input '{}' was exported for {} of at least {}, not {}", input.name, symbol,
-                lowest, size);
-        require(size.value() <= bound("max_val", INT64_MAX), "the input '{}' was exported for {} of at most {}, not {}",
-                input.name, symbol, bound("max_val", 0), size);
-      }
     }
   }
 
@@ -146,13 +112,16 @@ class ExportedModule : public Module {
       for (const auto& [item, key] : std::views::zip(dict.items(), dict.cell->content.keys)) weights[key.text()] = item;
       return;
     }
-    const Json entries = parse_model_json(folder_.text(config)).at("config");
-    for (const auto& [name, description] : entries.items()) {
+    const Json entries = parse_model_json(folder_.text(config));
+    require_known_weights(entries);
+    for (const auto& [name, description] : entries.at("config").items()) {
       const std::string entry = fmt::format("data/{}/{}", kind, description.at("path_name").get<std::string>());
       const Json& meta = description.at("tensor_meta");
       if (meta.is_null()) {
         weights[name] =
             machine.heap.failed(fmt::format("'{}' is an object of a custom class, which is not supported", name));
+      } else if (!is_strided(meta)) {
+        weights[name] = machine.heap.failed(fmt::format("'{}' is sparse, which is not supported", name));
       } else if (description.at("use_pickle").get<bool>()) {
         weights[name] = unpickled(machine, entry);
       } else {
@@ -173,6 +142,7 @@ class ExportedModule : public Module {
   }
 
   Datum call(Machine& machine, const Weights& weights, const Data& arguments) const {
+    Guards guards(program_, inputs, machine, arguments);
     Data values;
     auto next = arguments.begin();
     for (const Json& spec : specs("input_specs")) {
@@ -197,10 +167,15 @@ class ExportedModule : public Module {
         const auto input = std::ranges::find(inputs, content.at("user_input_name").get<std::string>(), &Input::name);
         require(input != inputs.end(), "it writes into an input that it doesn't have");
         writes.emplace_back(arguments[input - inputs.begin()], machine.read(result));
-      } else if (kind != "token") {
-        writes.emplace_back(weight_for(content, weights), machine.read(result));
+      } else if (kind == "buffer_mutation" || kind == "parameter_mutation") {
+        // Running statistics come back unchanged after --training-mode eval, and then they are no state.
+        const Datum& weight = weight_for(content, weights);
+        if (machine.read(result) != machine.read(weight)) writes.emplace_back(weight, machine.read(result));
+      } else {
+        require(kind == "token", "its program has a loss and gradients ({}), which are not supported", kind);
       }
     }
+    if (machine.evaluation.outputs.empty()) guards.spare_tied_inputs(returned);
     for (const auto& [target, value] : writes)
       machine.write(target, machine.builder.cast(value, machine.read(target)->dtype()));
     const Json& calls = program_.at("graph_module").at("module_call_graph");
@@ -216,20 +191,46 @@ class ExportedModule : public Module {
   Json program_;
 };
 
+void require_known_layout(const Folder& folder) {
+  const std::string format = folder.text("archive_format");
+  const std::string version = folder.has("archive_version") ? folder.text("archive_version") : "0";
+  require(trimmed(format) == "pt2" && trimmed(version) == "0",
+          "the archive has the format '{:.20}' in version '{:.20}', and netgraft knows only 'pt2' in version 0", format,
+          version);
+}
+
+std::string choose_program(const Folder& folder, const std::optional<std::string>& signature) {
+  constexpr std::string_view kFolder = "models/";
+  constexpr std::string_view kExtension = ".json";
+  Strings names;
+  for (const std::string& entry : folder.names()) {
+    if (entry.starts_with(kFolder) && entry.ends_with(kExtension))
+      names.push_back(entry.substr(kFolder.size(), entry.size() - kFolder.size() - kExtension.size()));
+  }
+  std::ranges::sort(names);
+  require(!names.empty(),
+          "the archive holds only compiled AOTInductor code; save the exported program itself with torch.export.save");
+  const std::string all = quoted_list(names, names.size());
+  require(signature || names.size() == 1, "the archive holds {} programs; choose among {} with --signature",
+          names.size(), all);
+  const std::string name = signature.value_or(names[0]);
+  require(std::ranges::contains(names, name), "the archive has no program '{}'; choose among {} with --signature", name,
+          all);
+  return name;
+}
+
 }  // namespace
 
-std::unique_ptr<Module> open_exported(const ZipArchive& archive) {
+std::unique_ptr<Module> open_exported(const ZipArchive& archive, const ReadRequest& request) {
   std::string name;
   auto folder = Folder::holding(archive, kOldProgram);
-  if (!folder) {
+  if (folder) {
+    require(!request.signature, "--signature doesn't apply, since the archive's one program has no name");
+  } else {
     folder = Folder::holding(archive, "archive_format");
     if (!folder) return nullptr;
-    for (const std::string& entry : folder->names()) {
-      if (entry.starts_with("models/") && entry.ends_with(".json") && name != "model") name = Path(entry).stem();
-    }
-    require(
-        !name.empty(),
-        "the archive holds only compiled AOTInductor code; save the exported program itself with torch.export.save");
+    require_known_layout(*folder);
+    name = choose_program(*folder, request.signature);
   }
   return reading_json(kFault, [&] { return std::make_unique<ExportedModule>(*folder, name); });
 }

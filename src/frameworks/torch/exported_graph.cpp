@@ -5,6 +5,7 @@
 
 #include "frameworks/torch/control.hpp"
 #include "frameworks/torch/storage.hpp"
+#include "lowering/conditions.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::torch {
@@ -38,6 +39,25 @@ int64_t memory_format_of(int64_t code) {
   return kFormats[code];
 }
 
+/// "u0 <= 6" for "Runtime assertion failed for expression u0 <= 6 on node 'le'".
+std::string_view expression_in(std::string_view message) {
+  constexpr std::string_view kStart = "Runtime assertion failed for expression ";
+  if (!message.starts_with(kStart)) return message;
+  message.remove_prefix(kStart.size());
+  return message.substr(0, message.rfind(" on node "));
+}
+
+/// Where a dimension comes from data, the exporter repeats that it isn't negative, and its operator's own limit.
+bool restates_range(std::string_view expression, const Value& holds) {
+  const auto words = split(expression, ' ');
+  if (words.size() != 3 || !words[0].starts_with('u') || !parse_integer(words[0].substr(1))) return false;
+  if (words[1] == ">=") return words[2] == "0";
+  const Node* comparison = holds.produced_by("LessOrEqual");
+  if (comparison == nullptr) return false;
+  const auto& compared = comparison->input(0)->elements;
+  return parse_integer(words[2]) >= INT64_MAX - 1 || (compared && compared->at(0).is_size());
+}
+
 class GraphRun {
  public:
   GraphRun(Machine& machine, const Json& graph, int depth)
@@ -51,6 +71,7 @@ class GraphRun {
     for (const Json& node : graph_.at("nodes")) run_node(node);
     Data results;
     for (const Json& output : graph_.at("outputs")) results.push_back(argument(output));
+    check_assertions(results);
     return results;
   }
 
@@ -63,6 +84,34 @@ class GraphRun {
   Datum named(const std::string& name) {
     require(values_.contains(name), "the value '{}' is used before it is defined", name);
     return values_.at(name);
+  }
+
+  /// A guard may be put off until run time, and then it is such a node.
+  void assert_scalar(const Json& inputs) {
+    const Datum holds = argument(inputs.at(0).at("arg"));
+    // What it tests isn't supported, or has been cut off. Any use of that is refused.
+    if (holds.is(Kind::Failed)) return;
+    const std::string text(expression_in(argument(inputs.at(1).at("arg")).text()));
+    if (holds.value == nullptr) {
+      require(holds.known_real() != 0,
+              "it was exported on the condition {}, which these inputs break; give other shapes with --input-shapes, "
+              "or export it again for these",
+              text);
+    } else if (!restates_range(text, *holds.value)) {
+      const bool is_in_region = machine_.builder.graph().parent() != nullptr;
+      (is_in_region ? assertions_ : machine_.conditions)
+          .emplace_back(text, machine_.builder.cast(holds.value, DType::Bool));
+    }
+  }
+
+  /// Those in a branch or a loop count only if it runs, so its own results check them. Any of these may go unused.
+  void check_assertions(Data& results) {
+    for (const auto& [text, holds] : assertions_) {
+      for (Datum& result : results) {
+        if (!result.is(Kind::Tensor)) continue;
+        result = machine_.tensor(stop_unless(machine_.builder, holds, text, {machine_.read(result)})[0]);
+      }
+    }
   }
 
   Datum tagged(const std::string& tag, const Json& content) {
@@ -110,7 +159,9 @@ class GraphRun {
     };
     require(type.dtype == stated.dtype && std::ranges::equal(*type.shape, *stated.shape, may_agree),
             "its result would be {}, but was {} when it was exported", type.to_string(), stated.to_string());
-    const Json& strides = graph_.at("tensor_values").at(name).at("strides");
+    const Json& meta = graph_.at("tensor_values").at(name);
+    require(is_strided(meta), "its result is sparse, which is not supported");
+    const Json& strides = meta.at("strides");
     const auto sizes = stated.fixed_shape();
     if (sizes && std::ranges::all_of(strides, [](const Json& stride) { return stride.contains("as_int"); })) {
       result.cell->layout = layout_of(*sizes, fixed_sizes(strides));
@@ -132,6 +183,8 @@ class GraphRun {
                                                                    : names[0],
               {}};
     for (const std::string& name : names) site.results.push_back(stated_type(name));
+    if (site.op == "aten::_assert_scalar")
+      return in_context([&] { return site.describe(); }, [&] { assert_scalar(node.at("inputs")); });
 
     Datum result = site.op.starts_with("higher_order::") ? higher_order(site, node.at("inputs")) : Datum();
     if (result.is(Kind::Unset)) {
@@ -179,9 +232,12 @@ class GraphRun {
                     "autocast is not supported; export the module without it, and convert with --fp16 or --bf16");
             return heap_.tuple(subgraph(4)(from(5)));
           }
+          const bool is_control_flow = op == "map_impl" || op == "scan" || op == "cond" || op == "while_loop";
+          if (!is_control_flow) return {};
+          const size_t expected = op == "map_impl" ? 3 : 4;
+          require(inputs.size() == expected, "it is supported with {} arguments, but has {}", expected, inputs.size());
           if (op == "map_impl") return scan(subgraph(0), {}, at(1).items(), at(2).items(), site.results.size());
           if (op == "scan") return scan(subgraph(0), at(1).items(), at(2).items(), at(3).items(), site.results.size());
-          if (op != "cond" && op != "while_loop") return {};
           const Datum state = heap_.tuple(op == "cond" ? Data(site.results.size()) : at(2).items());
           if (op == "cond") {
             const auto arm = [&](size_t index) {
@@ -229,6 +285,7 @@ class GraphRun {
   const Json& graph_;
   int depth_;
   std::unordered_map<std::string, Datum> values_;
+  std::vector<Condition> assertions_;
 };
 
 }  // namespace
@@ -244,6 +301,11 @@ DType exported_dtype(const Json& code) {
   const auto number = code.get<int64_t>();
   require(number >= 1 && number <= kBFloat16, "torch.export's element type number {} is not supported", number);
   return number == kBFloat16 ? DType::BFloat16 : number == kBool ? DType::Bool : dtype_from_code(number - 1);
+}
+
+bool is_strided(const Json& meta) {
+  constexpr int64_t kStrided = 7;
+  return meta.at("layout").get<int64_t>() == kStrided;
 }
 
 Ints fixed_sizes(const Json& sizes) {

@@ -12,6 +12,8 @@ using Json = ModelJson;
 std::pair<std::string, const Json&> chosen(const Json& one_of);
 /// The schema numbers element types in its own way.
 DType exported_dtype(const Json& code);
+/// Whether a tensor's description is of an ordinary one, and not of a sparse one.
+bool is_strided(const Json& meta);
 /// Sizes or strides that are all numbers.
 Ints fixed_sizes(const Json& sizes);
 /// The name of the tensor or symbolic number that an argument refers to. Empty for a constant.

@@ -107,12 +107,6 @@ const syntax::Function* Code::find_method(const Datum& object, std::string_view 
   return type != nullptr ? find_in(type->methods, name) : nullptr;
 }
 
-bool Code::mentions(std::string_view text) const {
-  return std::ranges::any_of(folder_.names(), [&](const std::string& name) {
-    return name.ends_with(".py") && folder_.text(name).contains(text);
-  });
-}
-
 Datum Interpreter::call_method(const Datum& object, std::string_view name, Arguments arguments) {
   if (object.is(Kind::Failed)) return object;
   arguments.values.insert(arguments.values.begin(), object);
@@ -120,6 +114,8 @@ Datum Interpreter::call_method(const Datum& object, std::string_view name, Argum
   const syntax::Function* method = code_.find_method(object, name);
   require(method != nullptr, "the archive has no code for the method {} of {}", name, object.cell->text);
   const Temporarily path(machine_.path, object.cell->path.empty() ? machine_.path : object.cell->path);
+  // Tracing leaves no flag to ask, only the value that it had.
+  const Temporarily baked(machine_.has_baked_mode, switched_to_eval.contains(object.cell));
   return invoke(*method, arguments);
 }
 
@@ -220,6 +216,7 @@ Datum Interpreter::attribute(const Datum& object, std::string_view name) {
   if (object.is(Kind::Failed)) return object;
   // The member of an enum is its value.
   if (name == "value" && !object.is(Kind::Object) && !object.is(Kind::Tuple)) return object;
+  if (name == "training" && switched_to_eval.contains(object.cell)) machine_.has_left_training = true;
   if (const Datum* own = object.find(name)) return *own;
   const syntax::Class* type = object.is(Kind::Object) ? code_.find_class(object.cell->text) : nullptr;
   const Expression* constant = type != nullptr ? find_in(type->constants, name) : nullptr;
@@ -342,7 +339,11 @@ Datum Interpreter::call_global(const std::string& name, Arguments arguments, siz
     object.cell->text = without_last_part(name);
     return object;
   }
-  if (const syntax::Function* function = code_.find_function(name)) return invoke(*function, arguments);
+  if (const syntax::Function* function = code_.find_function(name)) {
+    // Functions are always scripted, so they get the mode from their caller.
+    const Temporarily baked(machine_.has_baked_mode, false);
+    return invoke(*function, arguments);
+  }
   const syntax::Class* type = code_.find_class(name);
   require(type != nullptr && type->base == "NamedTuple" && type->fields.size() == values.size(),
           "the archive has no code for the function {}", name);

@@ -17,7 +17,6 @@ class Code {
   const syntax::Class* find_class(std::string_view name);
   const syntax::Function* find_function(std::string_view name);
   const syntax::Function* find_method(const Datum& object, std::string_view name);
-  bool mentions(std::string_view text) const;
 
  private:
   const syntax::File& file_of(std::string_view name);
@@ -34,6 +33,9 @@ class Interpreter {
   Datum call_method(const Datum& object, std::string_view name, Arguments arguments);
   /// Of an expression that has no variables.
   Datum evaluate(const syntax::Expression& expression);
+
+  /// The modules that were saved in training mode, and run as after eval().
+  std::unordered_set<const Cell*> switched_to_eval;
 
  private:
   using Expression = syntax::Expression;

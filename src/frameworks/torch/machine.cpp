@@ -69,6 +69,7 @@ Machine::Machine(Graph& graph, const Evaluation& options)
 
 void Machine::restart() {
   name_counts_.clear();
+  conditions.clear();
   reached.clear();
   tensor_names.clear();
   for (Node* node : unknown_calls.nodes()) unknown_calls.erase(*node);
@@ -83,8 +84,9 @@ void Machine::warn(const std::string& text) {
 }
 
 bool Machine::trains(bool requested) {
-  if (requested && overrides_training) warn("it was recorded in training mode, and is converted as after eval()");
-  return requested && !overrides_training;
+  if (!requested || keeps_training || !has_baked_mode) return requested;
+  has_left_training = true;
+  return false;
 }
 
 Datum Machine::call(const Site& site, Arguments arguments) {

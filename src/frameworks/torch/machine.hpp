@@ -41,6 +41,13 @@ struct Site {
   std::string describe() const { return fmt::format("node '{}' ({})", name, op); }
 };
 
+/// Something that must be true for the program to hold, and that is known only at run time.
+struct Condition {
+  std::string text;
+  /// A bool scalar.
+  Value* holds;
+};
+
 class Machine {
  public:
   Machine(Graph& graph, const Evaluation& options);
@@ -52,8 +59,12 @@ class Machine {
   std::string path;
   /// Old archives have older meanings of a few operators.
   int64_t operator_version = INT64_MAX;
-  /// Whether the code has the training mode baked in, and is to be read as after eval().
-  bool overrides_training = false;
+  /// Whether the program runs as it was saved, and not as after eval().
+  bool keeps_training = false;
+  /// Whether the running code may have the training mode baked in, as the arguments of its calls.
+  bool has_baked_mode = false;
+  /// Whether the program has done something that it would not with keeps_training.
+  bool has_left_training = false;
   /// How many results the code takes from the current call.
   size_t expected_results = 1;
   /// Whether the code is torch.export's, which takes free sizes to be more than 1, and has Python's own arithmetic.
@@ -70,11 +81,14 @@ class Machine {
   /// The value must have the tensor's type. Every view of the same memory sees it.
   void write(const Datum& tensor, Value* value);
 
-  /// Whether a call's `training` argument counts, given overrides_training.
+  /// Whether a call's `training` argument counts, given keeps_training and has_baked_mode.
   bool trains(bool requested);
   /// Logs each text once, after the name of the current call.
   void warn(const std::string& text);
   std::vector<std::string> warnings;
+
+  /// Those that the root graph is to check.
+  std::vector<Condition> conditions;
 
   /// Before each run of the program.
   void restart();

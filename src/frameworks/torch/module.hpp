@@ -21,7 +21,7 @@ class Module {
   virtual ~Module() = default;
   /// Puts the weights into the machine's graph. The result may be called several times, while the machine lives.
   virtual Forward load(Machine& machine) const = 0;
-  /// Throws if the code doesn't hold for inputs of these types.
+  /// Throws if the code doesn't hold for inputs of these element types.
   virtual void check(const Values& /*arguments*/) const {}
 
   /// With containers flattened.
@@ -32,8 +32,8 @@ class Module {
 
 std::unique_ptr<Module> open_script(const Folder& folder, const ReadRequest& request);
 /// Null if the archive is none of torch.export's.
-std::unique_ptr<Module> open_exported(const ZipArchive& archive);
-std::unique_ptr<Program> program_of(std::unique_ptr<Module> module);
+std::unique_ptr<Module> open_exported(const ZipArchive& archive, const ReadRequest& request);
+std::unique_ptr<Program> program_of(std::unique_ptr<Module> module, TrainingMode training_mode);
 
 /// The data to call the module with, for the outputs of an interface.
 Data arguments_for(const Module& module, Machine& machine, const Values& values);

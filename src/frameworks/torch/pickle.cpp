@@ -1,6 +1,9 @@
 #include "frameworks/torch/pickle.hpp"
 
+#include <algorithm>
+#include <array>
 #include <bit>
+#include <ranges>
 #include <unordered_map>
 
 #include "support/error.hpp"
@@ -12,6 +15,31 @@ Ints integers_of(const Datum& list) {
   Ints numbers;
   for (const Datum& item : list.items()) numbers.push_back(item.known_integer());
   return numbers;
+}
+
+/// A function whose result is, for our purposes, its first argument.
+struct Wrapper {
+  std::string_view name;
+  size_t most_arguments;
+};
+
+/// The other arguments are a static type, the index of a device, and what only Python and gradients need.
+constexpr auto kWrappers = std::to_array<Wrapper>({
+    {"torch.jit._pickle.build_boollist", 1},
+    {"torch.jit._pickle.build_doublelist", 1},
+    {"torch.jit._pickle.build_intlist", 1},
+    {"torch.jit._pickle.build_tensorlist", 1},
+    {"torch.jit._pickle.restore_type_tag", 2},
+    {"torch.device", 2},
+    {"torch._utils._rebuild_parameter", 3},
+    {"torch._utils._rebuild_parameter_with_state", 4},
+});
+
+/// What an object gets besides its state stays in it, without a name, so that its reader sees it.
+void add_unnamed(const Datum& object, const Data& items) {
+  Content& content = object.cell->content;
+  content.items.insert(content.items.end(), items.begin(), items.end());
+  content.keys.resize(content.items.size(), Datum::none());
 }
 
 class Unpickler {
@@ -109,14 +137,19 @@ class Unpickler {
 
   bool append(const Data& items) {
     require(top().is(Kind::List) || top().is(Kind::Object), "it appends to {}", top().kind);
-    if (top().is(Kind::List)) std::ranges::copy(items, std::back_inserter(top().cell->content.items));
+    if (top().is(Kind::Object)) {
+      add_unnamed(top(), items);
+    } else {
+      std::ranges::copy(items, std::back_inserter(top().cell->content.items));
+    }
     return true;
   }
   bool set_items(const Data& pairs) {
     require((top().is(Kind::Dict) || top().is(Kind::Object)) && pairs.size() % 2 == 0, "it sets items of {}",
             top().kind);
+    if (top().is(Kind::Object)) return append(pairs);
     Content& content = top().cell->content;
-    for (size_t i = 0; top().is(Kind::Dict) && i < pairs.size(); i += 2) {
+    for (size_t i = 0; i < pairs.size(); i += 2) {
       content.keys.push_back(pairs[i]);
       content.items.push_back(pairs[i + 1]);
     }
@@ -201,50 +234,89 @@ class Unpickler {
       case 'R':
       case '\x81': {
         const Data call = pop(2);
-        push(rebuilt(call[0], call[1], code == 'R'));
+        push(rebuilt(call[0], call[1]));
         break;
       }
-      case 'b': {
-        const Datum state = pop();
-        if (top().is(Kind::Object)) result_.states.emplace_back(top(), state);
+      case 'b':
+        set_state(pop());
         break;
-      }
       default:
         fail("its opcode {:#04x} is not supported", static_cast<uint8_t>(code));
     }
   }
 
+  /// The state of a dict is not its items: a state_dict has its modules' versions there.
+  void set_state(const Datum& state) {
+    require(top().is(Kind::Object) || top().is(Kind::Dict) || top().is(Kind::Failed),
+            "it gives a state to {}, which is not supported", top().kind);
+    if (top().is(Kind::Object)) result_.states.emplace_back(top(), state);
+  }
+
+  /// The arguments are the storage, offset, sizes and strides, two that concern gradients, and the metadata.
   Datum tensor(const Data& arguments) {
+    constexpr size_t kMetadata = 6;
+    constexpr size_t kStorageFields = 5;
     require(arguments.size() >= 4 && arguments[0].items().size() >= 3, "a tensor lacks its storage");
     const Data& storage = arguments[0].items();
+    if (arguments.size() > kMetadata + 1 || storage.size() > kStorageFields)
+      return heap_.failed("a tensor is saved with more arguments than netgraft knows, and they may change its values");
     const std::string type = storage[1].is(Kind::Global) ? storage[1].cell->text : "";
     const auto dtype = dtype_of_storage(type.substr(type.rfind('.') + 1));
     if (!dtype) return heap_.failed(fmt::format("tensors in a {} are not supported", type));
     // Mobile archives keep the storages that several pickles share in a folder of their own.
     const std::string shared = ".data/" + storage[2].text();
-    return storages_.tensor({storages_.folder().has(shared) ? shared : name_ + "/" + storage[2].text(), *dtype,
-                             integers_of(arguments[2]), integers_of(arguments[3]), arguments[1].known_integer()});
+    Placement placement{storages_.folder().has(shared) ? shared : name_ + "/" + storage[2].text(), *dtype,
+                        integers_of(arguments[2]), integers_of(arguments[3]), arguments[1].known_integer()};
+    if (arguments.size() <= kMetadata || arguments[kMetadata].is(Kind::None)) return storages_.tensor(placement);
+
+    const Datum& metadata = arguments[kMetadata];
+    require(metadata.is(Kind::Dict), "a tensor has {} for its metadata", metadata.kind);
+    for (const auto& [key, value] : std::views::zip(metadata.cell->content.keys, metadata.items())) {
+      if (key.text() == "conj" && value == Datum::of(true)) {
+        placement.is_conjugated = true;
+      } else if (key.text() == "neg" && value == Datum::of(true)) {
+        placement.is_negated = true;
+      } else {
+        return heap_.failed(
+            fmt::format("a tensor is saved with {}={}, which is not supported", key.text(), to_string(value)));
+      }
+    }
+    return storages_.tensor(placement);
   }
 
-  Datum rebuilt(const Datum& callable, const Datum& arguments, bool is_call) {
+  /// Python 2 passes the items as a list of pairs, and Python 3 sets them afterwards.
+  Datum ordered_dict(const Data& arguments) {
+    require(arguments.size() <= 1, "it makes a dict of {} arguments", arguments.size());
+    Data keys;
+    Data items;
+    for (const Datum& pair : arguments.empty() ? Data() : arguments[0].items()) {
+      heap_.spend(1);
+      require(pair.items().size() == 2, "it makes a dict of items that are no pairs");
+      keys.push_back(pair.items()[0]);
+      items.push_back(pair.items()[1]);
+    }
+    return heap_.compound(Kind::Dict, items, keys);
+  }
+
+  Datum rebuilt(const Datum& callable, const Datum& arguments) {
     const std::string name = callable.is(Kind::Global) ? callable.cell->text : "";
     // TorchScript calls an enum with its bare value.
     if (!arguments.is(Kind::Tuple)) return arguments;
     const Data& items = arguments.items();
     if (name == "torch._utils._rebuild_tensor_v2" || name == "torch._utils._rebuild_tensor") return tensor(items);
-    if (name == "collections.OrderedDict") return heap_.compound(Kind::Dict, {});
-    const bool only_wraps = name.starts_with("torch.jit._pickle.build_") ||
-                            name == "torch.jit._pickle.restore_type_tag" ||
-                            name.starts_with("torch._utils._rebuild_parameter") || name == "torch.device";
-    if (only_wraps && !items.empty()) return items[0];
+    if (name == "collections.OrderedDict") return ordered_dict(items);
+    if (const auto* wrapper = std::ranges::find(kWrappers, name, &Wrapper::name); wrapper != kWrappers.end()) {
+      if (!items.empty() && items.size() <= wrapper->most_arguments) return items[0];
+      return heap_.failed(fmt::format("{} is not supported with {} arguments", name, items.size()));
+    }
     if (name.starts_with("torch._utils._rebuild")) {
       return heap_.failed(fmt::format(
           "quantised, sparse and other special tensors are not supported ({}); export the model with plain weights",
           name));
     }
-    const Datum object =
-        heap_.compound(Kind::Object, is_call ? items : Data(), Data(is_call ? items.size() : 0, Datum::none()));
+    const Datum object = heap_.compound(Kind::Object, {});
     object.cell->text = name;
+    add_unnamed(object, items);
     return object;
   }
 

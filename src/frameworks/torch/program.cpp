@@ -7,8 +7,10 @@
 #include "frameworks/torch/joins.hpp"
 #include "frameworks/torch/module.hpp"
 #include "frameworks/torch/torch.hpp"
+#include "frameworks/torch/training.hpp"
 #include "ir/edit.hpp"
 #include "ir/sources.hpp"
+#include "lowering/conditions.hpp"
 #include "lowering/lowering.hpp"
 #include "lowering/tensors.hpp"
 #include "support/log.hpp"
@@ -65,14 +67,19 @@ std::string describe_start(const Value* saved) {
 
 class Run {
  public:
-  Run(const Module& module, const Graph& interface, const Evaluation& evaluation)
+  Run(const Module& module, const Graph& interface, const Evaluation& evaluation, bool keeps_training)
       : module_(module),
         evaluation_(evaluation),
         graph_(*model_.graph),
         arguments_(copy_interface(interface, graph_)),
-        machine_(graph_, evaluation) {}
+        machine_(graph_, evaluation) {
+    machine_.keeps_training = keeps_training;
+  }
 
-  Model finish() && {
+  bool has_left_training() const { return machine_.has_left_training; }
+
+  /// May be called once.
+  Model finish() {
     const Module::Forward forward = module_.load(machine_);
     // A call that changes the module is run again from a state that is fed, until that is all the state there is.
     Join state(machine_);
@@ -120,8 +127,15 @@ class Run {
     }
     for (const auto& [argument, value] : std::views::zip(arguments, arguments_)) {
       if (!argument.is(Kind::Tensor) || argument.cell->content.value == value) continue;
-      const std::string warning =
-          fmt::format("The module writes into its input '{}'; in ONNX the caller's copy stays as it was", value->name);
+      const std::string name = value->name + "_next";
+      if (std::ranges::contains(evaluation_.outputs, name)) {
+        machine_.reached.emplace(name, machine_.read(argument));
+        continue;
+      }
+      const std::string warning = fmt::format(
+          "The module writes into its input '{}'; in ONNX the caller's copy stays as it was, and --outputs can name "
+          "its new value as '{}'",
+          value->name, name);
       if (!std::ranges::contains(machine_.warnings, warning)) machine_.warnings.push_back(warning);
     }
   }
@@ -169,9 +183,36 @@ class Run {
     return name;
   }
 
+  /// A part that is cut out isn't made to depend on inputs that only a condition reads.
+  void check_conditions() {
+    Values results = outputs_ | std::views::values | std::ranges::to<Values>();
+    if (!evaluation_.outputs.empty() || !evaluation_.cut_points.empty()) {
+      std::unordered_set<const Value*> needed;
+      for (Value* result : results) collect_sources(result, needed);
+      std::erase_if(machine_.conditions, [&](const Condition& condition) {
+        std::unordered_set<const Value*> read;
+        collect_sources(condition.holds, read);
+        return std::ranges::any_of(read, [&](const Value* x) { return x->is_input() && !needed.contains(x); });
+      });
+    }
+    if (machine_.conditions.empty()) return;
+    Builder b = machine_.builder;
+    b.origin = std::make_shared<const Origin>("guards", "export::guards");
+    Value* all_hold = nullptr;
+    Strings texts;
+    for (const auto& [text, holds] : machine_.conditions) {
+      all_hold = all_hold != nullptr ? b.op("And", {all_hold, holds}) : holds;
+      texts.push_back(text);
+    }
+    results = stop_unless(b, all_hold, fmt::to_string(fmt::join(texts, " and ")), results);
+    for (size_t i = 0; i < results.size(); ++i) outputs_[i].second = results[i];
+    record_conditions(model_, texts);
+  }
+
   /// State that no output depends on is left out.
   void publish(const Values& saved, const Values& next) {
     require(!outputs_.empty(), "the module returns no tensor");
+    check_conditions();
     for (Value* input : graph_.inputs()) {
       const bool is_cut_point = std::ranges::contains(std::views::keys(evaluation_.cut_points), input->name);
       if (!is_cut_point && !std::ranges::contains(arguments_, input)) continue;
@@ -219,7 +260,8 @@ class Run {
 
 class ModuleProgram : public Program {
  public:
-  explicit ModuleProgram(std::unique_ptr<Module> module) : module_(std::move(module)) {}
+  ModuleProgram(std::unique_ptr<Module> module, TrainingMode training_mode)
+      : module_(std::move(module)), training_mode_(training_mode) {}
 
   Model interface() const override {
     Model model;
@@ -231,12 +273,17 @@ class ModuleProgram : public Program {
   }
   Model evaluate(const Graph& interface, const Evaluation& evaluation) const override {
     module_->check(interface.outputs());
-    return Run(*module_, interface, evaluation).finish();
+    Run run(*module_, interface, evaluation, training_mode_ == TrainingMode::Keep);
+    Model model = run.finish();
+    if (training_mode_ == TrainingMode::Undecided && run.has_left_training())
+      require_mode_is_irrelevant(model, [&] { return Run(*module_, interface, evaluation, true).finish(); });
+    return model;
   }
   bool is_specialised() const override { return module_->is_specialised; }
 
  private:
   std::unique_ptr<Module> module_;
+  TrainingMode training_mode_;
 };
 
 }  // namespace
@@ -256,8 +303,8 @@ Data arguments_for(const Module& module, Machine& machine, const Values& values)
   return arguments;
 }
 
-std::unique_ptr<Program> program_of(std::unique_ptr<Module> module) {
-  return std::make_unique<ModuleProgram>(std::move(module));
+std::unique_ptr<Program> program_of(std::unique_ptr<Module> module, TrainingMode training_mode) {
+  return std::make_unique<ModuleProgram>(std::move(module), training_mode);
 }
 
 }  // namespace netgraft::torch

@@ -62,17 +62,14 @@ std::unique_ptr<Program> open(const ReadRequest& request) {
   require(!is_flatbuffer(content.view),
           "this is a mobile model in the flatbuffer format, which holds no source; save it with torch.jit.save");
   const ZipArchive archive(file);
-  if (auto exported = open_exported(archive)) {
-    require(!request.signature, "--signature doesn't apply to torch.export");
-    return program_of(std::move(exported));
-  }
+  if (auto exported = open_exported(archive, request)) return program_of(std::move(exported), request.training_mode);
   const auto folder = Folder::holding(archive, "data.pkl");
   require(
       folder || !Folder::holding(archive, "model.json"),
       "this is TorchScript from PyTorch 1.2 or before; load it with torch.jit.load in 1.3 to 1.13, and save it again");
   require(folder.has_value(), "the archive holds no PyTorch model");
   if (!folder->has("constants.pkl")) fail("{}. {}", describe_checkpoint(*folder), kHowToExport);
-  return program_of(open_script(*folder, request));
+  return program_of(open_script(*folder, request), request.training_mode);
 }
 
 }  // namespace netgraft::torch

@@ -12,6 +12,8 @@ namespace {
 
 using syntax::Expression;
 
+constexpr int64_t kNewestVersion = 10;
+
 /// How an argument is put together from the flat inputs.
 struct Argument {
   /// Tensor for any one input, and Unset for an argument that is left to its default.
@@ -64,32 +66,35 @@ class ScriptModule : public Module {
   }
 
   Forward load(Machine& machine) const override {
-    for (const char* entry : {"version", ".data/version"}) {
-      if (folder_.has(entry))
-        machine.operator_version = parse_integer(trimmed(split(folder_.text(entry), '\n').at(0))).value_or(INT64_MAX);
-    }
+    machine.operator_version = version();
     Storages storages(folder_, machine.heap, machine.builder.graph());
     const Unpickled constants = unpickle(storages, "constants");
     const Unpickled data = unpickle(storages, "data");
     const auto interpreter = std::make_shared<Interpreter>(machine, code_, constants.root.items());
-    bool was_training = false;
     for (const Unpickled* pickle : {&constants, &data}) {
-      for (const auto& [object, state] : pickle->states)
-        was_training = restore(*interpreter, machine, object, state) || was_training;
+      for (const auto& [object, state] : pickle->states) restore(*interpreter, machine, object, state);
     }
     name_tree(data.root, "", machine.heap);
     for (const auto& [index, constant] : std::views::enumerate(constants.root.items()))
       name_tree(constant, fmt::format("constant_{}", index), machine.heap);
-    if (was_training)
-      machine.warnings.emplace_back("The module was saved in training mode, and is converted as after eval()");
-    // Tracing leaves no flag to ask, only the value that it had.
-    machine.overrides_training = was_training && !code_.mentions(".training\n");
     return [this, &machine, interpreter, root = data.root](const Data& inputs) {
       return call(*interpreter, machine.heap, root, inputs);
     };
   }
 
  private:
+  /// Each version gives some operator another meaning.
+  int64_t version() const {
+    const char* entry = folder_.has(".data/version") ? ".data/version" : "version";
+    if (!folder_.has(entry)) return kNewestVersion;
+    const std::string text = folder_.text(entry);
+    const auto number = parse_integer(trimmed(text));
+    require(number && *number <= kNewestVersion,
+            "the archive has version '{:.20}', and netgraft knows those up to {}; save it with an earlier PyTorch",
+            trimmed(text), kNewestVersion);
+    return *number;
+  }
+
   bool is_given(const std::string& name) const {
     return inputs.size() < positional_ ||
            std::ranges::any_of(
@@ -166,19 +171,24 @@ class ScriptModule : public Module {
     return keys;
   }
 
-  /// Gives an object its attributes, as after eval(). Returns whether it was in training mode.
-  bool restore(Interpreter& interpreter, Machine& machine, const Datum& object, const Datum& state) const {
+  /// Gives an object its attributes.
+  void restore(Interpreter& interpreter, Machine& machine, const Datum& object, const Datum& state) const {
+    // A class without code is one of C++. Only operators that are refused can read its objects.
+    const syntax::Class* type = code_.find_class(object.cell->text);
+    if (type == nullptr) return;
+    require(object.items().empty(), "{} is saved with arguments or items besides its state, which is not supported",
+            object.cell->text);
     if (code_.find_method(object, "__setstate__") != nullptr) {
       try {
         interpreter.call_method(object, "__setstate__", {{state}});
       } catch (const Raised& raised) {
         fail("{} raises when it is loaded: {}", object.cell->text, raised.message);
       }
-    } else if (state.is(Kind::Dict)) {
+    } else {
+      require(state.is(Kind::Dict), "the state of {} is {}, and it has no __setstate__ to read that", object.cell->text,
+              state.kind);
       object.cell->content = state.cell->content;
     }
-    const syntax::Class* type = code_.find_class(object.cell->text);
-    if (type == nullptr) return false;
     // A pickle has named tuples as plain ones.
     for (const syntax::Parameter& field : type->fields) {
       const Datum* value = object.find(field.name);
@@ -190,9 +200,9 @@ class ScriptModule : public Module {
         value->cell->content.keys.push_back(machine.heap.text(item.name));
     }
     const Datum* training = object.find("training");
-    if (type->base != "Module" || training == nullptr || *training != Datum::of(true)) return false;
+    if (machine.keeps_training || type->base != "Module" || training == nullptr || *training != Datum::of(true)) return;
     machine.heap.set_item(object, machine.heap.text("training"), Datum::of(false));
-    return true;
+    interpreter.switched_to_eval.insert(object.cell);
   }
 
   static void name_tree(const Datum& root, const std::string& root_path, Heap& heap) {

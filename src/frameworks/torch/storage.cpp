@@ -5,6 +5,8 @@
 #include <ranges>
 
 #include "analysis/kernels/kernels.hpp"
+#include "ir/model.hpp"
+#include "lowering/builder.hpp"
 #include "support/error.hpp"
 
 namespace netgraft::torch {
@@ -100,11 +102,13 @@ Storages::Storages(Folder folder, Heap& heap, Graph& graph) : folder_(std::move(
 Datum Storages::tensor(const Placement& placement) {
   if (placement.dtype != DType::Complex64 && placement.dtype != DType::Complex128) return real_tensor(placement);
   Placement part = placement;
+  part.is_conjugated = false;
   part.dtype = placement.dtype == DType::Complex64 ? DType::Float32 : DType::Float64;
   for (int64_t& stride : part.strides) stride = element_count(Ints{stride, 2});
   part.offset = element_count(Ints{part.offset, 2});
   const Datum real = real_tensor(part);
   ++part.offset;
+  part.is_negated = placement.is_negated != placement.is_conjugated;
   return heap_.compound(Kind::Complex, {real, real_tensor(part)});
 }
 
@@ -127,8 +131,9 @@ Datum Storages::real_tensor(const Placement& placement) {
   const Layout layout = layout_of(placement.sizes, placement.strides);
   const bool is_dense = layout == Layout::Contiguous;
   const Tensor window = Tensor::from_file(placement.dtype, is_dense ? placement.sizes : Ints{extent}, range);
-  Cell* cell = heap_.make(
-      {.value = graph_.add_constant(is_dense ? window : strided(window, placement.sizes, placement.strides))});
+  Value* value = graph_.add_constant(is_dense ? window : strided(window, placement.sizes, placement.strides));
+  if (placement.is_negated) value = Builder(graph_, kLoweringOpset).op("Neg", {value});
+  Cell* cell = heap_.make({.value = value});
   cell->layout = layout;
   for (auto other = tensors_.lower_bound({placement.entry});
        other != tensors_.end() && other->first.entry == placement.entry; ++other) {

@@ -40,6 +40,9 @@ struct Placement {
   Ints sizes;
   Ints strides;
   int64_t offset = 0;
+  /// PyTorch conjugates and negates lazily, so a tensor may be saved as its storage and these two bits.
+  bool is_conjugated = false;
+  bool is_negated = false;
   auto operator<=>(const Placement&) const = default;
 };
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "frameworks/torch/ops/dropout.hpp"
 #include "frameworks/torch/ops/families.hpp"
 #include "lowering/rounding.hpp"
 
@@ -47,8 +48,12 @@ Result gelu(Call& c) {
 }
 
 Result random_relu(Call& c) {
-  require(!c.machine.trains(c.flag("training")), "random slopes are for training; export the module after eval()");
-  return c.op("LeakyRelu", {c.self()}, {{"alpha", (c.real_arg("lower") + c.real_arg("upper")) / 2}});
+  Value* x = c.self();
+  const double lower = c.real_arg("lower");
+  const double upper = c.real_arg("upper");
+  if (!c.machine.trains(c.flag("training"))) return c.op("LeakyRelu", {x}, {{"alpha", (lower + upper) / 2}});
+  Value* slopes = c.add(times(c, random_like(c, x), upper - lower), c.real(lower));
+  return c.op("Where", {compare(c, "Greater", x, 0), x, c.mul(x, c.cast(slopes, x->dtype()))});
 }
 
 Result threshold(Call& c) {
@@ -78,19 +83,21 @@ Result softmax(Call& c) {
   });
 }
 
-/// Some models drop elements at inference too, on purpose.
 Result dropout(Call& c) {
   if (!c.machine.trains(c.flag("train") && c.real_arg("p") > 0)) return c.arg(0);
   const double rate = c.real_arg("p");
-  require(c.name() == "dropout", "it is meant for training; export the module after eval()");
   Value* x = c.self();
-  return c.op("Where", {compare(c, "Less", random_like(c, x), rate), c.scalar_like(x, 0), times(c, x, 1 / (1 - rate))});
+  Value* is_dropped = dropout_mask(c, x, rate, c.name().starts_with("feature"));
+  return c.name().contains("alpha") ? alpha_dropped_out(c, x, is_dropped, rate) : dropped_out(c, x, is_dropped, rate);
 }
 
+/// The second result says which elements stay.
 Result native_dropout(Call& c) {
-  require(!c.machine.trains((!c.has("train") || c.flag("train")) && c.real_arg("p") > 0),
-          "it is meant for training; export the module after eval()");
-  return {c.self(), c.fill(c.shape_of(c.self()), c.scalar(DType::Bool, 1))};
+  Value* x = c.self();
+  if (!c.machine.trains((!c.has("train") || c.flag("train")) && c.real_arg("p") > 0))
+    return {x, c.fill(c.shape_of(x), c.scalar(DType::Bool, 1))};
+  Value* is_dropped = dropout_mask(c, x, c.real_arg("p"));
+  return {dropped_out(c, x, is_dropped, c.real_arg("p")), c.op("Not", {is_dropped})};
 }
 
 bool is_power_of_two(double number) { return std::exp2(std::round(std::log2(number))) == number; }

@@ -1,6 +1,7 @@
 // Attention, and the fused layers of torch.nn.Transformer, as plain products.
 #include <cmath>
 
+#include "frameworks/torch/ops/dropout.hpp"
 #include "frameworks/torch/ops/families.hpp"
 
 namespace netgraft::torch {
@@ -31,7 +32,6 @@ Value* scores_of(Builder& b, Value* query, Value* key, std::optional<double> sca
 }
 
 Result scaled_dot_product(Call& c) {
-  require(!c.machine.trains(c.real_arg("dropout_p") > 0), "dropout is for training; export the module after eval()");
   Value* query = c.self();
   const auto for_all_heads = [&](Value* x) {
     if (!c.flag("enable_gqa") || x->dim(-3) == query->dim(-3)) return x;
@@ -55,6 +55,7 @@ Result scaled_dot_product(Call& c) {
         compare(c, "Equal", c.reduce("ReduceMax", bias, bias->rank() > 0 ? Ints{-1} : Ints(), true), -kInfinity);
     weights = c.op("Where", {is_hidden, c.scalar_like(query, 0), weights});
   }
+  if (const double rate = c.real_arg("dropout_p"); c.machine.trains(rate > 0)) weights = dropped_out(c, weights, rate);
   Value* y = c.op("MatMul", {weights, for_all_heads(c.tensor("value"))});
   return c.name().starts_with('_') ? Result{y, nullptr} : y;
 }

@@ -39,29 +39,61 @@ Value* by_running_statistics(Call& c, Value* x) {
 /// Whether it measures its input. With running statistics, that is the training mode.
 bool measures(Call& c, std::string_view flag) {
   const bool is_asked = c.flag(flag);
-  if (!c.has("running_mean")) return true;
-  require(!c.machine.trains(is_asked),
-          "it updates its running statistics, as in training; export the module after eval()");
-  return false;
+  return !c.has("running_mean") || c.machine.trains(is_asked);
 }
 
+/// The running mean and variance, once they have moved towards the moments that were measured on `count` elements.
+Values moved_statistics(Call& c, const Values& measured, Value* count) {
+  const DType dtype = c.tensor("running_mean")->dtype();
+  Value* total = c.cast(count, DType::Float32);
+  Value* unbiased = c.mul(c.cast(measured[1], dtype), c.cast(c.div(total, c.sub(total, c.real(1))), dtype));
+  Value* momentum = c.operand("momentum", dtype);
+  Value* rest = c.sub(c.scalar(dtype, 1), momentum);
+  const auto moved = [&](Value* old, Value* fresh) { return c.op("Add", {c.mul(old, rest), c.mul(fresh, momentum)}); };
+  return {moved(c.tensor("running_mean"), c.cast(measured[0], dtype)), moved(c.tensor("running_var"), unbiased)};
+}
+
+void update_statistics(Call& c, const Values& measured, Value* count) {
+  const Values moved = moved_statistics(c, measured, count);
+  c.machine.write(c.arg("running_mean"), moved[0]);
+  c.machine.write(c.arg("running_var"), moved[1]);
+}
+
+/// The functional form returns the running statistics, where the others write into them.
 Result batch_norm(Call& c) {
+  const bool is_functional = c.name().ends_with("functional");
   Value* x = c.self();
   if (!measures(c, "training")) {
     Value* y = by_running_statistics(c, x);
     Value* nothing = c.cast(c.ints({}), x->dtype());
-    return is_native(c) ? Result{y, nothing, nothing} : y;
+    if (!is_native(c)) return y;
+    // A program that was recorded in training mode expects moments for each channel.
+    const Values running{c.tensor("running_mean"), c.tensor("running_var")};
+    Result result = c.flag("training") ? with_moments(c, y, running) : Result{y, nothing, nothing};
+    if (is_functional) std::ranges::copy(running, std::back_inserter(result.values));
+    return result;
   }
   Ints axes = all_axes(x);
   axes.erase(axes.begin() + normalize_axis(1, x->rank()));
   const Values measured = moments(c, x, axes, false);
   Value* y = by_statistics(c, x, measured[0], measured[1]);
-  return is_native(c) ? with_moments(c, y, measured) : y;
+  Result result = is_native(c) ? with_moments(c, y, measured) : y;
+  if (is_functional) {
+    std::ranges::copy(moved_statistics(c, measured, count_along(c, x, axes)), std::back_inserter(result.values));
+  } else if (c.has("running_mean")) {
+    update_statistics(c, measured, count_along(c, x, axes));
+  }
+  return result;
 }
 
 Result instance_norm(Call& c) {
   Value* x = c.self();
   if (!measures(c, "use_input_stats")) return by_running_statistics(c, x);
+  if (c.has("running_mean")) {
+    Values measured = moments(c, x, spatial_axes(x), false);
+    for (Value*& moment : measured) moment = c.reduce("ReduceMean", moment, {0}, false);
+    update_statistics(c, measured, count_along(c, x, spatial_axes(x)));
+  }
   return c.op("InstanceNormalization", {x, per_channel(c, "weight", x, 1), per_channel(c, "bias", x, 0)},
               {{"epsilon", c.real_arg("eps")}});
 }
@@ -128,7 +160,7 @@ Result embedding_renorm(Call& c) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"batch_norm native_batch_norm _native_batch_norm_legit",
+    {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional",
      "input, weight, bias, running_mean, ~running_var, training, ~momentum, eps, ~cudnn_enabled=True", batch_norm},
     {"_native_batch_norm_legit", "input, weight, bias, training, ~momentum, eps", batch_norm},
     {"_native_batch_norm_legit_no_training", "input, weight, bias, running_mean, running_var, ~momentum, eps",

@@ -1,6 +1,7 @@
 // Recurrent layers, their cells, and packed sequences.
 #include "lowering/recurrent.hpp"
 
+#include "frameworks/torch/ops/dropout.hpp"
 #include "frameworks/torch/ops/families.hpp"
 #include "lowering/control_flow.hpp"
 #include "lowering/slicing.hpp"
@@ -74,8 +75,7 @@ Values projected_layer(Builder& b, Value* x, std::span<const RecurrentWeights> d
 }
 
 Result layers(Call& c) {
-  require(!c.machine.trains(c.flag("train") && c.real_arg("dropout") > 0 && c.int_arg("num_layers") > 1),
-          "dropout is for training; export the module after eval()");
+  const bool drops = c.machine.trains(c.flag("train") && c.real_arg("dropout") > 0 && c.int_arg("num_layers") > 1);
   const Values parameters = c.tensors("params");
   const Values initial = states_of(c);
   const int64_t count = c.int_arg("num_layers");
@@ -91,6 +91,7 @@ Result layers(Call& c) {
                                      : c.self();
 
   const auto layer = [&](int64_t first, Value* input, const Values& states) {
+    if (drops && first > 0) input = dropped_out(c, input, c.real_arg("dropout"));
     std::vector<RecurrentWeights> weights;
     Values projections;
     for (int64_t i = first; i < first + directions; ++i) {
