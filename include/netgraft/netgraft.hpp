@@ -123,6 +123,8 @@ struct LoadOptions {
   bool optimize = true;
   /// By the source's operator. They outrank netgraft's own.
   std::map<std::string, Translator> translators;
+  /// With new input shapes, takes the model as it stands.
+  bool keep_constants = false;
 };
 
 struct SaveOptions {

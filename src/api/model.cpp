@@ -78,6 +78,7 @@ Model Model::load(const Path& path, const LoadOptions& options) {
                               .op_libraries = options.op_libraries,
                               .opset = options.opset,
                               .optimize = options.optimize};
+    conversion.kept_constants.all = options.keep_constants;
     for (const std::string& spec : options.input_shapes) conversion.input_shapes.push_back(parse_shape_spec(spec));
     for (const auto& [op, translator] : options.translators) conversion.translators.push_back(adapted(op, translator));
     state->model = convert_file(conversion);

@@ -144,6 +144,12 @@ void add_onnx_write_flags(Command& command, OnnxWriteOptions& options) {
                options.one_file_per_tensor);
 }
 
+void add_keep_constants_flag(Command& command, KeptConstants& kept) {
+  command.optional_list("--keep-constants", "NODE",
+                        "With new sizes, take the model as it stands, or just these nodes or operators",
+                        [&](Text name) { kept.add(name); });
+}
+
 void add_interface_flags(Command& command, ConvertOptions& options) {
   command.group("Inputs and outputs");
   command.list("--input-shapes", "NAME:[1,3,H,W][:TYPE]", "Fix or free sizes; without a name, by position",
@@ -152,6 +158,7 @@ void add_interface_flags(Command& command, ConvertOptions& options) {
                  [&](Text text) { options.batch_size = parse_positive_dim(text); });
   command.option("--input-size", "N", "The height and width of image inputs",
                  [&](Text text) { options.input_size = parse_positive_dim(text); });
+  add_keep_constants_flag(command, options.kept_constants);
   command.list("--inputs", "NAME", "Start the model at these tensors", [&](Text text) {
     const TensorSpec spec = parse_tensor_spec(text);
     options.inputs.push_back(spec.name);

@@ -28,6 +28,7 @@ void add_onnx_read_flags(Command& command, OnnxReadOptions& options);
 void add_onnx_write_flags(Command& command, OnnxWriteOptions& options);
 /// --inputs, --outputs, --input-shapes and the others that load_and_cut() obeys.
 void add_interface_flags(Command& command, ConvertOptions& options);
+void add_keep_constants_flag(Command& command, KeptConstants& kept);
 
 void add_op_library_flag(Command& command, ConvertOptions& options);
 

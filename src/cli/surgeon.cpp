@@ -43,6 +43,7 @@ void declare_extract(Command& surgeon) {
   command.list("--outputs", "NAME:TYPE", "The new outputs",
                [&](Text text) { request.outputs.push_back(parse_named_spec(text)); });
   command.group("Shapes");
+  add_keep_constants_flag(command, request.kept);
   operation.add_inference_flags(command);
   accept_inference_choice(command);
   add_fallback_flag(command, request.force_probe);
@@ -177,6 +178,7 @@ void declare_sanitize(Command& surgeon) {
   auto& no_passes = command.state<bool>();
   command.list("--override-input-shapes,--override-inputs", "NAME:SHAPE", "New shapes for inputs",
                [&](Text text) { request.input_shapes.push_back(parse_shape_spec(text)); });
+  add_keep_constants_flag(command, request.kept);
   command.list("--outputs", "NAME", "The new outputs; `mark all` for every computed tensor",
                append_to(request.outputs));
   command.list("--exclude-outputs", "NAME", "Tensors that are not to be outputs", append_to(request.excluded_outputs));

@@ -4,6 +4,7 @@
 
 #include "analysis/fold.hpp"
 #include "analysis/infer.hpp"
+#include "lowering/watcher.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
@@ -44,7 +45,10 @@ Node* Builder::begin(std::string_view op, Values inputs, size_t output_count, At
 }
 
 Values Builder::finish(Node& node) {
+  LoweringWatcher* watcher = lowering_watcher();
+  if (watcher != nullptr) watcher->before_inference(node);
   infer_node(node, opset_);
+  if (watcher != nullptr) watcher->after_inference(node);
   std::vector<Tensor> folded = fold(node, opset_);
   if (folded.empty()) {
     if (on_new_node) on_new_node(node);

@@ -5,6 +5,7 @@
 
 #include "lowering/arithmetic.hpp"
 #include "lowering/tensors.hpp"
+#include "lowering/watcher.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
@@ -122,7 +123,8 @@ Value* places_where(Builder& b, Value* mask) { return b.squeeze(b.op("NonZero", 
 
 Value* reshape_to(Builder& b, Value* x, Value* shape) {
   auto sizes = elements_of(shape);
-  if (!sizes || !x->has_rank()) return b.reshape(x, shape);
+  // Whoever changes the sizes has to see the target as the source states it.
+  if (!sizes || !x->has_rank() || lowering_watcher() != nullptr) return b.reshape(x, shape);
   state_open_size(*sizes, x->shape());
   if (*sizes == x->shape()) return x;
   Ints target;

@@ -1,12 +1,15 @@
 #include "pipeline/convert.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/claims.hpp"
 #include "analysis/infer.hpp"
 #include "analysis/open_branches.hpp"
+#include "ir/copy_model.hpp"
 #include "ir/edit.hpp"
 #include "lowering/lowering.hpp"
+#include "onnx/schema.hpp"
 #include "onnx/sparse.hpp"
 #include "passes/centring.hpp"
 #include "passes/known_ranks.hpp"
@@ -16,6 +19,7 @@
 #include "pipeline/translate.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
+#include "support/text.hpp"
 #include "surgery/image_layout.hpp"
 
 namespace netgraft {
@@ -28,17 +32,45 @@ void advise_on_what_is_left(const Graph& graph) {
   }
 }
 
-/// ONNX insists on a shape for every input and output. An empty one is the only one that ONNX Runtime doesn't enforce.
-void declare_unknown_ranks(Graph& graph) {
-  const auto lacks_rank = [](const Type& type) { return type.is_tensor() && type.is_known() && !type.shape; };
-  for (Value* input : graph.inputs()) {
-    if (!lacks_rank(input->type)) continue;
-    // A runtime that believed the declaration would work these out wrongly.
-    for (const Node* node : graph.all_nodes()) {
-      require((!node->is("Shape") && !node->is("Size")) || node->input(0)->has_rank(),
-              "the rank of the input '{}' is unknown, and {} needs it; give its shape with --input-shapes", input->name,
-              node->describe());
+bool lacks_rank(const Type& type) { return type.is_tensor() && type.is_known() && !type.shape; }
+
+/// Checkers and runtimes infer shapes from what the inputs declare, so all that follows must hold for scalars too.
+void require_fit_for_scalars(const Model& model) {
+  Model trial = copy_model(model);
+  for (Value* input : trial.graph->inputs()) {
+    if (lacks_rank(input->type)) input->type.shape = Shape();
+  }
+  infer_model(trial);
+  for (const auto& [node, twin] : std::views::zip(model.graph->all_nodes(), trial.graph->all_nodes())) {
+    if (node->input(0) == nullptr || !lacks_rank(node->input(0)->type) || !node->regions().empty()) continue;
+    require(!node->is("Shape") && !node->is("Size"), "{} needs it", node->describe());
+    try {
+      infer_with_schema(*twin, model.opset());
+    } catch (const Error&) {
+      fail("{} needs it", node->describe());
     }
+  }
+  for (size_t i = 0; i < model.graph->outputs().size(); ++i) {
+    const Value& output = *trial.graph->outputs()[i];
+    require(!lacks_rank(model.graph->output_info(i).declared) || !output.has_rank() || output.rank() == 0,
+            "that of the output '{}' depends on it", model.graph->output_info(i).name);
+  }
+}
+
+/// ONNX insists on a shape for every input and output. An empty one is the only one that ONNX Runtime doesn't enforce.
+void declare_unknown_ranks(Model& model) {
+  Graph& graph = *model.graph;
+  Values unranked = graph.inputs();
+  std::erase_if(unranked, [](const Value* input) { return !lacks_rank(input->type); });
+  if (!unranked.empty()) {
+    try {
+      require_fit_for_scalars(model);
+    } catch (const Error& error) {
+      fail("the rank of the input '{}' is unknown; give its shape with --input-shapes. It can't be left open: {}",
+           unranked[0]->name, error.what());
+    }
+  }
+  for (Value* input : unranked) {
     log::warning("The rank of the input '{}' is unknown, so it is declared a scalar; --input-shapes gives it a shape",
                  input->name);
     input->type.shape = Shape();
@@ -54,9 +86,12 @@ void declare_unknown_ranks(Graph& graph) {
 void turn_images(Model& model, const ConvertOptions& options) {
   Strings names = options.channels_first ? make_interface_channels_first(model) : Strings();
   for (std::string name : options.turned) {
-    const auto renamed = std::ranges::find(options.renames, name, &NamePairs::value_type::first);
+    const auto renamed = std::ranges::find_if(options.renames, [&](const auto& rename) {
+      return goes_by(rename.first, name) || goes_by(name, rename.first);
+    });
     if (renamed != options.renames.end()) name = renamed->second;
-    if (!std::ranges::contains(names, name)) names.push_back(make_channels_first(model, name));
+    const auto is_meant = [&](const std::string& turned) { return goes_by(turned, name); };
+    if (std::ranges::none_of(names, is_meant)) names.push_back(make_channels_first(model, name));
   }
   if (options.on_turned) std::ranges::for_each(names, options.on_turned);
 }
@@ -101,7 +136,7 @@ Model convert(Source source, const ConvertOptions& options) {
 
   restore_stated_shapes(*model.graph, stated);
   publish_output_types(*model.graph);
-  if (!from_onnx && !options.needs_ranks) declare_unknown_ranks(*model.graph);
+  if (!from_onnx && !options.needs_ranks) declare_unknown_ranks(model);
   return model;
 }
 

@@ -25,6 +25,7 @@ struct ConvertOptions {
   std::vector<TensorSpec> input_shapes;
   std::optional<Dim> batch_size;
   std::optional<Dim> input_size;
+  KeptConstants kept_constants;
   NamePairs renames;
   bool channels_first = false;
   /// The same for these inputs and outputs alone, whatever they look like.

@@ -95,13 +95,23 @@ void settle(Source& source, bool is_pinned) {
   graph.retain_inputs(kept);
 }
 
-void require_input_types(const Graph& graph, const Strings& cut_points) {
-  for (Value* input : graph.inputs()) {
+/// Whether a node that reads the value works in float32, going by its weights or by the type that it states.
+bool is_read_as_float(const Value& value) {
+  return std::ranges::any_of(value.uses(), [](const Use& use) {
+    if (use.index != 0) return false;
+    const auto is_float32 = [](const Value* other) { return other != nullptr && other->dtype() == DType::Float32; };
+    const Node& node = *use.user;
+    const bool casts = node.op == "Cast" || node.op.ends_with("cast");
+    return std::ranges::any_of(node.inputs(), is_float32) || (!casts && std::ranges::any_of(node.outputs(), is_float32));
+  });
+}
+
+void require_input_types(const Source& source, const Strings& cut_points) {
+  for (Value* input : source.model.graph->inputs()) {
     if (input->type.is_known()) continue;
     require(!cut_points.empty(), "the input '{}' has a type that ONNX lacks; cut it off with --inputs", input->name);
-    log::warning(
-        "The type of '{}' is unknown, so it is taken to be float32; --input-shapes NAME:[...]:TYPE sets another",
-        input->name);
+    require(source.format() == "caffe" || is_read_as_float(*input),
+            "the type of '{}' is unknown; give it as --inputs NAME:[...]:TYPE", input->name);
     input->type.dtype = DType::Float32;
   }
 }
@@ -163,7 +173,7 @@ Source load_and_cut(const ConvertOptions& options) {
   source.stated_inputs = input_types(graph);
   set_input_shapes(graph, options.input_shapes);
   set_sizes();
-  require_input_types(graph, cut_points);
+  require_input_types(source, cut_points);
   rename_interface(graph, options.renames);
   if (source.frontend != nullptr) {
     erase_dead_code(graph);

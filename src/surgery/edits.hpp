@@ -20,6 +20,7 @@ struct Extraction {
   std::vector<TensorSpec> outputs;
   /// Takes what the specs leave open from a run, instead of from the file or from inference.
   bool force_probe = false;
+  KeptConstants kept;
 };
 void extract(Model& model, const Extraction& request, const Probe& probe);
 
@@ -61,6 +62,7 @@ struct Sanitizing {
   Strings excluded_outputs;
   UpperBounds upper_bounds;
   std::vector<TensorSpec> input_shapes;
+  KeptConstants kept;
   bool force_probe = false;
   bool cleanup = false;
   bool fold = false;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/infer.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/edit.hpp"
 #include "onnx/extras.hpp"
@@ -7,6 +8,7 @@
 #include "support/log.hpp"
 #include "support/text.hpp"
 #include "surgery/edits.hpp"
+#include "surgery/shape_repair.hpp"
 
 namespace netgraft {
 namespace {
@@ -47,12 +49,12 @@ std::string info_extras_of(const Value& value) {
 class Extractor {
  public:
   Extractor(Model& model, const Extraction& request, const Probe& probe)
-      : model_(model), graph_(*model.graph), original_(copy_model(model)), request_(request), probe_(probe) {}
+      : model_(model), original_(copy_model(model)), request_(request), probe_(probe) {}
 
   void run() {
     std::vector<Cut> cuts = find_cuts();
     Strings output_names;
-    const TensorNames names(graph_);
+    const TensorNames names(graph());
     // A misspelt name should fail before the model is run.
     for (const TensorSpec& spec : request_.outputs) names.find(output_names.emplace_back(spec.name));
     complete_inputs(cuts);
@@ -60,13 +62,17 @@ class Extractor {
     const bool contradicts =
         std::ranges::any_of(cuts, [](const Cut& cut) { return !is_special_case(cut.type, cut.value->type); });
 
+    Resizing resizing{.kept = request_.kept};
+    for (const Cut& cut : cuts) resizing.stated.push_back(cut.value->type);
     Strings extras;
     for (const Cut& cut : cuts) extras.push_back(info_extras_of(*cut.value));
-    if (!output_names.empty()) choose_outputs(graph_, output_names);
+    if (!output_names.empty()) choose_outputs(graph(), output_names);
     cut_at(cuts, extras);
 
     if (contradicts) {
-      in_context([] { return "with these inputs"; }, [&] { infer_shapes_afresh(model_); });
+      resizing.wanted = input_types(graph());
+      in_context([] { return "with these inputs"; }, [&] { resize_onnx(model_, resizing); });
+      publish_output_types(graph());
     } else if (retyped || !std::ranges::all_of(output_types(), is_complete)) {
       try_to_infer_shapes(model_);
     }
@@ -74,8 +80,11 @@ class Extractor {
   }
 
  private:
+  /// New input sizes replace it.
+  Graph& graph() const { return *model_.graph; }
+
   std::vector<Cut> find_cuts() const {
-    const TensorNames names(graph_);
+    const TensorNames names(graph());
     std::vector<Cut> cuts;
     for (const TensorSpec& spec : request_.inputs) {
       Value* value = names.find(spec.name);
@@ -83,7 +92,7 @@ class Extractor {
       cuts.push_back({.value = value, .name = value->name, .type = type_of(spec)});
     }
     if (!cuts.empty()) return cuts;
-    for (Value* input : required_inputs(graph_)) cuts.push_back({.value = input, .name = input->name});
+    for (Value* input : required_inputs(graph())) cuts.push_back({.value = input, .name = input->name});
     return cuts;
   }
 
@@ -126,14 +135,14 @@ class Extractor {
   }
 
   void cut_at(const std::vector<Cut>& cuts, const Strings& extras) {
-    const Values old_inputs = graph_.inputs();
+    const Values old_inputs = graph().inputs();
     Values inputs;
     for (const Cut& cut : cuts) {
-      Value* input = inputs.emplace_back(graph_.add_input(cut.name, cut.type));
+      Value* input = inputs.emplace_back(graph().add_input(cut.name, cut.type));
       input->extras = extras[inputs.size() - 1];
       cut.value->replace_uses_with(input);
     }
-    erase_dead_code(graph_);
+    erase_dead_code(graph());
     Strings missing;
     for (Value* input : old_inputs) {
       if (!input->is_used()) continue;
@@ -147,21 +156,21 @@ class Extractor {
     }
     require(missing.empty(), "the outputs also depend on {}, which --inputs leaves out; add {}:auto:auto, or cut there",
             quoted_list(missing), missing.empty() ? "" : missing.front());
-    graph_.retain_inputs(inputs);
+    graph().retain_inputs(inputs);
   }
 
   /// An input with a default that the user's list leaves out.
   void freeze(Value& input) {
-    Value* constant = input.default_value ? graph_.add_constant(*input.default_value, input.name)
-                                          : graph_.add_opaque_constant(input.name, hollow_initializer_type(input));
+    Value* constant = input.default_value ? graph().add_constant(*input.default_value, input.name)
+                                          : graph().add_opaque_constant(input.name, hollow_initializer_type(input));
     constant->initializer_extras = input.initializer_extras;
     input.replace_uses_with(constant);
   }
 
   std::vector<Type> output_types() const {
     std::vector<Type> types;
-    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
-      complete(types.emplace_back(graph_.output_info(i).declared), graph_.outputs()[i]->type);
+    for (size_t i = 0; i < graph().outputs().size(); ++i) {
+      complete(types.emplace_back(graph().output_info(i).declared), graph().outputs()[i]->type);
     }
     return types;
   }
@@ -171,7 +180,7 @@ class Extractor {
     std::vector<size_t> open;
     Strings open_names;
     for (size_t i = 0; i < types.size(); ++i) {
-      const std::string& name = graph_.output_info(i).name;
+      const std::string& name = graph().output_info(i).name;
       const auto spec = std::ranges::find(request_.outputs, name, &TensorSpec::name);
       if (spec != request_.outputs.end() && spec->dtype) {
         require(!types[i].is_known() || types[i].dtype == spec->dtype,
@@ -191,11 +200,10 @@ class Extractor {
       if (!request_.force_probe && found.shape) found.shape = unknown_shape(std::ssize(*found.shape));
       fill_gaps(types[open[i]], found);
     }
-    for (size_t i = 0; i < types.size(); ++i) graph_.output_info(i).declared = types[i];
+    for (size_t i = 0; i < types.size(); ++i) graph().output_info(i).declared = types[i];
   }
 
   Model& model_;
-  Graph& graph_;
   const Model original_;
   const Extraction& request_;
   const Probe& probe_;

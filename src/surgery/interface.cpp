@@ -30,6 +30,14 @@ void drop_inputs(Graph& graph, const auto& is_dropped) {
 
 }  // namespace
 
+void KeptConstants::add(const std::string& name) {
+  if (name.empty()) {
+    all = true;
+  } else {
+    nodes.push_back(name);
+  }
+}
+
 Strings names_of(const Values& values) {
   Strings names;
   for (const Value* value : values) names.push_back(value->name);

@@ -20,6 +20,16 @@ struct TensorSpec {
   std::optional<DType> dtype;
 };
 
+/// What is to stay as it is when input sizes change, since the user knows that it holds for the new ones.
+struct KeptConstants {
+  bool all = false;
+  /// The names of nodes, operators or outputs.
+  Strings nodes;
+
+  /// No name stands for all.
+  void add(const std::string& name);
+};
+
 /// `name:[1,3,H,W]:float32`, in Polygraphy's syntax; each field may be left out. Throws UsageError.
 TensorSpec parse_tensor_spec(std::string_view text);
 /// The same, but a bare name is an error.

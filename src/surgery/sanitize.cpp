@@ -7,6 +7,7 @@
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "surgery/edits.hpp"
+#include "surgery/shape_repair.hpp"
 
 namespace netgraft {
 namespace {
@@ -35,18 +36,13 @@ void change_outputs(Graph& graph, const Sanitizing& request) {
 }
 
 void override_input_shapes(Model& model, const Sanitizing& request) {
+  Resizing resizing{.stated = input_types(*model.graph), .kept = request.kept};
   set_input_shapes(*model.graph, request.input_shapes);
-  forget_shapes(*model.graph);
-  if (request.infer) {
-    try {
-      infer_shapes(model);
-    } catch (const Error& error) {
-      fail(
-          "with these input shapes: {}; `netgraft convert --input-shapes` also repairs constants that hold the old "
-          "ones",
-          error.what());
-    }
-  }
+  resizing.wanted = input_types(*model.graph);
+  const bool is_checked = resizing.changes_fixed_sizes() && !request.kept.all;
+  if (is_checked) in_context([] { return "with these input shapes"; }, [&] { resize_onnx(model, resizing); });
+  if (!is_checked || !request.infer) forget_sizes(*model.graph);
+  if (!is_checked && request.infer) in_context([] { return "with these input shapes"; }, [&] { infer_shapes(model); });
   publish_output_types(*model.graph);
 }
 

@@ -1,10 +1,11 @@
-// Changes the input sizes of a model whose constants were written for the old ones.
+// Changes the input sizes of a model of any format, whose constants may have been written for the old ones.
 #pragma once
 
-#include <optional>
+#include <functional>
 #include <vector>
 
 #include "ir/model.hpp"
+#include "surgery/interface.hpp"
 
 namespace netgraft {
 
@@ -12,19 +13,27 @@ std::vector<Type> input_types(const Graph& graph);
 /// Changes nothing else.
 void set_input_types(Graph& graph, const std::vector<Type>& types);
 
-struct BatchChange {
-  int64_t old_size;
-  Dim size;
-  /// The wanted types with just this change undone.
-  std::vector<Type> types_with_old_size;
-};
-/// Whether a fixed first axis differs between two lists of input types.
-std::optional<BatchChange> find_batch_change(const std::vector<Type>& stated, const std::vector<Type>& wanted);
+struct Resizing {
+  /// The types of the inputs in the file, and those that they are to have.
+  std::vector<Type> stated;
+  std::vector<Type> wanted;
+  /// Whether an exporter has worked out the program's arithmetic on sizes, so that any number may stem from one.
+  /// Traces and lists of layers hold a size as a number only where their author made it one.
+  bool is_specialised = true;
+  /// Whether the user has said that axis 0 counts samples.
+  bool axis_0_is_batch = false;
+  KeptConstants kept;
 
-/// Gives the inputs of an inferred ONNX model the types `wanted`, repairs the constants that hold an old size, and
-/// infers it again. With a new batch size, each sample gets the results that the old model gave it.
-/// If that can't be shown, it throws an Error that names the node. Unless `axis_0_is_batch`, a first axis that was
-/// larger than 1 may then still be resized like any other, with a warning.
-void change_input_types(Model& model, const std::vector<Type>& wanted, bool axis_0_is_batch);
+  /// Whether a size that the file states as a number changes.
+  bool changes_fixed_sizes() const;
+};
+
+/// Translates the source for inputs of these types. The result has them as its first inputs.
+using Lower = std::function<Model(const std::vector<Type>& inputs)>;
+
+/// Both give an inferred model with the wanted inputs. Each constant that meets a changed size is found to be
+/// independent of it, or is repaired. Otherwise they throw an Error that names the node.
+Model lower_resized(const Lower& lower, const Resizing& resizing);
+void resize_onnx(Model& model, const Resizing& resizing);
 
 }  // namespace netgraft

@@ -71,8 +71,17 @@ void try_to_infer_shapes(Model& model) {
   }
 }
 
+void forget_sizes(Graph& graph) {
+  std::vector<std::optional<Shape>> declared;
+  for (size_t i = 0; i < graph.outputs().size(); ++i) declared.push_back(graph.output_info(i).declared.shape);
+  forget_shapes(graph);
+  for (size_t i = 0; i < declared.size(); ++i) {
+    if (declared[i]) graph.output_info(i).declared.shape = unknown_shape(std::ssize(*declared[i]));
+  }
+}
+
 void infer_shapes_afresh(Model& model) {
-  forget_shapes(*model.graph);
+  forget_sizes(*model.graph);
   infer_model(model);
   publish_output_types(*model.graph);
 }

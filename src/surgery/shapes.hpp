@@ -30,6 +30,9 @@ void fill_gaps(Type& type, const Type& other);
 void infer_shapes(Model& model);
 /// The same, but a failure is only a warning.
 void try_to_infer_shapes(Model& model);
+/// Drops every stored size but those of the inputs. The outputs keep their declared ranks, which ONNX insists on and
+/// inference may not find again.
+void forget_sizes(Graph& graph);
 /// For after an edit that may have made stored types wrong.
 void infer_shapes_afresh(Model& model);
 

@@ -283,3 +283,91 @@ def test_fixing_open_sizes_changes_no_constant(tmp_path):
     result = convert(saved(model, tmp_path), tmp_path / "out.onnx", "--input-shapes", "x:[3,3]")
     assert shape_of(result.graph.output[0]) == [1, 9]
     assert_same(run(result, random_inputs(model)), run(model, random_inputs(model)))
+
+
+def pooled(size):
+    body = f"[culprit] y = AveragePool <kernel_shape = [{size},{size}]> (x)"
+    return graph(f"float[1,2,{size},{size}] x", "float[1,2,1,1] y", body)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pooled(6),
+        graph("float[1,2,6,6] x", "float[1,2,6,6] y", "r = Sqrt (c) [culprit] y = Div (x, r)", "float c = {36}"),
+        graph("float[1,2,6,6] x", "float[1,2,12,12] y", '[culprit] y = Resize (x, "", "", s)', ints("s", 1, 2, 12, 12)),
+        graph(
+            "float[1,2,6,6] x",
+            "float[1,2,6,3] y",
+            "[culprit] y = Slice (x, s, e, a)",
+            ints("s", 0),
+            ints("e", 3),
+            ints("a", 3),
+        ),
+    ],
+    ids=["window", "divisor", "resize", "slice"],
+)
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["convert", "--input-shapes", "x:[1,2,8,8]"],
+        ["surgeon", "sanitize", "--override-input-shapes", "x:[1,2,8,8]"],
+        ["surgeon", "extract", "--inputs", "x:[1,2,8,8]:auto"],
+    ],
+    ids=["convert", "sanitize", "extract"],
+)
+def test_a_number_that_may_be_an_old_size_takes_a_flag(tmp_path, text, command):
+    model, target = parse(text), tmp_path / "out.onnx"
+    arguments = [*command[:-2], saved(model, tmp_path), "-o", target, *command[-2:]]
+    message = netgraft(*arguments, status=1).stderr
+    assert "'culprit'" in message
+    assert "--keep-constants" in message
+    for size in [*model.graph.input[0].type.tensor_type.shape.dim, *model.graph.output[0].type.tensor_type.shape.dim]:
+        size.Clear()
+    x = np.random.default_rng(0).uniform(-1, 1, [1, 2, 8, 8]).astype(np.float32)
+    for names in ([], ["culprit"]):
+        netgraft(*arguments, "--keep-constants", *names)
+        assert_same(run(target, [x]), run(model, [x]))
+
+
+def test_surgeon_repairs_constants_too(tmp_path):
+    source, target = saved(patches(4, 8), tmp_path), tmp_path / "out.onnx"
+    netgraft("surgeon", "sanitize", source, "-o", target, "--override-input-shapes", "x:[3,2,6,10]")
+    assert_rows_match(parse(patches(6, 10)), target, 3)
+
+
+def test_a_batch_size_that_is_read_as_a_number_is_the_new_one(tmp_path):
+    body = "n = Shape <end = 1> (x) f = Cast <to = 1> (n) r = Reshape (x, s) y = Div (r, f)"
+    source = saved(graph("float[2,2,3] x", "float[2,6] y", body, ints("s", 2, 6)), tmp_path)
+    x = np.ones([5, 2, 3], np.float32)
+    assert_same(run(convert(source, tmp_path / "out.onnx", "--batch-size", "N"), [x]), [x.reshape(5, 6) / 5])
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("size", ["N", 3])
+def test_each_sample_gets_noise_of_its_own(tmp_path, batch, size):
+    body = f"r = RandomUniform <shape = [{batch},4]> () e = Exp (r) y = Add (x, e)"
+    source = saved(graph(f"float[{batch},4] x", f"float[{batch},4] y", body), tmp_path)
+    (y,) = run(convert(source, tmp_path / "out.onnx", "--batch-size", size), [np.zeros([3, 4], np.float32)])
+    assert len(np.unique(y)) == 12
+
+
+def test_an_output_keeps_a_rank_that_cannot_be_inferred(tmp_path):
+    text = '<ir_version: 8, opset_import: ["" : 18, "acme" : 1]>'
+    text += graph("float[N,4] x", "float[N,4] y", "a = acme.Op (x) y = Relu (a)")
+    result = convert(saved(text, tmp_path), tmp_path / "out.onnx", "--batch-size", 1)
+    assert len(shape_of(result.graph.output[0])) == 2
+
+
+def test_messages_speak_of_sizes_that_the_user_knows(tmp_path):
+    body = "r = Reshape (x, s) j = Concat <axis = 1> (r, r) y = Mul (j, w)"
+    text = graph("float[1,2,2,1] x", "float[1,8,1] y", body, ints("s", 1, 4, 1), weights("w", 8, 1))
+    message = refusal(saved(text, tmp_path), tmp_path / "out.onnx", "--input-shapes", "x:[1,3,3,1]")
+    assert "made for a size of 8, which would become 18" in message
+
+
+def test_an_input_is_made_channels_first_once(tmp_path):
+    body = 't = Transpose <perm = [0,3,1,2]> ("x:0") y = GlobalAveragePool (t)'
+    source = saved(graph('float[1,8,6,3] "x:0"', "float[1,3,1,1] y", body), tmp_path)
+    for flags in (["--layout", "nchw", "--as-nchw", "x"], ["--as-nchw", "x:0", "x"]):
+        assert shape_of(convert(source, tmp_path / "out.onnx", *flags).graph.input[0]) == [1, 3, 8, 6]

@@ -68,6 +68,7 @@ class GraphRun {
     require(inputs.size() == graph_.at("inputs").size(), "a graph takes {} values, but gets {}",
             graph_.at("inputs").size(), inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) values_[name_in(graph_.at("inputs")[i])] = inputs[i];
+    is_resized_ = std::ranges::any_of(values_, [&](const auto& input) { return is_resized(input.first, input.second); });
     for (const Json& node : graph_.at("nodes")) run_node(node);
     Data results;
     for (const Json& output : graph_.at("outputs")) results.push_back(argument(output));
@@ -143,8 +144,15 @@ class GraphRun {
     if (!metas.contains(name)) return {};
     Shape shape;
     for (const Json& size : metas.at(name).at("sizes"))
-      shape.push_back(size.contains("as_int") ? Dim(size.at("as_int").get<int64_t>()) : Dim::unknown());
+      shape.push_back(size.contains("as_int") && !is_resized_ ? Dim(size.at("as_int").get<int64_t>()) : Dim::unknown());
     return {exported_dtype(metas.at(name).at("dtype")), shape};
+  }
+
+  bool is_resized(const std::string& name, const Datum& input) const {
+    const auto stated = stated_type(name).shape;
+    const Value* given = input.is(Kind::Tensor) ? input.cell->content.value : nullptr;
+    if (!stated || given == nullptr || !given->has_rank()) return false;
+    return !std::ranges::equal(*stated, given->shape(), [](Dim old, Dim now) { return !old.is_constant() || old == now; });
   }
 
   /// The file says what each result was when it was exported, which is a check on the translators.
@@ -284,6 +292,8 @@ class GraphRun {
   Heap& heap_;
   const Json& graph_;
   int depth_;
+  /// Whether an input has other sizes than the file states, which then says nothing about those of the results.
+  bool is_resized_ = false;
   std::unordered_map<std::string, Datum> values_;
   std::vector<Condition> assertions_;
 };

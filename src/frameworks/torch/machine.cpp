@@ -7,6 +7,7 @@
 
 #include "frameworks/torch/torch.hpp"
 #include "lowering/user_operators.hpp"
+#include "lowering/watcher.hpp"
 
 namespace netgraft::torch {
 namespace {
@@ -265,6 +266,13 @@ Datum Machine::run(const std::string& op, const Overload& overload, Data argumen
   const Result result = overload.row->translate(call);
   call.require_all_read();
   if (!result.is_new) return result.datum;
+  if (LoweringWatcher* watcher = lowering_watcher()) {
+    Values operands;
+    for_each_operand(call.arguments(), [&](const Datum& datum) {
+      if (datum.is(Kind::Tensor)) operands.push_back(datum.cell->content.value);
+    });
+    watcher->after_translation(builder.origin, operands, result.values);
+  }
 
   heap.spend(Heap::kStepsPerTranslation);
   bool is_dense = overload.is_dense;

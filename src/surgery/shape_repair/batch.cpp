@@ -87,6 +87,8 @@ class BatchProof {
       if (own == 1 && size != 1) fail("it broadcasts along the batch axis, so it would mix samples");
       return;
     }
+    if (old_size_ == 1 && noise_.contains(operand))
+      fail("its operand is random, and there is no telling how to draw it for each sample");
     if (broadcasts && own == 1) return;
     const auto inner = exact_quotient(own, place.outer * old_size_);
     if (!inner || !own.is_constant()) fail("the size of an operand isn't known");
@@ -117,9 +119,37 @@ class BatchProof {
       if (std::ranges::any_of(read, [&](const Value* value) { return from_shapes_.contains(value); })) {
         for (const Value* output : node->outputs()) from_shapes_.insert(output);
       }
-      if (std::ranges::none_of(read, [&](const Value* value) { return place_of(value) != nullptr; })) continue;
-      in_context([&] { return node->describe(); }, [&] { visit(*node); });
+      if (std::ranges::any_of(read, [&](const Value* value) { return place_of(value) != nullptr; })) {
+        in_context([&] { return node->describe(); }, [&] { visit(*node); });
+        continue;
+      }
+      if (draws_noise(*node)) draw_for_each_sample(*node);
+      const bool is_random = draws_noise(*node) || node->is("Multinomial");
+      if (is_random || std::ranges::any_of(read, [&](const Value* value) { return noise_.contains(value); })) {
+        for (const Value* output : node->outputs()) noise_.insert(output);
+      }
     }
+  }
+
+  /// Noise that was drawn for the old batch holds the batch too, on any axis of that size.
+  void draw_for_each_sample(Node& node) {
+    const Value& noise = *node.output();
+    guess_place(node, noise);
+    const Place* place = place_of(&noise);
+    if (place == nullptr) return;
+    if (node.input(0) != nullptr) {
+      in_context([&] { return node.describe(); }, [&] { pair({&node, 0}, *place, old_size_, false); });
+      return;
+    }
+    edit(node, [this, &node, axis = place->axis](Builder& b) {
+      Value* blank = b.constant(Tensor::scalar(node.output()->dtype(), 0));
+      Value* shape = b.ints(node.attributes.ints("shape"));
+      node.attributes.erase("shape");
+      node.op += "Like";
+      node.set_input(0, shape);
+      replace_entries(b, node, 0, {{axis, new_size_}});
+      node.set_input(0, b.fill(node.input(0), blank));
+    });
   }
 
   /// A batch of 1 that was squeezed away shares an axis, and may get one of its own again.
@@ -144,8 +174,7 @@ class BatchProof {
       if (held == nullptr) continue;
       const int64_t axis = map->target(i, held->axis);
       if (axis == kNoAxis)
-        fail("it works along axis {} of '{}', which holds the batch, so it would mix samples", held->axis,
-             node.input(i)->name);
+        fail("it works along axis {} of its operand {}, which holds the batch, so it would mix samples", held->axis, i);
       if (result && *result != Place{axis, held->outer})
         fail("its operands hold the samples in different ways, so it would mix them");
       result = {axis, held->outer};
@@ -317,8 +346,8 @@ class BatchProof {
     }
   }
 
-  /// A loop's state that starts as a constant may come to hold the batch, on any axis of that size.
-  void guess_state(const Node& node, const Value& state) {
+  /// For a value that doesn't come from the inputs and may yet hold the batch, such as the initial state of a loop.
+  void guess_place(const Node& node, const Value& state) {
     if (!state.has_rank() || !state.type.is_tensor()) return;
     Ints axes;
     for (int64_t axis = 0; axis < state.rank(); ++axis) {
@@ -337,7 +366,7 @@ class BatchProof {
       if (i < iteration.first_input) {
         if (held != nullptr) fail("how long it runs may differ from sample to sample");
       } else if (!iteration.is_scanned(i)) {
-        if (held == nullptr) guess_state(node, argument);
+        if (held == nullptr) guess_place(node, argument);
         if (held != nullptr) places_[&argument] = *held;
         if (const Place* place = place_of(&argument)) pair({&node, i}, *place, argument.dim(place->axis), false);
       } else if (held != nullptr) {
@@ -389,6 +418,7 @@ class BatchProof {
   Choices choices_;
   std::unordered_map<const Value*, Place> places_;
   std::unordered_set<const Value*> from_shapes_;
+  std::unordered_set<const Value*> noise_;
   std::vector<std::pair<Node*, std::function<void(Builder&)>>> edits_;
 };
 

@@ -1,6 +1,7 @@
 #include "surgery/shape_repair/common.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/fold.hpp"
 #include "analysis/infer.hpp"
@@ -61,6 +62,17 @@ bool was_spread(const Value* value, int64_t from_end, int& budget) {
 }
 
 }  // namespace
+
+bool is_pooling(const Node& node) { return node.is("AveragePool") || node.is("LpPool") || node.is("MaxPool"); }
+
+bool draws_noise(const Node& node) { return node.is("Bernoulli") || (node.is_standard() && node.op.starts_with("Random")); }
+
+bool is_about(double number, double target) {
+  constexpr double kRounding = 1.0 / 2048;
+  return std::abs(number - target) <= kRounding * std::abs(target) && std::isfinite(target);
+}
+
+std::optional<Tensor> evaluate_constant(const Value& value, int opset) { return Evaluator(opset).content_of(value); }
 
 std::optional<Dim> exact_quotient(Dim dividend, Dim divisor) {
   const Dim quotient = floor_div(dividend, divisor);

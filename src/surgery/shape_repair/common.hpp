@@ -16,10 +16,17 @@ struct AxisChange {
   Dim size;
 };
 
-/// Both take an inferred model and leave it to be inferred again. A batch has one old size and one new one, and if it
-/// can't be changed, the model is left as it was.
+/// Takes an inferred model and leaves it to be inferred again. A batch has one old size and one new one. Throws unless
+/// each sample is proved to get the results that the old model gave it.
 void change_batch(Model& model, const std::vector<AxisChange>& changes);
-void change_sizes(Model& model, const std::vector<AxisChange>& changes);
+
+bool is_pooling(const Node& node);
+/// Whether the node draws random numbers, one for each element of its result.
+bool draws_noise(const Node& node);
+/// Equal but for the rounding to a type of 16 bits.
+bool is_about(double number, double target);
+/// The content of a value that depends on constants alone.
+std::optional<Tensor> evaluate_constant(const Value& value, int opset);
 
 inline constexpr int64_t kNoAxis = -1;
 

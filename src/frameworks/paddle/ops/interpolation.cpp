@@ -9,6 +9,7 @@
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/resize.hpp"
+#include "lowering/watcher.hpp"
 
 namespace netgraft::paddle {
 namespace {
@@ -59,15 +60,15 @@ Target read_target(Context& c, Value* x, bool scales_space_samples) {
   Ints stated{c.int_attr("out_d", 0), c.int_attr("out_h", 0), c.int_attr("out_w", 0)};
   stated.erase(stated.begin(), stated.end() - rank);
   c.ignore("scale");  // Any operand overrides it.
-  if (Value* sizes = ints_argument(c, kSizeList, "")) return {sizes};
+  if (Value* sizes = ints_argument(c, kSizeList, "")) return {stated_image_sizes(c, x, sizes)};
   Value* scales = read_scales(c, rank);
   if (Value* sizes = ints_argument(c, kOutSize, "")) {
     require(scales == nullptr || !scales_space_samples, "it has both a scale and an output size");
-    return {sizes};
+    return {stated_image_sizes(c, x, sizes)};
   }
   if (scales != nullptr) return {scaled_sizes(c, x, scales), scales_space_samples ? scales : nullptr};
   require(std::ranges::min(stated) > 0, "it has neither a scale nor an output size");
-  return {c.ints(stated)};
+  return {stated_image_sizes(c, x, c.ints(stated))};
 }
 
 /// Whether no size is rounded, so that the sizes say all that the scales do.

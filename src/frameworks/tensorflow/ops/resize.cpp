@@ -11,6 +11,7 @@
 #include "frameworks/tensorflow/ops/layers.hpp"
 #include "frameworks/tensorflow/ops/rounding.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/watcher.hpp"
 
 namespace netgraft::tensorflow {
 namespace {
@@ -40,7 +41,8 @@ Value* sample_places(Builder& b, Value* in, Value* out, Sampling sampling) {
 
 Outputs nearest(Context& c) {
   Value* x = kImage.to_onnx(c, c.input(0));
-  return c.channels_last(resize_nearest(c, x, wanted_sizes(c), sampling_of(c), c.target_opset()));
+  Value* sizes = stated_image_sizes(c, x, wanted_sizes(c));
+  return c.channels_last(resize_nearest(c, x, sizes, sampling_of(c), c.target_opset()));
 }
 
 /// TensorFlow's own arithmetic, in which a blend of equal pixels is that very value. `x` is [N, H, W, C].
@@ -65,7 +67,8 @@ Outputs bilinear(Context& c) {
     return x;
   }
   Value* x = c.channels_first(float_image(c));
-  return c.channels_last(resize_to(c, x, wanted_sizes(c), {Interpolation::Linear, sampling_of(c)}));
+  Value* sizes = stated_image_sizes(c, x, wanted_sizes(c));
+  return c.channels_last(resize_to(c, x, sizes, {Interpolation::Linear, sampling_of(c)}));
 }
 
 /// Highest power first.

@@ -6,6 +6,7 @@
 #include "lowering/resize.hpp"
 #include "lowering/slicing.hpp"
 #include "lowering/statistics.hpp"
+#include "lowering/watcher.hpp"
 
 namespace netgraft::torch {
 namespace {
@@ -20,6 +21,7 @@ std::vector<Resizing> read_resizings(Call& c) {
   Value* x = c.self();
   const Ints axes = spatial_axes(x);
   Value* sizes = c.has("output_size") ? c.op("Expand", {c.sizes("output_size"), c.ints({std::ssize(axes)})}) : nullptr;
+  if (sizes != nullptr) sizes = stated_image_sizes(c, x, sizes);
   std::vector<Resizing> result;
   for (size_t i = 0; i < axes.size(); ++i) {
     const Datum& given = c.has("scale_factors") ? c.arg("scale_factors").items().at(i)
