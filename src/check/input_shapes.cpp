@@ -115,11 +115,16 @@ std::optional<int64_t> excess_of(const std::pair<Dim, Dim>& demand) {
 
 InputShapes::InputShapes(const Model& model, int64_t batch, int64_t size)
     : model_(copy_model(model)), inputs_(required_inputs(*model_.graph)) {
+  const bool has_dynamic_batch = std::ranges::any_of(
+      inputs_, [](const Value* x) { return x->has_rank() && x->rank() > 0 && !x->dim(0).is_constant(); });
   for (const Value* input : inputs_) {
     declared_.push_back(input->type.fixed_shape() ? std::nullopt : input->type.shape);
-    bool is_first = true;
-    for (const Dim dimension : declared_.back().value_or(Shape())) {
-      const bool is_batch = std::exchange(is_first, false);
+    const Shape shape = declared_.back().value_or(Shape());
+    // A recurrent layer's state is [layers, batch, units].
+    const bool is_state = has_dynamic_batch && shape.size() == 3 && shape[0].is_constant() && shape[2].is_constant();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Dim dimension = shape[axis];
+      const bool is_batch = axis == (is_state ? 1 : 0);
       if (dimension.is_constant()) continue;
       const auto known = std::ranges::find(variables_, dimension, &Variable::dimension);
       if (known == variables_.end()) {

@@ -23,8 +23,16 @@ bool passes_on(const Use& use) {
   return use.index == 0 && (is_reshaping(node) || (node.is_standard() && std::ranges::contains(kMovers, node.op)));
 }
 
+/// Comparing with 0, 1, 2 and so on is how a one-hot encoding is spelled out.
+std::optional<int64_t> length_if_counting(const Value& value) {
+  if (!value.constant || !is_arithmetic(value.dtype()) || value.constant->count() < 2) return std::nullopt;
+  const int64_t length = value.constant->count();
+  return value.constant->ints() == axis_range(0, length) ? std::optional(length) : std::nullopt;
+}
+
 std::optional<int64_t> rows_read_by(const Use& use) {
   const Node& node = *use.user;
+  if (node.is("Equal") && use.index < 2) return length_if_counting(*node.required_input(1 - use.index));
   if (node.is("OneHot") && use.index == 0) {
     const double depth = constant_scalar(node.input(1)).value_or(0);
     return depth >= 1 && depth <= INT32_MAX ? std::optional(std::llround(depth)) : std::nullopt;

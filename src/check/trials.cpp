@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "analysis/operands.hpp"
 #include "check/comparison.hpp"
 #include "check/input_shapes.hpp"
 #include "check/table_indices.hpp"
@@ -45,33 +46,59 @@ void require_repeatable(Runner& source, const Trials::Run& run) {
   }
 }
 
+/// An integer scalar may be a setting, such as a sample rate, that is valid only as one of the numbers it is compared to.
+Reals numbers_compared_to(const Value& input) {
+  Reals numbers;
+  if (!is_integer(input.dtype()) || element_count(input.type.fixed_shape().value_or(Ints{0})) != 1) return numbers;
+  for (const auto& [user, index] : input.uses()) {
+    const auto number = user->is("Equal") ? constant_scalar(user->input(index == 0 ? 1 : 0)) : std::nullopt;
+    if (number && !std::ranges::contains(numbers, *number)) numbers.push_back(*number);
+  }
+  std::ranges::sort(numbers, std::greater());
+  return numbers;
+}
+
+/// In the order in which they are tried, until the source runs.
+std::vector<InputOptions> candidates_for(InputOptions data, const Graph& graph) {
+  constexpr size_t kMostSettings = 4;
+  data.spans_tables = true;
+  std::vector<InputOptions> candidates{data};
+  if (!data.is_generated()) return candidates;
+  const Values inputs = required_inputs(graph);
+  for (size_t choice = 0; choice < kMostSettings; ++choice) {
+    InputOptions candidate = candidates.back();
+    bool is_new = false;
+    for (const Value* input : inputs) {
+      const Reals numbers = numbers_compared_to(*input);
+      if (data.has_range_for(*input) || choice >= numbers.size()) continue;
+      candidate.ranges[input->name] = {numbers[choice], numbers[choice]};
+      is_new = true;
+    }
+    if (is_new) candidates.push_back(candidate);
+  }
+  // Ids may also go, with an offset, to a table that is smaller.
+  data.spans_tables = false;
+  if (std::ranges::any_of(inputs, [](const Value* input) { return rows_indexed_by(*input).has_value(); }))
+    candidates.push_back(data);
+  return candidates;
+}
+
 class Search {
  public:
   Search(Runner& source, const Model& result) : source_(source), result_(result) {
     if (!recorded_conditions(result).empty()) guarded_ = std::make_unique<OnnxRunner>(copy_model(result), "the result");
   }
 
-  void run(InputOptions data) {
-    if (!data.is_generated() || !data.shapes.empty() || !has_dynamic_dimensions(*result_.graph)) {
-      try_inputs(data);
-      return;
-    }
-    std::set<std::string> tried;
-    int64_t successes = 0;
-    for (const int64_t size : kSizes) {
-      // The source is asked before each correction, so that a size which the conversion fixed by mistake still shows.
-      InputShapes shapes(result_, batch_for(successes + 1, size, data), size);
-      do {
-        data.shapes = shapes.specs();
-        std::string key;
-        for (const TensorSpec& spec : data.shapes) key += to_string(spec.shape.value_or(Shape()));
-        if (!tried.insert(key).second || !meets_conditions(data) || !try_inputs(data)) continue;
-        ++successes;
-        break;
-      } while (shapes.resolve_conflict());
-      if (successes == 2) return;
-    }
-    if (successes == 1) log::warning("The source ran at only one of the sizes that were tried: {}", obstacle_);
+  /// Returns whether the source ran.
+  bool run(const InputOptions& data) {
+    if (!data.is_generated() || !data.shapes.empty() || !has_dynamic_dimensions(*result_.graph)) return try_inputs(data);
+    tried_.clear();
+    const auto first = std::ranges::find_if(kSizes, [&](int64_t size) { return try_sizes(data, 1, size); });
+    if (first == kSizes.end()) return false;
+    const auto runs_two = [&](int64_t size) { return try_sizes(data, 2, size); };
+    if (std::none_of(first + 1, kSizes.end(), runs_two) && !runs_two(*first))
+      log::warning("The source ran at only one of the sizes that were tried. It fails {}", obstacle_);
+    return true;
   }
 
   Trials& trials() { return trials_; }
@@ -103,6 +130,18 @@ class Search {
     return usual;
   }
 
+  /// The source is asked before each correction, so that a size which the conversion fixed by mistake still shows.
+  bool try_sizes(InputOptions data, int64_t batch, int64_t size) {
+    InputShapes shapes(result_, batch_for(batch, size, data), size);
+    do {
+      data.shapes = shapes.specs();
+      std::string key;
+      for (const TensorSpec& spec : data.shapes) key += to_string(spec.shape.value_or(Shape()));
+      if (tried_.insert(key).second && meets_conditions(data) && try_inputs(data)) return true;
+    } while (shapes.resolve_conflict());
+    return false;
+  }
+
   bool try_inputs(const InputOptions& data) {
     const InputSets sets(*result_.graph, data);
     std::vector<Trials::Run> runs;
@@ -127,6 +166,7 @@ class Search {
   /// Runs the result, if that has conditions.
   std::unique_ptr<OnnxRunner> guarded_;
   Trials trials_;
+  std::set<std::string> tried_;
   std::string obstacle_;
 };
 
@@ -134,16 +174,9 @@ class Search {
 
 Trials run_source(Runner& source, const Model& result, InputOptions data) {
   Search search(source, result);
-  data.spans_tables = true;
-  search.run(data);
-  const auto holds_ids = [](const Value* input) { return rows_indexed_by(*input).has_value(); };
-  if (search.trials().runs.empty() && data.is_generated() &&
-      std::ranges::any_of(required_inputs(*result.graph), holds_ids)) {
-    // The ids may also go, with an offset, to a table that is smaller.
-    data.spans_tables = false;
-    search.run(data);
-  }
-  require(!search.trials().runs.empty(),
+  const auto runs = [&](const InputOptions& candidate) { return search.run(candidate); };
+  const bool has_run = std::ranges::any_of(candidates_for(std::move(data), *result.graph), runs);
+  require(has_run,
           "the source doesn't run {}\n  If the inputs are to blame, give others with --check-shapes, --val-range or "
           "--load-inputs",
           search.obstacle());

@@ -166,6 +166,22 @@ def test_dynamic_dimensions_that_the_weights_fix(text, weights, wanted, tmp_path
     assert result["input_sets"] == ["x: float32" + shapes for shapes in wanted]
 
 
+def test_a_state_has_the_batch_of_its_input_and_a_setting_a_valid_value(tmp_path):
+    """The last Reshape stands for a module's own test of the rate."""
+    text = """g (float[?,4] x, float[2,?,4] state, int64 rate) => (float[2,?,4] y) <int64 valid = {16000}> {
+        s = Add(x, state) is_valid = Equal(rate, valid)
+        n = Shape(s) wrong = Add(n, n) good = Where(is_valid, n, wrong) y = Reshape(s, good) }"""
+    shapes = checked(model(tmp_path, text), tmp_path)["input_sets"]
+    assert shapes == [f"x: float32[{n},4], state: float32[2,{n},4], rate: int64[]" for n in (1, 2)]
+
+
+def test_a_one_hot_encoding_is_a_table(tmp_path):
+    text = """g (float[50,1] x) => (float[50] y) {
+        i = Cast<to = 7>(x) e = Equal(i, classes) hot = Cast<to = 1>(e) y = MatMul(hot, w) }"""
+    source = model(tmp_path, text, classes=np.arange(200), w=np.arange(200, dtype="f"))
+    assert 150 < checked(source, tmp_path)["outputs"][0]["scale"] < 200
+
+
 PIECES = """g (float[6] x) => (seq(float[n]) y, float[6] z) <int64 k = {%s}> {
     t = %s(x) y = SplitToSequence(t, k) z = Neg(x) }"""
 

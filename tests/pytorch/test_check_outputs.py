@@ -1,0 +1,29 @@
+"""`convert --check` on modules that return containers."""
+
+import torch
+import transformers
+
+from harness.program import checked
+
+
+def test_a_model_output_of_transformers(tmp_path):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    model = transformers.BertModel(transformers.BertConfig(vocab_size=99, **sizes)).eval()
+    torch.export.save(torch.export.export(model, (torch.randint(99, (2, 5)),)), tmp_path / "model.pt2")
+    result = checked(tmp_path / "model.pt2", tmp_path)
+    assert result["match"] and [y["shape"] for y in result["outputs"]] == [[2, 5, 8], [2, 8]]
+
+
+class Rows(torch.nn.Module):
+    def forward(self, x):
+        rows = []
+        for i in range(x.shape[0]):
+            rows.append(x[i] * i)
+        return [x.sin(), x.cos()], rows, x.sum()
+
+
+def test_a_list_whose_length_follows_the_input(tmp_path):
+    torch.jit.script(Rows().eval()).save(tmp_path / "model.pt")
+    result = checked(tmp_path / "model.pt", tmp_path, "--input-shapes", "x:[n,3]")
+    shapes = [y["shape"] for y in result["outputs"] if y["input_set"] == 1]
+    assert result["match"] and shapes == [[2, 3], [2, 3], [], [3], [3], []]
