@@ -137,7 +137,14 @@ Types split(const Node& node) {
   const int64_t axis = normalize_axis(node.attributes.integer("axis", 0), input.rank());
   const auto parts = static_cast<int64_t>(node.output_count());
   Shape sizes = to_shape(node.attributes.ints("split", {}));
-  if (node.input(1) != nullptr) sizes = sizes_from(elements_of(node.input(1)).value_or(unknown_shape(parts)));
+  if (const auto constant = constant_ints(node.input(1))) {
+    sizes = sizes_from(to_shape(*constant));
+  } else if (const auto tracked = elements_of(node.input(1))) {
+    sizes = sizes_from(*tracked);
+  } else if (node.input(1) != nullptr) {
+    sizes.resize(parts);
+    std::ranges::generate(sizes, Dim::unknown);
+  }
   if (sizes.empty() && parts > 0) {
     const bool uneven = node.attributes.has("num_outputs");
     sizes.assign(parts, (uneven ? ceil_div(input.dim(axis), parts) : floor_div(input.dim(axis), parts)));

@@ -1,6 +1,4 @@
 #include "pipeline/convert.hpp"
-#include "cli/file_flags.hpp"
-#include "onnx/weight_files.hpp"
 
 #include <algorithm>
 #include <thread>
@@ -10,6 +8,7 @@
 #include "cli/common_flags.hpp"
 #include "cli/compare_flags.hpp"
 #include "cli/data_flags.hpp"
+#include "cli/file_flags.hpp"
 #include "cli/precision_flags.hpp"
 #include "cli/results.hpp"
 #include "cli/tensorrt_flags.hpp"
@@ -17,6 +16,7 @@
 #include "lowering/lowering.hpp"
 #include "lowering/user_operators.hpp"
 #include "onnx/schema.hpp"
+#include "onnx/weight_files.hpp"
 #include "support/log.hpp"
 #include "support/output_transaction.hpp"
 #include "support/text.hpp"
@@ -139,6 +139,7 @@ bool convert_and_write(Options& options, tensorrt::EngineBuilder* builder) {
   const bool to_paddle = options.target == "paddle";
   std::optional<tensorrt::Engine> engine;
   WrittenOnnx written;
+  std::vector<MissingKernel> missing_kernels;
   if (builder != nullptr) {
     engine = builder->build(model);
   } else if (to_paddle) {
@@ -147,6 +148,7 @@ bool convert_and_write(Options& options, tensorrt::EngineBuilder* builder) {
     written.bytes = paddle::write(model, options.output, options.paddle);
   } else {
     written = write_onnx(model, options.output, options.write);
+    missing_kernels = missing_cpu_kernels(model);
   }
 
   std::optional<Comparison> comparison;
@@ -160,7 +162,7 @@ bool convert_and_write(Options& options, tensorrt::EngineBuilder* builder) {
   const Comparison* compared = comparison ? &*comparison : nullptr;
   const Path output = commit_result(options.output, compared != nullptr && !compared->matches());
   if (engine) print_engine(*engine, output, format, options.engine.dumps_network, compared);
-  if (!engine) print_conversion({model, format, output, written.bytes, to_paddle, compared, written.objections});
+  if (!engine) print_conversion({model, format, output, written.bytes, to_paddle, compared, written.objections, missing_kernels});
   // The process is about to end, and freeing a large graph takes a tenth of the run.
   static Model kept;
   kept = std::move(model);

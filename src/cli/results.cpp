@@ -49,6 +49,9 @@ void print_conversion(const Conversion& conversion) {
   for (const std::string& condition : conditions) lines += fmt::format("  needs   {}\n", condition);
   const size_t nodes = graph.all_nodes().size();
   if (wants_json()) {
+    Json missing_kernels = Json::array();
+    for (const auto& [op, dtype, count, example] : conversion.missing_kernels)
+      missing_kernels.push_back({{"op", op}, {"dtype", name_of(dtype)}, {"count", count}, {"example", example}});
     print_json({{"output", conversion.output.string()},
                 {"source_format", conversion.source_format},
                 {"target_format", conversion.is_paddle ? "paddle" : "onnx"},
@@ -59,12 +62,14 @@ void print_conversion(const Conversion& conversion) {
                 {"outputs", outputs},
                 {"valid_onnx", conversion.is_paddle ? Json() : Json(conversion.objections.empty())},
                 {"conditions", conditions},
+                {"missing_cpu_kernels", missing_kernels},
                 {"values_compared", conversion.comparison != nullptr},
                 {"check", conversion.comparison != nullptr ? comparison_json(*conversion.comparison) : Json()}});
     return;
   }
   if (!conversion.objections.empty())
     lines += fmt::format("  ONNX's checker rejects the file: {}.\n", fmt::join(conversion.objections, "; "));
+  lines += describe(conversion.missing_kernels);
   const bool is_valid_onnx = !conversion.is_paddle && conversion.objections.empty();
   const std::string verdict =
       conversion.comparison != nullptr

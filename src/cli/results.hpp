@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "check/comparison.hpp"
+#include "check/missing_kernels.hpp"
 #include "ir/model.hpp"
 #include "support/file_range.hpp"
 
@@ -21,6 +22,7 @@ struct Conversion {
   const Comparison* comparison = nullptr;
   /// Why ONNX's checker rejects the file.
   Strings objections;
+  std::vector<MissingKernel> missing_kernels;
 };
 
 void print_conversion(const Conversion& conversion);

@@ -191,7 +191,8 @@ class Widening {
   void widen_output(Graph& graph, size_t index) {
     Value* value = graph.outputs()[index];
     Type& declared = graph.output_info(index).declared;
-    Type before = declared.is_known() ? declared : value->type;
+    const Type& known = declared.is_known() ? declared : value->type;
+    Type before = known;
     if (former_.contains(value)) before.dtype = former_.at(value);
     if (!is_widened(before.dtype)) return;
     const DType wanted = is_kept(graph, before) ? before.dtype : DType::Float32;

@@ -89,6 +89,7 @@ Resizing resizing_of(const Source& source, const std::vector<Type>& wanted, cons
   return {.stated = source.stated_inputs,
           .wanted = wanted,
           .is_specialised = source.program ? source.program->is_specialised() : !is_list_of_layers,
+          .runs_at_any_size = source.format() == "caffe",
           .axis_0_is_batch = options.batch_size.has_value(),
           .kept = options.kept_constants};
 }

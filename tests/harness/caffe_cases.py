@@ -159,7 +159,9 @@ class Case:
             return ",".join(str(size or f"{name}_{axis}") for axis, size in enumerate(x.shape(dynamic=True)))
 
         free = {name: x for name, x in self.inputs.items() if None in x.shape(dynamic=True)}
-        return ["--input-shapes", *(f"{name}:[{sizes(name, x)}]" for name, x in free.items())] if free else []
+        specs = [f"{name}:[{sizes(name, x)}]" for name, x in free.items()]
+        # Even the sizes that weights fix are freed, so that translators know as little as they can.
+        return ["--input-shapes", *specs, "--keep-constants"] if free else []
 
     def check(self, folder):
         """Converts it with the sizes that it declares, and with all of them free."""

@@ -25,7 +25,7 @@ OUTPUTS = {
     "--report": "--check",
     "--save-repro": "--check",
     "--calibration-cache": "--int8 --calibrate-from data",
-    "--save-timing-cache": "",
+    "--save-timing-cache": "--to trt",
 }
 # Each with the file that it is given.
 INPUTS = {
@@ -46,7 +46,8 @@ INPUTS = {
 OTHERS = """--weights --external-data-dir --model --prototxt --weight --model_dir --saved-model --saved_model --graphdef
     --checkpoint --keras --save-tactic-replay --load-tactic-replay --combine-tensor-info --load-runtime --caffe_proto
     --project_dir --pretrain_model --save_calibration_file --output_frozen_graph --tflite --tfjs --load_op_libraries
-    --external_filename""".split()
+    --external_filename --model_filename --params_filename""".split()
+ENGINE_FLAGS = re.compile("--trt|--plugins|--load-timing-cache")
 
 ONNX = {"model.onnx": ["model.onnx", "weights.bin"]}
 MOVED = {"moved.onnx --external-data-dir store": ["moved.onnx", "store/moved.bin"]}
@@ -207,7 +208,7 @@ def test_no_output_replaces_an_input(command, folder):
             done = netgraft(*words, status=None)
             assert all(Path(name).read_bytes() == content for name, content in before.items()), words
             # The other flags, or a cache that is only read, may stop it first.
-            if flag in ("--output", "--log-file", "--report", "--save-outputs") and "--trt" not in source:
+            if flag in ("--output", "--log-file", "--report", "--save-outputs") and not ENGINE_FLAGS.search(source):
                 assert done.returncode == 1 and re.search("is an input|holds the weights", done.stderr), words
 
 

@@ -243,7 +243,7 @@ def test_patterns_come_out_as_paddles_own_operators(tmp_path):
     body = """
         c = Conv<group = 4, pads = [1, 1, 1, 1]>(x, w, b) n = BatchNormalization(c, s, b, b, v)
         a1 = Clip(n, zero, six) g = Sigmoid(a1) a2 = Mul(a1, g) a3 = PRelu(a2, slopes)
-        t = Add(a3, three) u = Clip(t, zero, six) p = Mul(a3, u) a4 = Div(p, six)
+        t = Add(a3, three) u = Clip(t, zero, six) p = Mul(a3, u) a = Div(p, six) a4 = MatMul(a, dense)
         m = ReduceMean<axes = [-1]>(a4) d = Sub(a4, m) q = Pow(d, two) e = ReduceMean<axes = [-1]>(q) f = Add(e, tiny)
         h = Sqrt(f) k = Div(d, h) l = Mul(k, gain) a5 = Add(l, shift)
         i = Div(a5, root) j = Erf(i) o = Add(j, one) z = Mul(a5, o) y = Mul(z, half)"""
@@ -254,16 +254,18 @@ def test_patterns_come_out_as_paddles_own_operators(tmp_path):
         "s": r(4),
         "v": r(4) + 2,
         "slopes": r(4, 1, 1),
+        "dense": r(8, 8),
         "gain": r(8),
         "shift": r(8),
     }
     source = saved(
         tmp_path, "(float[n,4,7,8] x) => (y)", body, 13, **weights, **{k: np.float32(v) for k, v in numbers.items()}
     )
-    operators = [op for op in check(source, IMAGES[0]) if op not in ("p", "data", "fetch")]
-    assert operators == ["depthwise_conv2d", "add", "relu6", "swish", "prelu", "hardswish", "layer_norm", "gelu"]
+    operators = [op for op in check(source, IMAGES[0]) if op not in ("p", "data", "fetch", "assign")]
+    activations = ["relu6", "swish", "prelu", "hardswish"]
+    assert operators == ["depthwise_conv2d", "add", *activations, "matmul", "layer_norm", "gelu"]
     layers = code_of(tmp_path / "paddle")["ONNXModel"]().sublayers()
-    assert [type(layer).__name__ for layer in layers] == ["Conv2D", "PReLU", "LayerNorm"]
+    assert [type(layer).__name__ for layer in layers] == ["Conv2D", "PReLU", "Linear", "LayerNorm"]
 
 
 @pytest.fixture(scope="module")

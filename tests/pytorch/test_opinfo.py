@@ -66,7 +66,7 @@ class Sample:
 
 
 def _is_training(info, sample):
-    """An exported program in training mode is converted as after eval(), which test_files.py shows."""
+    """Such a program needs --training-mode, which test_training.py tries."""
     if "batch_norm" in info.name:
         *_, mean, _, is_training, _, _ = (None,) * 5 + tuple(sample.args)
         return sample.kwargs.get("training") if sample.kwargs else is_training is True and mean is not None
@@ -107,8 +107,10 @@ def count_matches(samples, form, folder):
     arrays = as_arrays(inputs)
     # Axis 0 would be taken for a batch, and an axis of 0 or 1 is seldom free.
     free = shape_flags(arrays, lambda index, axis: axis > 0 and arrays[index].shape[axis] > 1)
+    # The samples run at the sizes of the trace, so its constants hold.
+    flags = [*free, "--keep-constants"] if form.endswith("free") else []
     try:
-        actual = iter(run(converted(source, *(free if form.endswith("free") else [])), arrays))
+        actual = iter(run(converted(source, *flags), arrays))
     except Refused as refusal:
         assert re.search(r"node '.*' \(\w+::\w+\)|\w+::\w+ \(\d+ nodes?, such as", str(refusal)), refusal
         if len(samples) == 1:

@@ -199,7 +199,8 @@ def test_an_image_network_has_one_transpose_and_no_batch_norm(opset, tmp_path):
 
 def test_a_transformer_block_gets_its_fused_operators(tmp_path):
     tokens = keras.Input((None, 8), name="tokens")
-    x = keras.layers.LayerNormalization()(tokens + keras.layers.MultiHeadAttention(2, 4)(tokens, tokens))
+    x = keras.layers.Dense(8)(tokens)
+    x = keras.layers.LayerNormalization()(x + keras.layers.MultiHeadAttention(2, 4)(x, x))
     varied(keras.Model(tokens, keras.layers.Dense(8, "gelu")(x))).export(tmp_path / "m", verbose=False)
     operators = operators_of(check_saved_model(tmp_path / "m", {"tokens": sample(2, 5, 8)}, "--opset", 20))
     assert (operators.count("LayerNormalization"), operators.count("Gelu")) == (1, 1)

@@ -1,6 +1,6 @@
 """Converts once with a dynamic size, and compares with the framework at sizes from 1 to 400.
 
-Resizing runs at all of them. The rest does if NETGRAFT_EVERY_SIZE is set, as TensorFlow is slow to take a new size.
+Resizing runs at all of them. The rest does with SWEEP=all, as TensorFlow is slow to take a new size.
 """
 
 import os
@@ -16,7 +16,7 @@ from harness.keras_cases import randomised, saved
 from harness.program import assert_same, convert, run, session_for
 
 SIZES = range(1, 401)
-FEWER_SIZES = SIZES if os.environ.get("NETGRAFT_EVERY_SIZE") else [*SIZES[:20], *SIZES[20::47], 256]
+FEWER_SIZES = SIZES if os.environ.get("SWEEP") == "all" else [*SIZES[:20], *SIZES[20::47], 256]
 raw = tf.raw_ops
 SAMPLINGS = {"plain": {}, "half": {"half_pixel_centers": True}, "corners": {"align_corners": True}}
 FILTERS = ["lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"]
@@ -58,6 +58,12 @@ def filtered(kernel):
 
 def pooled(pool, padding):
     return lambda x: [pool(x, [2, size], [1, step], padding) for size, step in ((1, 2), (2, 2), (3, 2), (2, 3), (5, 1))]
+
+
+def beyond_the_image(x):
+    # oneDNN's maximum fails on an empty result, and it leaves float64 to TensorFlow's own kernel.
+    maximum = tf.nn.max_pool2d(tf.cast(x, tf.float64), [1, 4], [1, 3], "VALID")
+    return [maximum, tf.nn.avg_pool2d(x, [1, 4], [1, 3], "VALID")]
 
 
 def transposed(padding):
@@ -117,8 +123,8 @@ FUNCTIONS = {
     ),
     "padded to a size": (lambda x: [tf.image.resize_with_crop_or_pad(x, 3, 50), tf.image.central_crop(x, 0.7)], 1),
     "maximum same": (pooled(tf.nn.max_pool2d, "SAME"), 1),
-    "maximum valid": (pooled(tf.nn.max_pool2d, "VALID"), 4),
-    "no window": (lambda x: [pool(x, [1, 4], [1, 3], "VALID") for pool in (tf.nn.max_pool2d, tf.nn.avg_pool2d)], 2),
+    "maximum valid": (pooled(tf.nn.max_pool2d, "VALID"), 5),
+    "no window": (beyond_the_image, 2),
     "average same": (pooled(tf.nn.avg_pool2d, "SAME"), 1),
     "average valid": (pooled(tf.nn.avg_pool2d, "VALID"), 4),
     "quantised average": (
@@ -280,4 +286,5 @@ def test_keras(k, tmp_path):
     x = k.Input((2, None, 2))
     model = randomised(k.Model(x, [layer(x) for layer in layers]))
     result = convert(saved(model, tmp_path / "model.keras"), tmp_path / "model.onnx")
-    sweep(session_for(result), model, FEWER_SIZES)
+    # Keras 2 can't crop one column.
+    sweep(session_for(result), model, FEWER_SIZES[1:] if k is tf_keras else FEWER_SIZES)

@@ -3,7 +3,8 @@ import importlib
 import zipfile
 from typing import Any
 
-from .common import Arrays, Names, Settings, by_position, pinned, require_whole
+from .common import Arrays, Names, Sequence, Settings, by_position, pinned, require_whole
+from .torch_archives import load_exported
 
 torch: Any = None
 
@@ -17,15 +18,26 @@ def import_framework(_: Settings) -> str:
     return f"PyTorch {torch.__version__}"
 
 
-def leaves(value: Any) -> Any:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, (list, tuple)):
-        return [leaf for item in value for leaf in leaves(item)]
-    return [] if value is None else [value]
+def leaves(value: Any, sequences: Any = ()) -> Any:
+    """Flattens a result. A list of tensors stays whole if its position is among `sequences`."""
+    found: Any = []
+
+    def visit(item: Any) -> None:
+        if len(found) in sequences and isinstance(item, list) and all(map(torch.is_tensor, item)):
+            found.append(Sequence(item))
+        elif isinstance(item, (dict, list, tuple)):
+            for part in item.values() if isinstance(item, dict) else item:
+                visit(part)
+        elif item is not None:
+            found.append(item)
+
+    visit(value)
+    return found
 
 
 def to_numpy(value: Any) -> Any:
+    if isinstance(value, Sequence):
+        return Sequence([to_numpy(item) for item in value.items])
     if not isinstance(value, torch.Tensor):
         return value
     return (value.float() if value.dtype == torch.bfloat16 else value).detach().clone().numpy()
@@ -56,13 +68,18 @@ class Worker:
             self.is_script = any(name.endswith("/constants.pkl") for name in archive.namelist())
         self.obstacle = "TorchScript doesn't show its inner tensors; torch.export does" if self.is_script else ""
 
-    def run_script(self, inputs: Arrays) -> Any:
+    def fed(self, inputs: Arrays) -> Arrays:
+        """numpy has no bfloat16, so such inputs arrive as float32."""
+        narrow = self.settings["bfloat16_inputs"]
+        return {name: torch.as_tensor(x).bfloat16() if name in narrow else x for name, x in inputs.items()}
+
+    def run_script(self, inputs: Arrays, names: Names) -> Any:
         """Loads the module anew, as a call may change it."""
         module = torch.jit.load(self.settings["path"], map_location="cpu")
         if not self.settings["keeps_training"]:
             module.eval()
         method = getattr(module, self.settings["signature"] or "forward")
-        values = dict(inputs, **pinned(self.settings))
+        values = dict(self.fed(inputs), **pinned(self.settings))
         arguments = {
             x.name: argument(x.name, x.type, values)
             for x in method.schema.arguments[1:]
@@ -70,22 +87,14 @@ class Worker:
         }
         if values:
             raise ValueError(f"{next(iter(values))!r} is state that the module keeps; check it with --freeze-state")
+        sequences = [i for i, name in enumerate(names) if name in self.settings["sequences"]]
         with torch.jit.optimized_execution(False):
-            return leaves(method(**arguments))
-
-    def load_exported(self) -> Any:
-        """torch.export.load finds only a program that is called "model"."""
-        path = self.settings["path"]
-        with zipfile.ZipFile(path) as archive:
-            names = [name for name in archive.namelist() if "/models/" in name and name.endswith(".json")]
-        if all(name.endswith("/models/model.json") for name in names):
-            return torch.export.load(path)
-        programs = importlib.import_module("torch.export.pt2_archive._package").load_pt2(path).exported_programs
-        return programs[self.settings["signature"] or next(iter(programs))]
+            return leaves(method(**arguments), sequences)
 
     def run_exported(self, inputs: Arrays, names: Names) -> Any:
         """Returns the outputs, and the named results of nodes."""
-        program = self.load_exported()
+        program = load_exported(self.settings["path"], self.settings["signature"])
+        inputs = self.fed(inputs)
         values = dict(inputs, **pinned(self.settings))
         given = iter(inputs.values())
         stored = dict(program.constants, **program.state_dict)
@@ -125,5 +134,5 @@ class Worker:
         if self.settings["ends_inside"]:
             return by_position(names, list(self.inner(inputs, names).values()))
         with torch.no_grad():
-            results = self.run_script(inputs) if self.is_script else self.run_exported(inputs, ())[0][: len(names)]
+            results = self.run_script(inputs, names) if self.is_script else self.run_exported(inputs, ())[0][: len(names)]
         return by_position(names, [to_numpy(value) for value in results])

@@ -157,6 +157,7 @@ class Driver {
     try {
       Model model = source_.repaired(inputs, repair);
       repair.check_outputs(*model.graph, old_outputs_, model.opset());
+      if (resizing_.runs_at_any_size && repair.repairs == 0) repair.doubts.clear();
       result.doubts = standing_doubts(repair.doubts, *model.graph);
       result.obstacle = describe(result.doubts);
       result.reached_the_end = true;

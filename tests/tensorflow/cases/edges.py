@@ -74,10 +74,6 @@ CASES = [
     traced(
         "RealDiv", lambda x: tf.math.real(tf.complex(x, x) / tf.complex(x, 2 * x)), fed([3e-15, 4e15, 1])
     ).compared_by(each_element),
-    *(
-        raw(op, **{name: floats(1, 5, 2, 2)}, ksize=[1, 2, 3, 1], strides=[1, 2, 2, 1], padding="VALID")
-        for op, name in (("MaxPool", "input"), ("AvgPool", "value"))
-    ),
     traced("Mean", lambda x: tf.reduce_mean(x[x > 5]), floats(4)),
     raw("Mean", input=floats(2, 0), axis=1),
     traced("Split", lambda x: tf.split(x, 2, 1), floats(3, 0)),

@@ -60,7 +60,7 @@ CASES = [
             translation=[2.0, -0.75],
             kernel_type=kernel,
             antialias=False,
-        )
+        ).sized_by_values()
         for kernel in ("box", "lanczos1")
     ),
     raw("RGBToHSV", images=colours()),

@@ -56,18 +56,23 @@ bool activates_wrongly(const Node& producer, const Node& activation, ProgramForm
 
 const Ints& permutation(const Node& transpose) { return transpose.attributes.ints("perm"); }
 
-/// Attention's way of splitting heads off. The fused product works out its strides only for that.
-bool splits_heads(const Node& transpose, const Node& product) {
+/// Whether both operands have the same batch and heads, so that the product broadcasts nothing.
+bool pairs_heads(const Node& product) {
   const Shape& left = product.input(0)->shape();
   const Shape& right = product.input(1)->shape();
+  return left.size() == right.size() && left[0] == right[0] && left[1] == right[1];
+}
+
+/// Attention's way of splitting heads off. The fused product works out its strides only for that.
+bool splits_heads(const Node& transpose, const Node& product) {
   return permutation(transpose) == Ints{0, 2, 1, 3} && transpose.input(0)->producer()->input(1)->constant &&
-         transpose.output()->dim(3).constant() > 1 && left.size() == right.size() && left[0] == right[0] && left[1] == right[1];
+         transpose.output()->dim(3).constant() > 1 && pairs_heads(product);
 }
 
 /// The same for the way back.
 bool merges_heads(const Node& transpose, const Node& reshape) {
   const Shape& from = transpose.output()->shape();
-  return permutation(transpose) == Ints{0, 2, 1, 3} &&
+  return permutation(transpose) == Ints{0, 2, 1, 3} && pairs_heads(*transpose.input(0)->producer()) &&
          reshape.output()->shape() == Shape{from[0], from[1], from[2] * from[3]};
 }
 
