@@ -85,6 +85,8 @@ def trial_of(name, model, feeds, folder):
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Two sizes may share a label and still differ.
+    options.enable_mem_reuse = False
     options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     results = [session.run(None, feed) for feed in feeds]
@@ -114,7 +116,7 @@ def _predict_all(program, feeds, environment, pipe):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     # Otherwise a kernel that oneDNN has built for one model can hide the fault of another.
     os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "0"
-    signal.alarm(120)
+    signal.alarm(40)
     try:
         predictor = predictor_for(program, program.with_suffix(".pdiparams"))
         for feed in feeds:

@@ -24,6 +24,7 @@ WEIGHTS = {
     **{"wide": r(4, 4, 3, 3), "m": r(4, 4), "b": r(4), "rows": r(2, 1), "image": r(1, 4, 4, 4), "slope": r(1)},
     **{"zero": [0], "one": [1], "end": [2**63 - 1], "before": [-100], "kept": [0, 0, 2, 2]},
     **{"merged": [2, 4, 2], "third": np.float32(1 / 3), "turns": 3},
+    **{"heads": [2, 2, 4], "twice": np.float32([1, 1, 2, 2])},
 }
 IMAGE = "float[n,4,4,4] x"
 FOUND = f"{IMAGE}, bool[n] mask"
@@ -41,6 +42,20 @@ FAULTS = {
         "float[2,2,2,4] x, float[2,2,4,2] v",
         "p = MatMul(x, v) t = Transpose<perm = [0, 2, 1, 3]>(p) y = Reshape(t, merged)",
     ),
+    "residual after merged heads": (
+        "float[2,2,2,4] x, float[2,2,4,2] v, float[2,2,4] u",
+        "p = MatMul(x, v) t = Transpose<perm = [0, 2, 1, 3]>(p) h = Reshape(t, heads) y = Add(h, u)",
+    ),
+    "heads merged after a broadcast": (
+        "float[2,2,2,4] x, float[4,2] v",
+        "p = MatMul(x, v) t = Transpose<perm = [0, 2, 1, 3]>(p) y = Reshape(t, heads)",
+    ),
+    "layout before a new axis": (IMAGE, "c = Conv(x, w) p = Mul(c, c) u = Unsqueeze(p, zero) y = MatMul(u, m)"),
+    "sum of no terms": (
+        "float[2,n] x, float[n,3] v, bool[n] mask",
+        "a = Compress<axis = 1>(x, mask) c = Compress<axis = 0>(v, mask) y = MatMul(a, c)",
+    ),
+    "one pixel resized": (IMAGE, "g = GlobalAveragePool(x) y = Resize(g, , twice)"),
     "fed filter": (f"{IMAGE}, float[4,4,1,1] v", "y = Conv(x, v)"),
     "one filter twice": (
         IMAGE,

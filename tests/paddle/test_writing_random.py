@@ -8,6 +8,7 @@ import os
 import re
 
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail as RuntimeFailure
 
 from harness.paddle_graphs import fusible_model
 from harness.paddle_trials import check_trials, trial_of
@@ -23,7 +24,13 @@ LIMITS = re.compile("has no elements|no output depends on an input|the same cons
 def test_random_graphs(start, tmp_path, monkeypatch, record_property):
     seeds = range(start, min(start + PART, FIRST + COUNT))
     makers = {seed: random_model if seed % 5 == 4 else fusible_model for seed in seeds}
-    trials = [trial_of(f"{make.__name__}{seed}", *make(seed), tmp_path) for seed, make in makers.items()]
+    trials = []
+    for seed, make in makers.items():
+        try:
+            trials.append(trial_of(f"{make.__name__}{seed}", *make(seed), tmp_path))
+        except RuntimeFailure as error:
+            # ONNX Runtime can't broadcast a product's batch to 0, so there is no reference.
+            assert "cannot broadcast on dim" in str(error)
     # oneDNN picks its layouts by the processor, so every other part runs as on an older one.
     if start // PART % 2:
         monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")

@@ -17,8 +17,15 @@ void unsqueeze_operand(Node& node, size_t index, int64_t axis, int64_t count) {
   if (count <= 0) return;
   Value* x = node.input(index);
   const Type type = with_unit_axes(x->type, axis, count);
-  node.set_input(index, is_literal(x) ? node.graph().add_constant(x->constant->reshaped(*type.fixed_shape()))
-                                      : insert(node, "unsqueeze", {x}, type, {{"axes", axis_range(axis, axis + count)}}));
+  if (is_literal(x)) {
+    x = node.graph().add_constant(x->constant->reshaped(*type.fixed_shape()));
+  } else if (x->constant) {
+    // From the second run on, an unsqueeze would pass on the description that another reader gave the parameter.
+    x = insert(node, "reshape", {x, node.graph().add_constant(Tensor::list(*type.fixed_shape()))}, type);
+  } else {
+    x = insert(node, "unsqueeze", {x}, type, {{"axes", axis_range(axis, axis + count)}});
+  }
+  node.set_input(index, x);
 }
 
 /// For a node whose result now has these axes of size 1.
@@ -50,6 +57,12 @@ void multiply_matrices_only(Node& product) {
     unsqueeze_operand(product, 0, 0, 1);
     squeeze_result(product, product.output()->rank() - 1, 1);
   }
+}
+
+/// Whether a result with elements may consist of sums without terms, for which oneDNN writes nothing.
+bool may_sum_nothing(const Node& product) {
+  const Dim terms = product.input(0)->dim(product.attributes.flag("transpose_x") ? -2 : -1);
+  return !(terms - 1).is_non_negative() && !std::ranges::contains(product.output()->shape(), terms);
 }
 
 /// With AVX-512, the oneDNN of Paddle 3.3 writes nothing if a transposed right operand has rows of one element.
@@ -120,6 +133,10 @@ class ConvolutionCache {
   std::map<std::pair<const Value*, const Value*>, Value*> latest_inputs_;
 };
 
+bool may_be_one_pixel(const Value& image) {
+  return !(image.dim(2) - 2).is_non_negative() && !(image.dim(3) - 2).is_non_negative();
+}
+
 void fit_to_onednn(Node& node, ProgramFormat format) {
   const bool is_pir = format == ProgramFormat::Pir;
   if (is_any(node, {"add", "divide", "multiply", "subtract"})) {
@@ -129,9 +146,10 @@ void fit_to_onednn(Node& node, ProgramFormat format) {
   } else if (node.op == "layer_norm") {
     give_bias(node);
     if (is_pir) normalize_last_axis(node);
-  } else if (is_pir && is_any(node, {"bilinear_interp", "nearest_interp"})) {
-    // Paddle 3.3 fails on its own attributes when it gives an interpolation to oneDNN.
-    compute_in_float64(node);
+  } else if (is_any(node, {"bilinear_interp", "nearest_interp"})) {
+    // PIR fails on its own attributes when it gives an interpolation to oneDNN. And oneDNN takes one pixel to lie in
+    // blocks of channels, so it writes past the end of the result.
+    if (is_pir || may_be_one_pixel(*node.input(0))) compute_in_float64(node);
   }
 }
 
@@ -142,6 +160,7 @@ void fit_operands_to_kernels(Graph& graph, ProgramFormat format) {
   for (Node* node : graph.all_nodes()) {
     if (node->op == "matmul") {
       multiply_matrices_only(*node);
+      if (runs_on_onednn(*node) && may_sum_nothing(*node)) compute_in_float64(*node);
       if (runs_on_onednn(*node)) transpose_short_rows(*node);
       if (format == ProgramFormat::ProgramDesc) keep_broadcasting(*node);
     } else if (node->op == "gather") {

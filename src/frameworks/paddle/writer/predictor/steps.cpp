@@ -42,7 +42,7 @@ bool has_onednn_kernel(const Node& node) {
 bool runs_on_onednn(const Node& node) { return has_onednn_kernel(node) && node.input(0)->dtype() == DType::Float32; }
 
 bool is_stored(const Value* value) {
-  while (const Node* producer = made_by(value, {"assign", "cast", "unsqueeze"})) value = producer->input(0);
+  while (const Node* producer = made_by(value, {"assign", "cast", "reshape", "unsqueeze"})) value = producer->input(0);
   return value->constant.has_value();
 }
 
