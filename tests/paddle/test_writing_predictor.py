@@ -24,7 +24,7 @@ WEIGHTS = {
     **{"wide": r(4, 4, 3, 3), "m": r(4, 4), "b": r(4), "rows": r(2, 1), "image": r(1, 4, 4, 4), "slope": r(1)},
     **{"zero": [0], "one": [1], "end": [2**63 - 1], "before": [-100], "kept": [0, 0, 2, 2]},
     **{"merged": [2, 4, 2], "third": np.float32(1 / 3), "turns": 3},
-    **{"heads": [2, 2, 4], "twice": np.float32([1, 1, 2, 2])},
+    **{"heads": [2, 2, 4], "twice": np.float32([1, 1, 2, 2]), "cube": r(3, 1, 3, 3, 3), "three": r(3)},
 }
 IMAGE = "float[n,4,4,4] x"
 FOUND = f"{IMAGE}, bool[n] mask"
@@ -56,6 +56,11 @@ FAULTS = {
         "a = Compress<axis = 1>(x, mask) c = Compress<axis = 0>(v, mask) y = MatMul(a, c)",
     ),
     "one pixel resized": (IMAGE, "g = GlobalAveragePool(x) y = Resize(g, , twice)"),
+    "layout where both broadcast": (
+        "float[2,1,4] x, float[k,n,1] v",
+        "s = Tanh(x) t = Tanh(v) a = Add(s, t) y = MatMul(a, m)",
+    ),
+    "bias of a volume with depth alone": ("float[1,1,8,1,1] x", "y = Conv<pads = [1, 1, 1, 1, 1, 1]>(x, cube, three)"),
     "fed filter": (f"{IMAGE}, float[4,4,1,1] v", "y = Conv(x, v)"),
     "one filter twice": (
         IMAGE,

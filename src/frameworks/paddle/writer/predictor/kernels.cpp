@@ -133,10 +133,6 @@ class ConvolutionCache {
   std::map<std::pair<const Value*, const Value*>, Value*> latest_inputs_;
 };
 
-bool may_be_one_pixel(const Value& image) {
-  return !(image.dim(2) - 2).is_non_negative() && !(image.dim(3) - 2).is_non_negative();
-}
-
 void fit_to_onednn(Node& node, ProgramFormat format) {
   const bool is_pir = format == ProgramFormat::Pir;
   if (is_any(node, {"add", "divide", "multiply", "subtract"})) {

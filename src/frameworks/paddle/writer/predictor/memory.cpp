@@ -12,6 +12,22 @@ bool writes_plain_layout(const Node& node) {
   return is_any(node, {"flatten", "matmul", "reshape", "shape", "squeeze", "transpose"});
 }
 
+bool is_arithmetic_node(const Node& node) { return is_any(node, {"add", "divide", "multiply", "subtract"}); }
+
+/// Where both operands broadcast, the result may get any layout.
+bool picks_layout(const Node& node) {
+  if (!is_arithmetic_node(node)) return is_convolution(node);
+  return node.input(0)->shape() != node.output()->shape() && node.input(1)->shape() != node.output()->shape();
+}
+
+/// With channels last, oneDNN loses its place in a volume that has depth alone.
+bool broadcasts_along_depth(const Node& node, ProgramFormat format) {
+  if (!is_arithmetic_node(node) || node.output()->rank() != 5 || !may_be_one_pixel(*node.output())) return false;
+  const bool is_fused_bias = format == ProgramFormat::Pir && node.op == "add" && is_stored(node.input(1)) &&
+                             made_by(node.input(0), {"conv3d"}) != nullptr;
+  return !is_fused_bias && node.input(0)->shape() != node.input(1)->shape();
+}
+
 /// A product takes in a reshape and a transpose before it, and then reads what they read.
 Node* reshape_fused_into(const Node& product, size_t side) {
   const Node* transpose = made_by(product.input(side), {"transpose"});
@@ -47,7 +63,7 @@ bool only_reads(const Node& node) {
 
 /// A convolution picks a layout that suits the processor, and most of oneDNN's kernels pass it on. Its products assume
 /// the plain one, and what a region yields loses the description of its layout.
-void make_layouts_plain(Graph& graph) {
+void make_layouts_plain(Graph& graph, ProgramFormat format) {
   std::unordered_set<const Value*> reordered;
   const auto make_plain = [&](Node& node, size_t index) {
     if (reordered.contains(node.input(index))) copy_operand(node, index);
@@ -71,6 +87,8 @@ void make_layouts_plain(Graph& graph) {
       const Node* producer = node->input(0)->producer();
       const bool is_new = reordered.contains(node->input(0)) && (is_convolution(*producer) || producer->op == "add");
       if (producer != nullptr && runs_on_onednn(*producer) && !is_new) copy_operand(*node, 0);
+    } else if (broadcasts_along_depth(*node, format)) {
+      for (const size_t side : {0, 1}) make_plain(*node, side);
     } else if (node->op == "add") {
       for (const size_t side : {0, 1}) {
         if (made_by(node->input(side), {"matmul"}) != nullptr) make_plain(*node, 1 - side);
@@ -79,7 +97,7 @@ void make_layouts_plain(Graph& graph) {
     const bool passes_layout_on =
         !writes_plain_layout(*node) &&
         std::ranges::any_of(node->inputs(), [&](const Value* x) { return reordered.contains(x); });
-    if (!is_convolution(*node) && !passes_layout_on) continue;
+    if (!picks_layout(*node) && !passes_layout_on) continue;
     for (const Value* y : node->outputs()) reordered.insert(y);
   }
 }

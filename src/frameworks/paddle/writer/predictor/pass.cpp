@@ -27,7 +27,7 @@ std::unique_ptr<Graph> for_predictor(const Graph& graph, ProgramFormat format) {
   clone_graph(graph, *copy, map);
   protect_empty_tensors(*copy, format);
   fit_operands_to_kernels(*copy, format);
-  make_layouts_plain(*copy);
+  make_layouts_plain(*copy, format);
   erase_dead_code(*copy);
   prevent_wrong_fusions(*copy, format);
   if (format == ProgramFormat::Pir) prevent_overwriting(*copy);

@@ -41,6 +41,10 @@ bool has_onednn_kernel(const Node& node) {
 
 bool runs_on_onednn(const Node& node) { return has_onednn_kernel(node) && node.input(0)->dtype() == DType::Float32; }
 
+bool may_be_one_pixel(const Value& image) {
+  return !(image.dim(-2) - 2).is_non_negative() && !(image.dim(-1) - 2).is_non_negative();
+}
+
 bool is_stored(const Value* value) {
   while (const Node* producer = made_by(value, {"assign", "cast", "reshape", "unsqueeze"})) value = producer->input(0);
   return value->constant.has_value();

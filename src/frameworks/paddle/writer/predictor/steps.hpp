@@ -10,7 +10,7 @@ namespace netgraft::paddle {
 
 void protect_empty_tensors(Graph& graph, ProgramFormat format);
 void fit_operands_to_kernels(Graph& graph, ProgramFormat format);
-void make_layouts_plain(Graph& graph);
+void make_layouts_plain(Graph& graph, ProgramFormat format);
 void prevent_wrong_fusions(Graph& graph, ProgramFormat format);
 /// Only for PIR.
 void prevent_overwriting(Graph& graph);
@@ -26,6 +26,8 @@ bool is_activation(const Node& node);
 /// Whether the predictor gives the operator to oneDNN, if it works on float32.
 bool has_onednn_kernel(const Node& node);
 bool runs_on_onednn(const Node& node);
+/// Whether both of the last two dimensions may be 1.
+bool may_be_one_pixel(const Value& image);
 /// Whether it is a constant, or will be once the predictor has folded it.
 bool is_stored(const Value* value);
 /// Whether the node adds a stored vector to a product with a stored matrix, which Paddle fuses into its fc.
