@@ -25,6 +25,7 @@ WEIGHTS = {
     **{"zero": [0], "one": [1], "end": [2**63 - 1], "before": [-100], "kept": [0, 0, 2, 2]},
     **{"merged": [2, 4, 2], "third": np.float32(1 / 3), "turns": 3},
     **{"heads": [2, 2, 4], "twice": np.float32([1, 1, 2, 2]), "cube": r(3, 1, 3, 3, 3), "three": r(3)},
+    "variance": r(4) + 2,
 }
 IMAGE = "float[n,4,4,4] x"
 FOUND = f"{IMAGE}, bool[n] mask"
@@ -61,6 +62,10 @@ FAULTS = {
         "s = Tanh(x) t = Tanh(v) a = Add(s, t) y = MatMul(a, m)",
     ),
     "bias of a volume with depth alone": ("float[1,1,8,1,1] x", "y = Conv<pads = [1, 1, 1, 1, 1, 1]>(x, cube, three)"),
+    "statistics with another reader": (
+        IMAGE,
+        "t = Tanh(x) a = Add(t, b) y = BatchNormalization(a, b, b, b, variance)",
+    ),
     "fed filter": (f"{IMAGE}, float[4,4,1,1] v", "y = Conv(x, v)"),
     "one filter twice": (
         IMAGE,

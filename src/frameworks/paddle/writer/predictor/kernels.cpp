@@ -17,15 +17,8 @@ void unsqueeze_operand(Node& node, size_t index, int64_t axis, int64_t count) {
   if (count <= 0) return;
   Value* x = node.input(index);
   const Type type = with_unit_axes(x->type, axis, count);
-  if (is_literal(x)) {
-    x = node.graph().add_constant(x->constant->reshaped(*type.fixed_shape()));
-  } else if (x->constant) {
-    // From the second run on, an unsqueeze would pass on the description that another reader gave the parameter.
-    x = insert(node, "reshape", {x, node.graph().add_constant(Tensor::list(*type.fixed_shape()))}, type);
-  } else {
-    x = insert(node, "unsqueeze", {x}, type, {{"axes", axis_range(axis, axis + count)}});
-  }
-  node.set_input(index, x);
+  node.set_input(index, is_literal(x) ? node.graph().add_constant(x->constant->reshaped(*type.fixed_shape()))
+                                      : insert(node, "unsqueeze", {x}, type, {{"axes", axis_range(axis, axis + count)}}));
 }
 
 /// For a node whose result now has these axes of size 1.
@@ -102,6 +95,14 @@ void give_bias(Node& norm) {
   norm.set_input(2, insert(norm, "expand", operands, scale->type));
 }
 
+/// A batch norm marks its statistics as being in oneDNN's layout, on which their other readers crash in the next run.
+void copy_shared_parameters(Node& norm) {
+  for (size_t i = 1; i < norm.inputs().size(); ++i) {
+    const auto is_other_reader = [](const Use& use) { return use.user->op != "batch_norm"; };
+    if (std::ranges::any_of(norm.input(i)->uses(), is_other_reader)) copy_operand(norm, i);
+  }
+}
+
 /// PIR hands oneDNN a norm over several axes, and that takes only one.
 void normalize_last_axis(Node& norm) {
   Value* x = norm.input(0);
@@ -139,6 +140,8 @@ void fit_to_onednn(Node& node, ProgramFormat format) {
     fit_arithmetic(node, format);
   } else if (is_any(node, {"max", "mean", "min", "sum"})) {
     if (node.output()->rank() == 0) keep_reduced_axes(node);
+  } else if (node.op == "batch_norm") {
+    if (!is_pir) copy_shared_parameters(node);
   } else if (node.op == "layer_norm") {
     give_bias(node);
     if (is_pir) normalize_last_axis(node);

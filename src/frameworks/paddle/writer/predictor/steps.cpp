@@ -46,7 +46,7 @@ bool may_be_one_pixel(const Value& image) {
 }
 
 bool is_stored(const Value* value) {
-  while (const Node* producer = made_by(value, {"assign", "cast", "reshape", "unsqueeze"})) value = producer->input(0);
+  while (const Node* producer = made_by(value, {"assign", "cast", "unsqueeze"})) value = producer->input(0);
   return value->constant.has_value();
 }
 
