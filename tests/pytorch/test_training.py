@@ -86,6 +86,16 @@ def test_batch_statistics(norm, form, tmp_path):
         matched_operators.add("aten::_native_batch_norm_legit_functional")
 
 
+@pytest.mark.parametrize("form", ["traced", "exported"])
+def test_the_function_instance_norm_has_no_mode(form, tmp_path):
+    x = torch.randn(2, 3, 5) * 3 + 1
+    module = Function(lambda x: F.instance_norm(x, module.mean, module.variance)).eval()
+    module.register_buffer("mean", torch.zeros(3))
+    module.register_buffer("variance", torch.ones(3))
+    save(module, [x], form, tmp_path / "model.pt")
+    assert_same(run(convert(tmp_path / "model.pt", tmp_path / "model.onnx"), [x.numpy()]), as_arrays(module(x)))
+
+
 def _attention(x):
     """Each row attends to one key, so it is dropped as a whole."""
     rows = x.reshape(-1, 1, 1, 4)

@@ -58,6 +58,11 @@ bool restates_range(std::string_view expression, const Value& holds) {
   return parse_integer(words[2]) >= INT64_MAX - 1 || (compared && compared->at(0).is_size());
 }
 
+std::string module_stack_of(const Json& node) {
+  const auto metadata = node.find("metadata");
+  return metadata != node.end() && metadata->is_object() ? metadata->value("nn_module_stack", "") : "";
+}
+
 class GraphRun {
  public:
   GraphRun(Machine& machine, const Json& graph, int depth)
@@ -202,6 +207,7 @@ class GraphRun {
         const bool is_named = target.starts_with("torch.ops.") && !site.op.starts_with("higher_order::");
         if (is_named) arguments.keywords.push_back(input.at("name"));
       }
+      machine_.called_by = module_stack_of(node);
       result = machine_.call(site, std::move(arguments));
     }
     Data results;

@@ -57,6 +57,8 @@ class Machine {
   const Evaluation& evaluation;
   /// Of the module whose code is running.
   std::string path;
+  /// In a .pt2, the classes of the modules that the current call was made in, as the file lists them.
+  std::string called_by;
   /// Old archives have older meanings of a few operators.
   int64_t operator_version = INT64_MAX;
   /// Whether the program runs as it was saved, and not as after eval().

@@ -86,9 +86,15 @@ Result batch_norm(Call& c) {
   return result;
 }
 
+/// F.instance_norm measures its input unless it is told not to. Only nn.InstanceNorm ties that to the training mode.
+bool is_plain_function(Call& c) {
+  return c.machine.is_exported && c.has("running_mean") && !c.machine.called_by.contains("InstanceNorm");
+}
+
 Result instance_norm(Call& c) {
   Value* x = c.self();
-  if (!measures(c, "use_input_stats")) return by_running_statistics(c, x);
+  const bool measures_input = is_plain_function(c) ? c.flag("use_input_stats") : measures(c, "use_input_stats");
+  if (!measures_input) return by_running_statistics(c, x);
   if (c.has("running_mean")) {
     Values measured = moments(c, x, spatial_axes(x), false);
     for (Value*& moment : measured) moment = c.reduce("ReduceMean", moment, {0}, false);
