@@ -42,6 +42,6 @@ def test_bfloat16_lacks_kernels_but_can_be_checked(tmp_path):
     source = tmp_path / "model.pt2"
     torch.export.save(torch.export.export(network(torch.bfloat16), (torch.ones(2, 3, 10).bfloat16(),)), source)
     missing = netgraft.convert(source, tmp_path / "model.onnx")["missing_cpu_kernels"]
-    assert ("Conv", "bfloat16") in [(kernel["op"], kernel["dtype"]) for kernel in missing]
+    assert ("MatMul", "bfloat16") in [(kernel["op"], kernel["dtype"]) for kernel in missing]
     for flags in ([], ["--fp32"], ["--fp16"]):
         assert checked(source, tmp_path, *flags)["match"]

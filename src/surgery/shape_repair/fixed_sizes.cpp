@@ -101,13 +101,20 @@ void check_indices(SizeRepair& repair, const NodeChange& change) {
   }
 }
 
+/// Parts of one fixed length and a dynamic rest, of which there are as many as the old size gave.
+bool is_chunked(const NodeChange& change, const Shape& parts) {
+  if (parts.size() < 3 || parts.back().is_constant() || !change.is_baked(1, 0)) return false;
+  return std::ranges::count(parts, parts[0]) == std::ssize(parts) - 1;
+}
+
 void check_split(SizeRepair& repair, const NodeChange& change) {
   const Node& node = change.node;
   const auto old = change.changed_from(0, node.attributes.integer("axis", 0));
   if (!old) return;
   require(baked_integers(change, 1, "split").empty(), "its parts are made for a size of {}", *old);
   const auto parts = elements_of(node.input(1));
-  if (!parts && std::ssize(node.outputs()) == *old) doubt_number(repair, node, "its parts number", *old, *old);
+  const int64_t count = std::ssize(node.outputs());
+  if (parts ? is_chunked(change, *parts) : count == *old) doubt_number(repair, node, "its parts number", count, *old);
   for (int64_t i = 0; parts && i < std::ssize(*parts); ++i) {
     if (change.is_baked(1, i) && repair.may_derive_from((*parts)[i].value(), *old))
       doubt_number(repair, node, "it splits off", (*parts)[i].value(), *old);
