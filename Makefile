@@ -15,7 +15,7 @@ folder.x2paddle := x2paddle_compat
 PYTEST ?= --numprocesses auto
 
 .PHONY: build wheel dist environments test test-unit test-install test-manual test-corpus test-models test-gpu
-.PHONY: failing-calls fuzz lint format docs bench clean
+.PHONY: test-long failing-calls fuzz lint format docs bench clean
 
 build:
 	@scripts/build
@@ -49,6 +49,14 @@ test-corpus: build
 test-models: build
 	$(call python,torch) -m pytest tests/models/test_torch.py tests/models/test_half_precision.py $(PYTEST)
 	$(call python,tensorflow) -m pytest tests/models/test_keras.py $(PYTEST)
+
+# The property tests with many seeds, and the sweeps at every size.
+test-long: build
+	SEEDS=0:2500 $(call python,onnx) -m pytest tests/onnx/test_random_graphs.py $(PYTEST)
+	SEEDS=0:2000 $(call python,paddle) -m pytest tests/paddle/test_writing_random.py $(PYTEST)
+	SEEDS=0:160 SWEEP=all $(call python,torch) -m pytest tests/pytorch/test_{new_sizes,sweeps}.py $(PYTEST)
+	SEEDS=0:100 SWEEP=all $(call python,tensorflow) -m pytest tests/tensorflow/test_{new_sizes,size_sweeps}.py $(PYTEST)
+	SWEEP=all $(call python,paddle) -m pytest tests/paddle/test_sweeps.py $(PYTEST)
 
 # Builds engines and runs them, which needs an NVIDIA GPU. GPU_PYTHON may name a Python with classic TensorRT.
 test-gpu: build

@@ -29,18 +29,40 @@ DType working_type(const Node& node) {
 
 /// Whether the kernel is sure to be there. Any doubt costs only the time to ask.
 bool is_commonplace(const Node& node) {
-  static const OpSet any_type = {"Cast",    "Concat",   "Constant", "Flatten", "Gather",    "Identity", "Reshape",
-                                 "Shape",   "Size",     "Slice",    "Squeeze", "Transpose", "Unsqueeze"};
-  static const OpSet masks = {"And",       "Compress", "ConstantOfShape", "Equal", "Expand", "GatherElements", "GatherND",
-                              "NonZero",   "Not",      "Or",              "Split", "Tile",   "Xor"};
-  static const OpSet integers = {"Abs",       "Add",       "ArgMax",         "Clip",      "CumSum",          "Div",
-                                 "Greater",   "Less",      "GreaterOrEqual", "LessOrEqual", "Max",           "Min",
-                                 "Mod",       "Mul",       "Neg",            "Pad",       "Range",           "ReduceMax",
-                                 "ReduceMin", "ReduceProd", "ReduceSum",     "ScatterND", "ScatterElements", "Sign",
-                                 "Sub",       "Where"};
-  static const OpSet rare = {"Bernoulli",   "DeformConv",   "EyeLike",          "GlobalLpPool",  "MaxRoiPool",
-                             "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike",
-                             "RoiAlign"};
+  static const OpSet any_type = {"Cast",  "Concat", "Constant", "Flatten", "Gather",    "Identity", "Reshape",
+                                 "Shape", "Size",   "Slice",    "Squeeze", "Transpose", "Unsqueeze"};
+  static const OpSet masks = {
+      "And", "Compress", "ConstantOfShape", "Equal", "Expand", "GatherElements", "GatherND", "NonZero",
+      "Not", "Or",       "Split",           "Tile",  "Xor"};
+  static const OpSet integers = {"Abs",
+                                 "Add",
+                                 "ArgMax",
+                                 "Clip",
+                                 "CumSum",
+                                 "Div",
+                                 "Greater",
+                                 "Less",
+                                 "GreaterOrEqual",
+                                 "LessOrEqual",
+                                 "Max",
+                                 "Min",
+                                 "Mod",
+                                 "Mul",
+                                 "Neg",
+                                 "Pad",
+                                 "Range",
+                                 "ReduceMax",
+                                 "ReduceMin",
+                                 "ReduceProd",
+                                 "ReduceSum",
+                                 "ScatterND",
+                                 "ScatterElements",
+                                 "Sign",
+                                 "Sub",
+                                 "Where"};
+  static const OpSet rare = {"Bernoulli",     "DeformConv",        "EyeLike",      "GlobalLpPool",
+                             "MaxRoiPool",    "Multinomial",       "RandomNormal", "RandomNormalLike",
+                             "RandomUniform", "RandomUniformLike", "RoiAlign"};
   const DType dtype = working_type(node);
   if (dtype == DType::Undefined || any_type.contains(node.op) || !node.regions().empty()) return true;
   // The runtime computes in float32 what it lacks for float16.
@@ -85,7 +107,8 @@ std::vector<MissingKernel> missing_in(const Model& model) {
     if (is_new) answer->second = lacks_kernel(*node, model.opset());
     if (!answer->second) continue;
     const DType dtype = working_type(*node);
-    auto entry = std::ranges::find_if(missing, [&](const auto& one) { return one.op == node->op && one.dtype == dtype; });
+    auto entry =
+        std::ranges::find_if(missing, [&](const auto& one) { return one.op == node->op && one.dtype == dtype; });
     if (entry == missing.end()) entry = missing.insert(entry, {node->op, dtype, 0, node->describe()});
     ++entry->count;
   }

@@ -46,7 +46,8 @@ void require_repeatable(Runner& source, const Trials::Run& run) {
   }
 }
 
-/// An integer scalar may be a setting, such as a sample rate, that is valid only as one of the numbers it is compared to.
+/// An integer scalar may be a setting, such as a sample rate, that is valid only as one of the numbers it is compared
+/// to.
 Reals numbers_compared_to(const Value& input) {
   Reals numbers;
   if (!is_integer(input.dtype()) || element_count(input.type.fixed_shape().value_or(Ints{0})) != 1) return numbers;
@@ -91,7 +92,8 @@ class Search {
 
   /// Returns whether the source ran.
   bool run(const InputOptions& data) {
-    if (!data.is_generated() || !data.shapes.empty() || !has_dynamic_dimensions(*result_.graph)) return try_inputs(data);
+    if (!data.is_generated() || !data.shapes.empty() || !has_dynamic_dimensions(*result_.graph))
+      return try_inputs(data);
     tried_.clear();
     const auto first = std::ranges::find_if(kSizes, [&](int64_t size) { return try_sizes(data, 1, size); });
     if (first == kSizes.end()) return false;

@@ -162,7 +162,8 @@ bool convert_and_write(Options& options, tensorrt::EngineBuilder* builder) {
   const Comparison* compared = comparison ? &*comparison : nullptr;
   const Path output = commit_result(options.output, compared != nullptr && !compared->matches());
   if (engine) print_engine(*engine, output, format, options.engine.dumps_network, compared);
-  if (!engine) print_conversion({model, format, output, written.bytes, to_paddle, compared, written.objections, missing_kernels});
+  if (!engine)
+    print_conversion({model, format, output, written.bytes, to_paddle, compared, written.objections, missing_kernels});
   // The process is about to end, and freeing a large graph takes a tenth of the run.
   static Model kept;
   kept = std::move(model);

@@ -67,7 +67,8 @@ void add_precision_flags(Command& command, PrecisionFlags& flags, std::optional<
   const auto chosen = [&floats]() -> PrecisionOptions& { return floats ? *floats : floats.emplace(DType::Undefined); };
   const auto choose = [chosen](DType dtype) {
     const DType earlier = std::exchange(chosen().dtype, dtype);
-    if (earlier != DType::Undefined && earlier != dtype) throw UsageError("--fp16, --bf16 and --fp32 exclude one another");
+    if (earlier != DType::Undefined && earlier != dtype)
+      throw UsageError("--fp16, --bf16 and --fp32 exclude one another");
   };
   command.group("Precision");
   command.flag("--fp16,--fp-to-fp16", "Compute in float16 where that is safe; inputs and outputs keep their types",

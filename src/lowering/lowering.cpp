@@ -104,7 +104,8 @@ void Lowering::lower_node(const Node& node, Builder& into) {
   } catch (const Error& error) {
     fail("{}{}", error.what(), user_ != nullptr ? user_->advice_on(context.inputs()) : "");
   }
-  if (LoweringWatcher* watcher = lowering_watcher()) watcher->after_translation(context.origin, context.inputs(), results);
+  if (LoweringWatcher* watcher = lowering_watcher())
+    watcher->after_translation(context.origin, context.inputs(), results);
   for (const Value* output : node.outputs()) {
     Value* result = output->index() < results.size() ? results[output->index()] : nullptr;
     require(result != nullptr || !output->is_used(), "its output {} is not supported", output->index());

@@ -19,7 +19,9 @@ bool leaves_rank_open(const Node* node) {
          std::ranges::any_of(node->outputs(), [](const Value* y) { return y->type.is_tensor() && !y->has_rank(); });
 }
 
-Graph& branch_of(const Node& choice, bool condition) { return choice.region(condition ? "then_branch" : "else_branch"); }
+Graph& branch_of(const Node& choice, bool condition) {
+  return choice.region(condition ? "then_branch" : "else_branch");
+}
 
 void report_kept_branch(const Node& choice, bool condition) {
   log::info("The model fails after the {} branch of {}, so only the other is kept", condition ? "else" : "then",

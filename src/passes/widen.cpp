@@ -165,7 +165,8 @@ class Widening {
     const auto found = former_.find(operand);
     if (found == former_.end()) return operand;
     require_tensor(*operand, node);
-    if (operand->constant) return node.graph().add_constant(converted(*operand->constant, found->second), operand->name);
+    if (operand->constant)
+      return node.graph().add_constant(converted(*operand->constant, found->second), operand->name);
     return add_cast(*operand, found->second, node.graph(), &node);
   }
 

@@ -1,4 +1,5 @@
-// Makes models that hold float16 or bfloat16 compute in float32. They must be inferred, and their functions are inlined.
+// Makes models that hold float16 or bfloat16 compute in float32. They must be inferred, and their functions are
+// inlined.
 #pragma once
 
 #include "ir/model.hpp"

@@ -102,7 +102,8 @@ bool is_read_as_float(const Value& value) {
     const auto is_float32 = [](const Value* other) { return other != nullptr && other->dtype() == DType::Float32; };
     const Node& node = *use.user;
     const bool casts = node.op == "Cast" || node.op.ends_with("cast");
-    return std::ranges::any_of(node.inputs(), is_float32) || (!casts && std::ranges::any_of(node.outputs(), is_float32));
+    return std::ranges::any_of(node.inputs(), is_float32) ||
+           (!casts && std::ranges::any_of(node.outputs(), is_float32));
   });
 }
 

@@ -20,7 +20,8 @@ struct Resizing {
   /// Whether an exporter has worked out the program's arithmetic on sizes, so that any number may stem from one.
   /// Traces and lists of layers hold a size as a number only where their author made it one.
   bool is_specialised = true;
-  /// Whether the framework itself runs the file at other sizes, so that a number which still fits is meant as it stands.
+  /// Whether the framework itself runs the file at other sizes, so that a number which still fits is meant as it
+  /// stands.
   bool runs_at_any_size = false;
   /// Whether the user has said that axis 0 counts samples.
   bool axis_0_is_batch = false;

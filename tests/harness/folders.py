@@ -17,4 +17,6 @@ def scaling(path, factor=1.0, weights=None):
 def contents(folder):
     """Each file's bytes, and each link's target."""
     paths = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
-    return {str(path.relative_to(folder)): path.readlink() if path.is_symlink() else path.read_bytes() for path in paths}
+    return {
+        str(path.relative_to(folder)): path.readlink() if path.is_symlink() else path.read_bytes() for path in paths
+    }

@@ -84,7 +84,7 @@ def partner(m, shape):
 
 @move(times=6)
 def activation(m, x):
-    op = m.pick(*"Relu Relu Relu Sigmoid Tanh Abs HardSwish Mish Softplus Elu LeakyRelu HardSigmoid Gelu".split(), "")
+    op = m.pick(*["Relu", "Relu", "Relu", "Sigmoid", "Tanh", "Abs", "HardSwish", "Mish", "Softplus", "Elu", "LeakyRelu", "HardSigmoid", "Gelu"], "")
     if op:
         attributes = {"LeakyRelu": {"alpha": m.pick(0.1, -0.5, 2.0)}, "HardSigmoid": {"alpha": 0.7, "beta": 0.3}}
         attributes["Gelu"] = {"approximate": m.pick("none", "tanh")}
@@ -95,7 +95,9 @@ def activation(m, x):
 @move(times=2)
 def read_again(m, x):
     """One of Paddle's own kernels, which may work in place, and then a second reader."""
-    first = m.op(m.pick("Sin", "Erf", "HardSigmoid", "Atan"), m.pick(x.name, m.op("Div", x.name, m.stored([], low=0.5))))
+    first = m.op(
+        m.pick("Sin", "Erf", "HardSigmoid", "Atan"), m.pick(x.name, m.op("Div", x.name, m.stored([], low=0.5)))
+    )
     return Tensor(m.op(m.pick("Add", "Mul", "Max"), first, x.name), x.shape)
 
 
@@ -500,7 +502,10 @@ def fusible_model(seed):
     """Returns the model and three sets of inputs."""
     m = Grower(seed)
     share = m.pick(0, 0.3, 0.7)
-    shape = [m.pick(*DYNAMIC) if m.chance(share) else (m.pick(1, 2, 3, 4, 6),) * 2 for _ in range(m.pick(1, 2, 3, 3, 4, 4, 4, 4, 5))]
+    shape = [
+        m.pick(*DYNAMIC) if m.chance(share) else (m.pick(1, 2, 3, 4, 6),) * 2
+        for _ in range(m.pick(1, 2, 3, 3, 4, 4, 4, 4, 5))
+    ]
     if len(shape) > 2 and m.chance(0.8):
         shape[1] = (m.pick(1, 3, 4, 8, 16) if len(shape) < 5 else 2,) * 2
     if m.chance(0.03):

@@ -68,7 +68,9 @@ def _add_prefix(graph, prefix):
             if dim.dim_param:
                 dim.dim_param = prefix + dim.dim_param
     for node in graph.node:
-        node.input[:], node.output[:] = ([name and prefix + name for name in names] for names in (node.input, node.output))
+        node.input[:], node.output[:] = (
+            [name and prefix + name for name in names] for names in (node.input, node.output)
+        )
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 _add_prefix(attribute.g, prefix)
@@ -149,7 +151,7 @@ def _faults(program, chosen):
     faults = {}
     for index, results in enumerate(_predictions(program, feeds)):
         if isinstance(results, str):
-            return {position: f"{STOPPED} in run {index}: {results}" for position in range(len(chosen))} | faults
+            return dict.fromkeys(range(len(chosen)), f"{STOPPED} in run {index}: {results}") | faults
         for position, run in enumerate(rounds[index]):
             own, results = results[: len(run.expected)], results[len(run.expected) :]
             try:

@@ -1,20 +1,12 @@
-"""A program is saved at one size and converted for others. It must then compute what it does at those, or be refused.
-
-SIZE_SEEDS=0:300 sets which random programs are tried.
-"""
+"""A program is saved at one size and converted for others. It must then compute what it does at those, or be refused."""
 
 import collections
-import os
 
 import numpy as np
 
 from harness.program import assert_same, netgraft, run
 
 CHANNELS = 4
-
-
-def seeds(default):
-    return range(*map(int, os.environ.get("SIZE_SEEDS", default).split(":")))
 
 
 def old_sizes(rng):

@@ -9,7 +9,10 @@ from torch import nn
 from harness.half import emulated
 from harness.program import convert, run
 
-TEXTS = ["translate English to German: The house is wonderful.", "Rain fell all night, and by dawn the river had risen."]
+TEXTS = [
+    "translate English to German: The house is wonderful.",
+    "Rain fell all night, and by dawn the river had risen.",
+]
 
 
 class Encoder(nn.Module):

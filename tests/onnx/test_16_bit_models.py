@@ -1,6 +1,5 @@
 """Models that are float16 or bfloat16 already: running them, widening them, and the kernels that a CPU lacks."""
 
-import os
 
 import ml_dtypes
 import numpy as np
@@ -13,6 +12,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKern
 from harness.onnx_text import parse, saved
 from harness.program import assert_same, checked, convert, netgraft, netgraft_json, refusal, run, session_for
 from harness.random_graphs import random_model
+from harness.seeds import seeds
 
 CODES = {"float16": TensorProto.FLOAT16, "bfloat16": TensorProto.BFLOAT16}
 NUMPY = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16, "float": np.float32}
@@ -162,7 +162,7 @@ def retype(graph, dtype):
             attribute.i = code
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("SEEDS", "0:20").split(":"))))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_a_random_float16_graph_widens_to_its_float32_twin(seed, tmp_path):
     (half, feeds), (single, _) = random_model(seed), random_model(seed)
     retype(half.graph, np.float16)

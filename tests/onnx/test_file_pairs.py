@@ -43,10 +43,7 @@ INPUTS = {
     "--trt-network-postprocess-script": "network_edit.py",
 }
 # These are in the sources of COMMANDS, or are accepted and never used, or only matter past 2 GB.
-OTHERS = """--weights --external-data-dir --model --prototxt --weight --model_dir --saved-model --saved_model --graphdef
-    --checkpoint --keras --save-tactic-replay --load-tactic-replay --combine-tensor-info --load-runtime --caffe_proto
-    --project_dir --pretrain_model --save_calibration_file --output_frozen_graph --tflite --tfjs --load_op_libraries
-    --external_filename --model_filename --params_filename""".split()
+OTHERS = ["--weights", "--external-data-dir", "--model", "--prototxt", "--weight", "--model_dir", "--saved-model", "--saved_model", "--graphdef", "--checkpoint", "--keras", "--save-tactic-replay", "--load-tactic-replay", "--combine-tensor-info", "--load-runtime", "--caffe_proto", "--project_dir", "--pretrain_model", "--save_calibration_file", "--output_frozen_graph", "--tflite", "--tfjs", "--load_op_libraries", "--external_filename", "--model_filename", "--params_filename"]
 ENGINE_FLAGS = re.compile("--trt|--plugins|--load-timing-cache")
 
 ONNX = {"model.onnx": ["model.onnx", "weights.bin"]}

@@ -19,7 +19,9 @@ def model_of(body, inputs="float[N,4] x", opset=18, **constants):
     model = parse(f"g ({inputs}) => (float[A,B] y) {{ {body} }}", opset)
     for name, value in constants.items():
         array = np.asarray(value)
-        model.graph.initializer.append(numpy_helper.from_array(array.astype("f") if array.dtype == float else array, name))
+        model.graph.initializer.append(
+            numpy_helper.from_array(array.astype("f") if array.dtype == float else array, name)
+        )
     return model
 
 
@@ -81,9 +83,16 @@ def test_small_bounds_stay_in_16_bits(tmp_path):
 
 
 def test_a_deep_residual_network_stays_in_16_bits(tmp_path):
-    blocks = [f"a{i} = MatMul (h{i}, w) r{i} = Relu (a{i}) b{i} = MatMul (r{i}, v) h{i + 1} = Add (h{i}, b{i})" for i in range(60)]
+    blocks = [
+        f"a{i} = MatMul (h{i}, w) r{i} = Relu (a{i}) b{i} = MatMul (r{i}, v) h{i + 1} = Add (h{i}, b{i})"
+        for i in range(60)
+    ]
     rng = np.random.default_rng(0)
-    model = model_of(f"h0 = MatMul (x, w) {' '.join(blocks)} y = Tanh (h60)", w=rng.normal(0, 0.7, (4, 4)), v=rng.normal(0, 0.7, (4, 4)))
+    model = model_of(
+        f"h0 = MatMul (x, w) {' '.join(blocks)} y = Tanh (h60)",
+        w=rng.normal(0, 0.7, (4, 4)),
+        v=rng.normal(0, 0.7, (4, 4)),
+    )
     assert operators_of(convert(saved(model, tmp_path), tmp_path / "half.onnx", "--fp16")).count("Cast") == 2
 
 
@@ -121,7 +130,9 @@ def test_inputs_stay_float32_until_normalised(name, columns, tmp_path):
 def test_a_first_layer_that_normalises_stays_float32(columns, flags, tmp_path):
     mean, deviation = MEAN[columns], DEVIATION[columns]
     weights = np.diag(1 / deviation) + np.diag([0, 0, 0, 1e-4])
-    model = model_of("a = MatMul (x, v) n = Sub (a, b) r = Tanh (n) y = MatMul (r, w)", v=weights, b=mean @ weights, w=EYE)
+    model = model_of(
+        "a = MatMul (x, v) n = Sub (a, b) r = Tanh (n) y = MatMul (r, w)", v=weights, b=mean @ weights, w=EYE
+    )
     assert layer_types(halved(tmp_path, model, PLACES[:, columns], *flags)) == [FLOAT, HALF]
 
 
@@ -206,5 +217,7 @@ def test_a_model_that_cannot_run_is_converted_without_its_data(tmp_path):
     text = """<ir_version: 8, opset_import: ["" : 18, "mine" : 1]>
         g (float[3,4] x) => (float[3,4] y) <float[3,4] t> { t = mine.Plugin (x) y = Relu (t) }"""
     np.save(tmp_path / "x.npy", np.float32(X))
-    done = netgraft("convert", saved(text, tmp_path), "-o", tmp_path / "h.onnx", "--fp16", "--load-inputs", tmp_path / "x.npy")
+    done = netgraft(
+        "convert", saved(text, tmp_path), "-o", tmp_path / "h.onnx", "--fp16", "--load-inputs", tmp_path / "x.npy"
+    )
     assert "can't be measured" in done.stderr

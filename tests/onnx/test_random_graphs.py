@@ -1,6 +1,5 @@
-"""Simplifying keeps a random graph's values, at two sizes, and settles. For a longer search: SEEDS=1000:9000."""
+"""Simplifying keeps a random graph's values, at two sizes, and settles."""
 
-import os
 
 import pytest
 
@@ -8,9 +7,10 @@ from harness.onnx_text import saved
 from harness.program import assert_same, convert, run
 from harness.random_graphs import random_model
 from harness.roundings import assert_within_roundings
+from harness.seeds import seeds
 from harness.wild_graphs import wild_model
 
-SEEDS = range(*map(int, os.environ.get("SEEDS", "0:200").split(":")))
+SEEDS = seeds(200)
 
 
 def simplified(model, folder):

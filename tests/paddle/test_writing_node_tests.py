@@ -1,11 +1,10 @@
 """ONNX's node tests, written for Paddle. Each matches in every way of running it, or is refused by name.
 
-refused_node_tests.txt lists the refusals. Running this file as a script rewrites it.
+refused_node_tests.txt lists the refusals.
 """
 
 import functools
 import re
-import tempfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ import onnx
 import pytest
 
 from harness.backend_cases import DATA, all_nodes, assert_close, in_batches, load_case, side_by_side, with_constants
+from harness.listed import assert_as_listed
 from harness.paddle_runs import assert_every_way_gives, to_paddle
 from harness.program import netgraft
 
@@ -55,7 +55,7 @@ def with_free_sizes(case):
     return replace(case, model=model)
 
 
-def write_batch(cases, folder, runs):
+def write_batch(cases, folder):
     """Returns the cases that are refused by name."""
     onnx.save(side_by_side(cases), folder / "source.onnx")
     done = to_paddle(folder / "source.onnx", folder, status=None)
@@ -63,9 +63,9 @@ def write_batch(cases, folder, runs):
         named = set(re.findall(r"(?:node|input|output) '(\w+)/", done.stderr))
         rest = [case for case in cases if case.name not in named]
         assert len(rest) < len(cases), done.stderr
-        return [case for case in cases if case.name in named] + (write_batch(rest, folder, runs) if rest else [])
+        return [case for case in cases if case.name in named] + (write_batch(rest, folder) if rest else [])
     assert done.returncode == 0, done.stderr
-    return run_batch(cases, folder) if runs else []
+    return run_batch(cases, folder)
 
 
 def run_batch(cases, folder):
@@ -81,29 +81,25 @@ def part_of_the_tests(part):
     return operators, [case for case in node_tests() if min(sorted(operators_in(case)), key=counts.get) in operators]
 
 
-def refused_among(cases, folder, runs):
+def refused_among(cases, folder):
     # Paddle's passes are slow on large graphs.
-    return {case.name for case in in_batches(cases, functools.partial(write_batch, folder=folder, runs=runs), size=12)}
+    return {case.name for case in in_batches(cases, functools.partial(write_batch, folder=folder), size=12)}
 
 
-def refusals_as_given(cases, folder, runs=True):
+def refusals_as_given(cases, folder):
     """Lines of the list. What is refused with all its inputs fed is tried again with all but the first stored."""
-    fed = refused_among(cases, folder, runs)
+    fed = refused_among(cases, folder)
     # Models store their axes and sizes, which the tests feed. Without free sizes, Shape and Size give constants.
     again = [with_constants(case, first=1) for case in cases if case.name in fed]
     again = [with_free_sizes(case) if operators_in(case) <= {"Shape", "Size"} else case for case in again]
-    return {f"{name} fed" for name in fed} | {f"{name} stored" for name in refused_among(again, folder, runs)}
+    return {f"{name} fed" for name in fed} | {f"{name} stored" for name in refused_among(again, folder)}
 
 
-def refusals_with_free_sizes(cases, folder, runs=True):
+def refusals_with_free_sizes(cases, folder):
     # Paddle Inference may stop with an error on an input that has no elements.
     cases = [case for case in cases if all(np.size(y) > 0 for y in case.expected)]
     dynamic = [with_free_sizes(with_constants(case, first=1)) for case in cases]
-    return {f"{name} dynamic" for name in refused_among(dynamic, folder, runs)}
-
-
-def listed_refusals(cases, *forms):
-    return {f"{case.name} {form}" for case in cases for form in forms} & set(REFUSALS.read_text().splitlines())
+    return refused_among(dynamic, folder)
 
 
 @pytest.mark.parametrize("part", range(PARTS))
@@ -113,7 +109,7 @@ def test_node_tests_match_or_are_refused_by_name(part, tmp_path, record_property
     matching = [case for case in cases if f"{case.name} stored" not in refusals]
     record_property("counts", f"{len(cases)} {len(cases) - len(matching)}")
     assert not set(operators) - set().union(*map(operators_in, matching))
-    assert refusals == listed_refusals(cases, "fed", "stored")
+    assert_as_listed(REFUSALS, f"part {part}", refusals)
 
 
 @pytest.mark.parametrize("part", range(PARTS))
@@ -121,21 +117,8 @@ def test_node_tests_with_stored_weights_and_free_sizes(part, tmp_path, record_pr
     _, cases = part_of_the_tests(part)
     refusals = refusals_with_free_sizes(cases, tmp_path)
     record_property("counts", f"{len(cases)} {len(refusals)}")
-    assert refusals == listed_refusals(cases, "dynamic")
-
-
-def test_only_node_tests_are_listed_as_refused():
-    assert set(REFUSALS.read_text().splitlines()) == listed_refusals(node_tests(), "fed", "stored", "dynamic")
+    assert_as_listed(REFUSALS, f"part {part}, dynamic", refusals)
 
 
 def test_at_least_150_operators_are_listed():
     assert len(LISTED) >= 150
-
-
-if __name__ == "__main__":
-    lines = set()
-    with tempfile.TemporaryDirectory() as scratch:
-        for part in range(PARTS):
-            for find in (refusals_as_given, refusals_with_free_sizes):
-                lines |= find(part_of_the_tests(part)[1], Path(scratch), runs=False)
-    REFUSALS.write_text("".join(f"{line}\n" for line in sorted(lines)))

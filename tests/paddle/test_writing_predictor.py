@@ -21,10 +21,10 @@ def r(*shape):
 
 WEIGHTS = {
     **{name: r(4, 4, 1, 1) for name in ("w", "w2")},
-    **{"wide": r(4, 4, 3, 3), "m": r(4, 4), "b": r(4), "rows": r(2, 1), "image": r(1, 4, 4, 4), "slope": r(1)},
-    **{"zero": [0], "one": [1], "end": [2**63 - 1], "before": [-100], "kept": [0, 0, 2, 2]},
-    **{"merged": [2, 4, 2], "third": np.float32(1 / 3), "turns": 3},
-    **{"heads": [2, 2, 4], "twice": np.float32([1, 1, 2, 2]), "cube": r(3, 1, 3, 3, 3), "three": r(3)},
+    "wide": r(4, 4, 3, 3), "m": r(4, 4), "b": r(4), "rows": r(2, 1), "image": r(1, 4, 4, 4), "slope": r(1),
+    "zero": [0], "one": [1], "end": [2**63 - 1], "before": [-100], "kept": [0, 0, 2, 2],
+    "merged": [2, 4, 2], "third": np.float32(1 / 3), "turns": 3,
+    "heads": [2, 2, 4], "twice": np.float32([1, 1, 2, 2]), "cube": r(3, 1, 3, 3, 3), "three": r(3),
     "variance": r(4) + 2,
 }
 IMAGE = "float[n,4,4,4] x"
@@ -171,9 +171,13 @@ def test_large_integers_stay_exact(tmp_path):
 
 @pytest.mark.parametrize(("op", "axes"), [("Unsqueeze", [-1, 1]), ("Squeeze", [3, -4])])
 def test_axes_that_come_at_run_time(op, axes, tmp_path):
-    check_every_way("float[1,n,1,1] x, int64[2] axes", f"y = {op}(x, axes)", tmp_path, x=r(1, 3, 1, 1), axes=np.array(axes))
+    check_every_way(
+        "float[1,n,1,1] x, int64[2] axes", f"y = {op}(x, axes)", tmp_path, x=r(1, 3, 1, 1), axes=np.array(axes)
+    )
 
 
 @pytest.mark.skipif(not IS_PIR, reason="Paddle 2 stops on most empty tensors")
 def test_gathering_with_no_indices(tmp_path):
-    check_every_way("float[2,5,3] x, int64[n] i", "y = Gather<axis = 1>(x, i)", tmp_path, x=r(2, 5, 3), i=np.zeros(0, int))
+    check_every_way(
+        "float[2,5,3] x, int64[n] i", "y = Gather<axis = 1>(x, i)", tmp_path, x=r(2, 5, 3), i=np.zeros(0, int)
+    )

@@ -1,10 +1,7 @@
 """Random graphs through Paddle Inference with its default flags. Each matches ONNX Runtime, or is refused for a reason
 that the manual gives.
-
-NETGRAFT_PADDLE_GRAPHS=2000 makes it a long run, and NETGRAFT_PADDLE_SEED says where that starts.
 """
 
-import os
 import re
 
 import pytest
@@ -13,17 +10,17 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail as RuntimeFailure
 from harness.paddle_graphs import fusible_model
 from harness.paddle_trials import check_trials, trial_of
 from harness.random_graphs import random_model
+from harness.seeds import seeds
 
-COUNT = int(os.environ.get("NETGRAFT_PADDLE_GRAPHS", "40"))
-FIRST = int(os.environ.get("NETGRAFT_PADDLE_SEED", "0"))
+SEEDS = seeds(40)
 PART = 200
 LIMITS = re.compile("has no elements|no output depends on an input|the same constant as another|reshape to a size of 0")
 
 
-@pytest.mark.parametrize("start", range(FIRST, FIRST + COUNT, PART))
+@pytest.mark.parametrize("start", SEEDS[::PART])
 def test_random_graphs(start, tmp_path, monkeypatch, record_property):
-    seeds = range(start, min(start + PART, FIRST + COUNT))
-    makers = {seed: random_model if seed % 5 == 4 else fusible_model for seed in seeds}
+    part = range(start, min(start + PART, SEEDS.stop))
+    makers = {seed: random_model if seed % 5 == 4 else fusible_model for seed in part}
     trials = []
     for seed, make in makers.items():
         try:
@@ -40,4 +37,4 @@ def test_random_graphs(start, tmp_path, monkeypatch, record_property):
     for name, message in findings.refusals.items():
         obstacles = message.split("these parts of the model:\n")[-1].splitlines()
         assert all(map(LIMITS.search, obstacles)), f"{name}: {message}"
-    assert findings.counts["runs"] > len(seeds)
+    assert findings.counts["runs"] > len(part)

@@ -146,7 +146,10 @@ def filled(kind, depth=0):
     fields = {name: filled(hint, depth + 1) for name, hint in hints.items() if not name.startswith("_")}
     if issubclass(kind, _Union):
         return [{name: value} for name, values in fields.items() for value in values]
-    return [{name: values[i % len(values)] for name, values in fields.items()} for i in range(max(map(len, fields.values())))]
+    return [
+        {name: values[i % len(values)] for name, values in fields.items()}
+        for i in range(max(map(len, fields.values())))
+    ]
 
 
 def test_every_field_of_pytorchs_schema_is_known(tmp_path):

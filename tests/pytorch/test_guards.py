@@ -64,7 +64,12 @@ BRANCHES = {
     "range": (lambda n: n < 50, [{0: ROOT}], [[(5,)], [(1,)], [(40,)]], [[(50,)]]),
     "even": (lambda n: n % 2 == 0, [{0: 2 * ROOT}], [[(6,)], [(80,)]], [[(7,)], [(82,)]]),
     "shifted": (lambda n: n >= 6, [{0: ROOT + 4}], [[(9,)], [(6,)]], [[(5,)], [(2,)]]),
-    "siblings": (lambda a, b: a > 0, [{0: 3 * ROOT + 1}, {0: ROOT + 2}], [[(10,), (5,)]], [[(11,), (5,)], [(10,), (6,)]]),
+    "siblings": (
+        lambda a, b: a > 0,
+        [{0: 3 * ROOT + 1}, {0: ROOT + 2}],
+        [[(10,), (5,)]],
+        [[(11,), (5,)], [(10,), (6,)]],
+    ),
 }
 
 
@@ -139,7 +144,7 @@ torch.export.register_dataclass(Record, serialized_type_name="test_guards.Record
 
 
 class Nested(nn.Module):
-    def forward(self, Parts, unused, table, pair, record, *rest, named):  # noqa: N803
+    def forward(self, Parts, unused, table, pair, record, *rest, named):
         chosen = [Parts[1], table["a'b"], table[0], pair.second, record.right, rest[1], named]
         return [x * 2 if x.shape[0] % (3 + index) == 2 else x for index, x in enumerate(chosen)]
 

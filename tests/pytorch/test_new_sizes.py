@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 
 from harness.program import assert_same, convert, refusal, run
-from harness.resizing import CHANNELS, Tally, old_sizes, resized, seeds
+from harness.resizing import CHANNELS, Tally, old_sizes, resized
+from harness.seeds import seeds
 from harness.torch_cases import Function, save
 
 KERNEL = torch.linspace(-0.4, 0.5, CHANNELS * CHANNELS * 9).reshape(CHANNELS, CHANNELS, 3, 3).sin()
@@ -138,7 +139,7 @@ def random_program(rng):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_resized_program_is_right_or_refused(form, tmp_path):
     tally = Tally()
-    for seed in seeds("0:10"):
+    for seed in seeds(10):
         rng = np.random.default_rng([seed, FORMS.index(form)])
         program, label = random_program(rng)
         old = old_sizes(rng)

@@ -107,7 +107,9 @@ def sweep_trace(name, folder, *flags):
             return None
 
     shape = ",".join([*map(str, example.shape[:2]), *"DHW"[5 - example.dim() :]])
-    sweep(converted(folder / "model.pt", "--input-shapes", f"[{shape}]", "--keep-constants", *flags), reference, shape_at)
+    sweep(
+        converted(folder / "model.pt", "--input-shapes", f"[{shape}]", "--keep-constants", *flags), reference, shape_at
+    )
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 
 from harness.program import assert_same, convert, refusal, run
-from harness.resizing import CHANNELS, Tally, old_sizes, seeds
+from harness.resizing import CHANNELS, Tally, old_sizes
 from harness.saved_models import sample
+from harness.seeds import seeds
 
 KERNEL = sample(3, 3, CHANNELS, CHANNELS) / 3
 
@@ -18,7 +19,9 @@ def pixels(x):
 
 
 def summed_in_a_loop(x):
-    _, total = tf.while_loop(lambda i, _: i < x.shape[1], lambda i, y: (i + 1, y + x[:, i]), [0, tf.zeros_like(x[:, 0])])
+    _, total = tf.while_loop(
+        lambda i, _: i < x.shape[1], lambda i, y: (i + 1, y + x[:, i]), [0, tf.zeros_like(x[:, 0])]
+    )
     return x + total[:, None]
 
 
@@ -42,7 +45,9 @@ AMBIGUOUS = {
     "size when running": lambda x: x / tf.cast(tf.raw_ops.Shape(input=x)[0], tf.float32),
     "global window": lambda x: x + tf.nn.max_pool2d(x, list(x.shape[1:3]), 1, "VALID"),
     "double size": lambda x: tf.image.resize(x, [2 * x.shape[1], 2 * x.shape[2]], "nearest"),
-    "transposed": lambda x: tf.nn.conv2d_transpose(x, KERNEL, [x.shape[0], 2 * x.shape[1], 2 * x.shape[2], CHANNELS], 2),
+    "transposed": lambda x: tf.nn.conv2d_transpose(
+        x, KERNEL, [x.shape[0], 2 * x.shape[1], 2 * x.shape[2], CHANNELS], 2
+    ),
     "half": lambda x: x[:, : x.shape[1] // 2],
     "sized slice": lambda x: tf.slice(x, [0, 1, 0, 0], [x.shape[0], x.shape[1] - 1, x.shape[2], CHANNELS]),
     "each sample": lambda x: tf.stack([tf.nn.softmax(x[i]) for i in range(x.shape[0])]),
@@ -79,7 +84,7 @@ def result_of(program, x):
 
 def test_a_resized_graph_is_right_or_refused(tmp_path):
     tally = Tally()
-    for seed in seeds("0:15"):
+    for seed in seeds(15):
         rng = np.random.default_rng(seed)
         names = [rng.choice(list(FOLLOWING)) for _ in range(rng.integers(1, 4))]
         if rng.integers(2):

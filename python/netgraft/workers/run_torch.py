@@ -134,5 +134,7 @@ class Worker:
         if self.settings["ends_inside"]:
             return by_position(names, list(self.inner(inputs, names).values()))
         with torch.no_grad():
-            results = self.run_script(inputs, names) if self.is_script else self.run_exported(inputs, ())[0][: len(names)]
+            results = (
+                self.run_script(inputs, names) if self.is_script else self.run_exported(inputs, ())[0][: len(names)]
+            )
         return by_position(names, [to_numpy(value) for value in results])

@@ -73,7 +73,8 @@ class GraphRun {
     require(inputs.size() == graph_.at("inputs").size(), "a graph takes {} values, but gets {}",
             graph_.at("inputs").size(), inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) values_[name_in(graph_.at("inputs")[i])] = inputs[i];
-    is_resized_ = std::ranges::any_of(values_, [&](const auto& input) { return is_resized(input.first, input.second); });
+    is_resized_ =
+        std::ranges::any_of(values_, [&](const auto& input) { return is_resized(input.first, input.second); });
     for (const Json& node : graph_.at("nodes")) run_node(node);
     Data results;
     for (const Json& output : graph_.at("outputs")) results.push_back(argument(output));
@@ -157,7 +158,8 @@ class GraphRun {
     const auto stated = stated_type(name).shape;
     const Value* given = input.is(Kind::Tensor) ? input.cell->content.value : nullptr;
     if (!stated || given == nullptr || !given->has_rank()) return false;
-    return !std::ranges::equal(*stated, given->shape(), [](Dim old, Dim now) { return !old.is_constant() || old == now; });
+    return !std::ranges::equal(*stated, given->shape(),
+                               [](Dim old, Dim now) { return !old.is_constant() || old == now; });
   }
 
   /// The file says what each result was when it was exported, which is a check on the translators.

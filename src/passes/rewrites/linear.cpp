@@ -179,7 +179,8 @@ bool keeps_values(const ChannelMap& map, const Node& host, const Reals& bias, co
   for (size_t c = 0; c < bias.size(); ++c) {
     const double scaled_bias = bias[c] * map.scale[c];
     const bool is_lost = may_be_epsilon && drowns(map.shift[c], scaled_bias, result->dtype());
-    const bool cancels = is_large_offset(scaled_bias, result->dtype()) || is_large_offset(map.shift[c], result->dtype());
+    const bool cancels =
+        is_large_offset(scaled_bias, result->dtype()) || is_large_offset(map.shift[c], result->dtype());
     if (is_lost || cancels) ++spoiled;
   }
   return spoiled <= bias.size() / 4;

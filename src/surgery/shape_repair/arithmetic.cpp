@@ -39,7 +39,8 @@ bool scales_by_size(const SizeRepair& repair, double factor, bool divides, int64
   Reals forms{count, std::sqrt(count)};
   // Pixels are scaled by 255 and 127.5 whatever the size of the image.
   if (repair.counts().contains(size) && size > 3 && size != 256) forms.push_back(count - 1);
-  if (repair.counts().contains(size) && size > 5 && size != 256) forms.insert(forms.end(), {count / 2, (count - 1) / 2});
+  if (repair.counts().contains(size) && size > 5 && size != 256)
+    forms.insert(forms.end(), {count / 2, (count - 1) / 2});
   return std::ranges::any_of(forms, [&](double form) { return is_about(factor, form) || is_about(factor, 1 / form); });
 }
 
@@ -48,8 +49,9 @@ std::optional<int64_t> size_behind(const SizeRepair& repair, const Node& node, s
   const bool is_single = product(node.input(index)->shape()) == 1;
   for (const int64_t size : repair.changed_sizes()) {
     if (size == 1 && !is_single) continue;
-    const bool matches = scales(node) ? scales_by_size(repair, std::abs(divides ? 1 / number : number), divides, size)
-                                      : size > (repair.is_specialised() ? 1 : 2) && std::abs(number) == static_cast<double>(size);
+    const bool matches =
+        scales(node) ? scales_by_size(repair, std::abs(divides ? 1 / number : number), divides, size)
+                     : size > (repair.is_specialised() ? 1 : 2) && std::abs(number) == static_cast<double>(size);
     if (matches) return size;
   }
   return std::nullopt;
@@ -81,15 +83,17 @@ void check_arithmetic(SizeRepair& repair, const NodeChange& change) {
     if (is_size_arithmetic(change.old_input(other))) {
       if (is_baked && shifts_or_compares(node)) check_positions(repair, change, other, *number);
     } else if (!is_baked) {
-      if (change.old_input(index).content->count() == 1 || change.changed_axes(index).empty()) ++repair.sizes_as_numbers;
+      if (change.old_input(index).content->count() == 1 || change.changed_axes(index).empty())
+        ++repair.sizes_as_numbers;
     } else if (scales(node) || shifts_or_compares(node)) {
       const auto size = size_behind(repair, node, index, *number);
       if (!size) continue;
-      repair.doubt(node, {.reason = fmt::format("it computes with {:.6g}, which may be fixed or follow from the old size {}",
-                                                *number, *size),
-                          .evidence = Evidence::Formula,
-                          .number = std::abs(*number),
-                          .restated = *size});
+      repair.doubt(node,
+                   {.reason = fmt::format("it computes with {:.6g}, which may be fixed or follow from the old size {}",
+                                          *number, *size),
+                    .evidence = Evidence::Formula,
+                    .number = std::abs(*number),
+                    .restated = *size});
     }
   }
 }

@@ -65,7 +65,9 @@ bool was_spread(const Value* value, int64_t from_end, int& budget) {
 
 bool is_pooling(const Node& node) { return node.is("AveragePool") || node.is("LpPool") || node.is("MaxPool"); }
 
-bool draws_noise(const Node& node) { return node.is("Bernoulli") || (node.is_standard() && node.op.starts_with("Random")); }
+bool draws_noise(const Node& node) {
+  return node.is("Bernoulli") || (node.is_standard() && node.op.starts_with("Random"));
+}
 
 bool is_about(double number, double target) {
   constexpr double kRounding = 1.0 / 2048;

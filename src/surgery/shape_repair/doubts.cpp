@@ -117,11 +117,16 @@ bool is_part_of_formula(const Node& start, double number) {
 
 bool is_cleared(const Doubt& doubt, const Node& node) {
   switch (doubt.evidence) {
-    case Evidence::MatchingOperand: return meets_matching_operand(node, doubt.size);
-    case Evidence::DenseLayer: return feeds_dense_layer(node);
-    case Evidence::Window: return feeds_window(node);
-    case Evidence::Formula: return is_part_of_formula(node, doubt.number);
-    case Evidence::None: break;
+    case Evidence::MatchingOperand:
+      return meets_matching_operand(node, doubt.size);
+    case Evidence::DenseLayer:
+      return feeds_dense_layer(node);
+    case Evidence::Window:
+      return feeds_window(node);
+    case Evidence::Formula:
+      return is_part_of_formula(node, doubt.number);
+    case Evidence::None:
+      break;
   }
   return false;
 }
@@ -142,8 +147,7 @@ std::vector<Doubt> standing_doubts(const std::vector<Doubt>& doubts, const Graph
       if (doubt.op.empty() && !nodes.empty()) nodes = {nodes.back()};
       std::erase_if(nodes, [&](const Node* node) { return !doubt.op.empty() && node->op != doubt.op; });
       const bool is_unused = nodes.empty() && (!doubt.op.empty() || doubt.evidence != Evidence::MatchingOperand);
-      if (is_unused || std::ranges::any_of(nodes, [&](const Node* node) { return is_cleared(doubt, *node); }))
-        continue;
+      if (is_unused || std::ranges::any_of(nodes, [&](const Node* node) { return is_cleared(doubt, *node); })) continue;
     }
     standing.push_back(doubt);
   }

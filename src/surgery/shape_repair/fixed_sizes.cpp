@@ -12,8 +12,9 @@ namespace {
 
 void doubt_number(SizeRepair& repair, const Node& node, std::string_view what, int64_t number, int64_t old,
                   Evidence evidence = Evidence::None) {
-  repair.doubt(node, {.reason = fmt::format("{} {}, which may be fixed or follow from the old size {}", what, number, old),
-                      .evidence = evidence});
+  repair.doubt(node,
+               {.reason = fmt::format("{} {}, which may be fixed or follow from the old size {}", what, number, old),
+                .evidence = evidence});
 }
 
 /// The integers of an operand that is the same as before, or else of the attribute that held them in older opsets.
@@ -42,7 +43,8 @@ void check_weights(const NodeChange& change) {
     require_fit(0, -1, 1, inner);
     require_fit(1, inner, 0, -1);
   }
-  if (node.is("Gemm")) require_fit(0, node.attributes.flag("transA") ? 0 : 1, 1, node.attributes.flag("transB") ? 1 : 0);
+  if (node.is("Gemm"))
+    require_fit(0, node.attributes.flag("transA") ? 0 : 1, 1, node.attributes.flag("transB") ? 1 : 0);
   if (node.is("LayerNormalization") || node.is("RMSNormalization")) require_fit(0, -1, 1, -1);
 }
 
@@ -83,7 +85,8 @@ void check_indices(SizeRepair& repair, const NodeChange& change) {
   const bool has_one_axis = !node.is("GatherND") && !node.is("ScatterND");
   if (has_one_axis && !axes.empty()) {
     const int64_t picked = normalize_axis(node.attributes.integer("axis", 0), node.input(0)->rank());
-    if (!node.is("Gather") && change.is_baked(1) && std::ranges::any_of(axes, [&](int64_t axis) { return axis != picked; }))
+    if (!node.is("Gather") && change.is_baked(1) &&
+        std::ranges::any_of(axes, [&](int64_t axis) { return axis != picked; }))
       repair.doubt(node, {.reason = "its indices are made for the old shape"});
     std::erase_if(axes, [&](int64_t axis) { return axis != picked; });
   }
@@ -96,7 +99,8 @@ void check_indices(SizeRepair& repair, const NodeChange& change) {
     for (const int64_t index : {std::ranges::max(indices), std::ranges::min(indices)}) {
       require(!has_one_axis || index < node.input(0)->dim(axis).constant().value_or(INT64_MAX),
               "it picks index {} of an axis that would have the size {}", index, node.input(0)->dim(axis));
-      if (index == old - 1 || repair.may_derive_from(index, old)) doubt_number(repair, node, "it picks index", index, old);
+      if (index == old - 1 || repair.may_derive_from(index, old))
+        doubt_number(repair, node, "it picks index", index, old);
     }
   }
 }
@@ -158,7 +162,8 @@ void check_pooling(SizeRepair& repair, const NodeChange& change) {
     const bool keeps_size = window->strides[i] == 1 && (window->pads[i] > 0 || window->pads_automatically());
     const bool spans_axis = window->extent(i) == *old && window->pads[i] == 0;
     const int64_t bins = *old / kernel[i];
-    const bool makes_bins = kernel[i] > 2 && window->strides[i] == kernel[i] && bins <= (repair.is_specialised() ? kMostBins : 2);
+    const bool makes_bins =
+        kernel[i] > 2 && window->strides[i] == kernel[i] && bins <= (repair.is_specialised() ? kMostBins : 2);
     if (!keeps_size && (spans_axis || makes_bins))
       doubt_number(repair, change.node, "its window has the size", kernel[i], *old);
   }
@@ -173,8 +178,8 @@ void check_concat(SizeRepair& repair, const NodeChange& change) {
     if (const auto old = change.changed_from(i, axis)) {
       changed.push_back(*old);
     } else if (change.old_shape(i) != nullptr && node.input(i)->dim(axis).constant() > 1 &&
-               is_uniform(*node.input(i), {normalize_axis(axis, node.input(i)->rank())}, node.input(i)->dim(axis).value(),
-                          change.opset)) {
+               is_uniform(*node.input(i), {normalize_axis(axis, node.input(i)->rank())},
+                          node.input(i)->dim(axis).value(), change.opset)) {
       constants.push_back(node.input(i)->dim(axis).value());
     }
   }
@@ -198,8 +203,8 @@ void check_noise(SizeRepair& repair, const NodeChange& change) {
   for (int64_t axis = 0; axis < std::ssize(*old); ++axis) {
     const auto size = (*old)[axis].constant();
     if (!size || !repair.changed_sizes().contains(*size) || (*size == 1 && axis > 0)) continue;
-    const bool has_followed = node.input(0) != nullptr && (*size == 1 ? change.changed_from(0, axis).has_value()
-                                                                      : !change.changed_axes(0).empty());
+    const bool has_followed = node.input(0) != nullptr &&
+                              (*size == 1 ? change.changed_from(0, axis).has_value() : !change.changed_axes(0).empty());
     if (!has_followed) doubt_number(repair, node, "it draws noise of the size", *size, *size);
   }
 }

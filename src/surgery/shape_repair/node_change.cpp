@@ -19,7 +19,8 @@ std::vector<ValueSnapshot> snapshots_of(const Values& values, int opset) {
   for (const Value* value : values) {
     ValueSnapshot& snapshot = snapshots.emplace_back();
     if (value == nullptr || !value->type.is_tensor()) continue;
-    snapshot = {.shape = value->type.shape, .elements = elements_of(value), .content = content_or_number(*value, opset)};
+    snapshot = {
+        .shape = value->type.shape, .elements = elements_of(value), .content = content_or_number(*value, opset)};
   }
   return snapshots;
 }
@@ -39,7 +40,8 @@ Ints changed_axes_of(const Value* value, const ValueSnapshot& old) {
   const Shape* shape = old_shape_of(value, old);
   if (shape == nullptr) return {};
   Ints axes = axis_range(0, value->rank());
-  std::erase_if(axes, [&](int64_t axis) { return !(*shape)[axis].is_constant() || (*shape)[axis] == value->dim(axis); });
+  std::erase_if(axes,
+                [&](int64_t axis) { return !(*shape)[axis].is_constant() || (*shape)[axis] == value->dim(axis); });
   return axes;
 }
 

@@ -92,8 +92,8 @@ class ReshapeRepair {
 
   void doubt(std::string_view why) {
     if (!is_binding_) return;
-    repair_.doubt(change_.node, {.reason = fmt::format("it reshapes {} to {}, and {}", to_string(from_),
-                                                       to_string(to_), why)});
+    repair_.doubt(change_.node,
+                  {.reason = fmt::format("it reshapes {} to {}, and {}", to_string(from_), to_string(to_), why)});
   }
 
   /// A size of 1 can lie in several axes.

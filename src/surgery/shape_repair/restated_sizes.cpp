@@ -44,7 +44,8 @@ Entries spread_entries(SizeRepair& repair, Builder& b, const NodeChange& change,
     if (like && (*like)[axis] != to[axis]) {
       entries[axis - lead] = size_value(b, change.node, (*like)[axis]);
     } else if (!like && repair.changed_sizes().contains(to[axis].constant().value_or(0))) {
-      repair.doubt(change.node, {.reason = fmt::format("it repeats {} times, which may stand for an old size", to[axis])});
+      repair.doubt(change.node,
+                   {.reason = fmt::format("it repeats {} times, which may stand for an old size", to[axis])});
     }
   }
   return entries;
@@ -101,7 +102,8 @@ void repair_slice(SizeRepair& repair, Builder& b, const NodeChange& change) {
     if (!old || !has_baked_end || range.step < 0 || range.end != *old) continue;
     // `x[:1]` is as likely to mean the first element as all of an axis of 1.
     if (!repair.is_specialised() || range.start != 0 || *old == 1) {
-      const Dim length = resolve({range.axis, range.start, INT64_MAX, range.step}, node.input(0)->dim(range.axis)).second;
+      const Dim length =
+          resolve({range.axis, range.start, INT64_MAX, range.step}, node.input(0)->dim(range.axis)).second;
       repair.doubt(node, {.reason = fmt::format("it slices axis {} up to {}, which may or may not be meant as its end",
                                                 range.axis, *old),
                           .evidence = Evidence::MatchingOperand,
@@ -142,7 +144,7 @@ void repair_sequence_lengths(SizeRepair& repair, const NodeChange& change) {
 
 /// An operand that must match a changed one has to follow it, which it can if it is the same all along that axis.
 void stretch_partners(SizeRepair& repair, Builder& b, const NodeChange& change, const AxisMap& map, size_t leader,
-                     int64_t axis) {
+                      int64_t axis) {
   Node& node = change.node;
   const int64_t old = *change.changed_from(leader, axis);
   const Dim now = node.input(leader)->dim(axis);

@@ -22,7 +22,8 @@ using namespace shape_repair;
 using Types = std::vector<Type>;
 
 constexpr std::string_view kAdvice =
-    "The model was made for other input sizes. Export it at the new ones, or with dynamic ones.\n  If you know that its constants hold for them, "
+    "The model was made for other input sizes. Export it at the new ones, or with dynamic ones.\n  If you know that "
+    "its constants hold for them, "
     "--keep-constants converts it as it stands, and --keep-constants NODE... leaves just those nodes as they are.";
 
 struct InputAxis {
@@ -97,8 +98,9 @@ void infer_afresh(Model& model) {
 
 bool outputs_differ_in_shape(const Model& one, const Model& other) {
   return !std::ranges::equal(one.graph->outputs(), other.graph->outputs(), [](const Value* a, const Value* b) {
-    return !a->has_rank() || !b->has_rank() ||
-           std::ranges::equal(a->shape(), b->shape(), [](Dim x, Dim y) { return x == y || !x.is_named() || !y.is_named(); });
+    return !a->has_rank() || !b->has_rank() || std::ranges::equal(a->shape(), b->shape(), [](Dim x, Dim y) {
+      return x == y || !x.is_named() || !y.is_named();
+    });
   });
 }
 
@@ -132,7 +134,8 @@ class Driver {
     }
     Model model = batch_.empty() ? std::move(*resized.model) : with_new_batch(std::move(resized));
     for (const std::string& name : resizing_.kept.nodes)
-      require(kept_names_.contains(name), "--keep-constants names '{}', which is no node or operator of the model", name);
+      require(kept_names_.contains(name), "--keep-constants names '{}', which is no node or operator of the model",
+              name);
     return model;
   }
 
@@ -145,9 +148,10 @@ class Driver {
     } catch (const UnsupportedOperators&) {
       throw;
     } catch (const Error& error) {
-      fail("{}\n  That is at the input sizes that the file states, with which the new ones are compared. "
-           "--keep-constants converts at the new ones alone, and repairs no constant.",
-           error.what());
+      fail(
+          "{}\n  That is at the input sizes that the file states, with which the new ones are compared. "
+          "--keep-constants converts at the new ones alone, and repairs no constant.",
+          error.what());
     }
   }
 
@@ -178,7 +182,8 @@ class Driver {
   /// Returns what stands in the way, if anything does. Otherwise `model` has the new batch.
   std::optional<std::string> prove_batch(Model& model) const {
     std::vector<AxisChange> changes;
-    for (const InputAxis& change : batch_) changes.emplace_back(model.graph->inputs()[change.input], change.axis, change.size);
+    for (const InputAxis& change : batch_)
+      changes.emplace_back(model.graph->inputs()[change.input], change.axis, change.size);
     try {
       infer_afresh(model);
       change_batch(model, changes);

@@ -156,8 +156,8 @@ void SizeRepair::doubt(const Node& node, Doubt doubt) {
   // A translator may resize by other means.
   if (!is_translation_ || !node.is("Resize")) doubt.op = node.op;
   const auto is_constant = [](const Value* input) { return input == nullptr || input->constant; };
-  const bool will_be_folded = is_deterministic(node) && node.regions().empty() &&
-                              std::ranges::all_of(node.inputs(), is_constant);
+  const bool will_be_folded =
+      is_deterministic(node) && node.regions().empty() && std::ranges::all_of(node.inputs(), is_constant);
   if (!is_translation_) {
     doubt.node = &node;
   } else if (!will_be_folded) {
@@ -237,10 +237,11 @@ void SizeRepair::check_operator(const Node& source, const Snapshot& old, const V
     if (size < 2 || (!keeps_size && !no_longer_cuts)) continue;
     const bool is_within_a_stride = now && std::abs(*now - was) < (was + size - 1) / size && *now > size;
     if (is_within_a_stride || !(may_derive_from(size, was) || (is_specialised() && size > was))) continue;
-    Doubt doubt{.reason = fmt::format("it takes axis {} from {} to {}, which may be a fixed size or follow from the old one",
-                                      axis, was, size),
-                .evidence = Evidence::DenseLayer,
-                .subject = source.describe()};
+    Doubt doubt{
+        .reason = fmt::format("it takes axis {} from {} to {}, which may be a fixed size or follow from the old one",
+                              axis, was, size),
+        .evidence = Evidence::DenseLayer,
+        .subject = source.describe()};
     if (!is_translation_) {
       doubt.node = &source;
     } else if (result->producer() != nullptr && result->producer()->origin == source.origin) {

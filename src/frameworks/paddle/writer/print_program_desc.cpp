@@ -295,7 +295,9 @@ class Printer {
 
 }  // namespace
 
-std::string print_program_desc(Graph& graph) { return Printer().print(*for_predictor(graph, ProgramFormat::ProgramDesc)); }
+std::string print_program_desc(Graph& graph) {
+  return Printer().print(*for_predictor(graph, ProgramFormat::ProgramDesc));
+}
 
 std::string record_header(DType dtype, const Ints& shape) {
   proto::TensorDesc desc;

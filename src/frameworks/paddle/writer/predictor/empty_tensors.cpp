@@ -20,7 +20,8 @@ Values all_but_last_row(Graph& graph, Value* x) {
 Value* with_spare_row(Graph& graph, Node* position, Value* x, const Ints& sizes) {
   Value* row = graph.add_constant(Tensor::scalar(x->dtype(), 0).reshaped(Ints(sizes.size(), 1)));
   if (element_count(sizes) > 1)
-    row = insert(graph, position, "expand", {row, graph.add_constant(Tensor::list(sizes))}, {x->dtype(), to_shape(sizes)});
+    row = insert(graph, position, "expand", {row, graph.add_constant(Tensor::list(sizes))},
+                 {x->dtype(), to_shape(sizes)});
   Type longer = x->type;
   longer.shape->front() = x->dim(0) + 1;
   return insert(graph, position, "concat", {x, row}, longer, {{"axis", 0}});
@@ -92,7 +93,8 @@ bool works_row_by_row(const Node& node) {
   const Value* x = node.input(0);
   if (node.output_count() != 1 || x->dtype() != DType::Float32 || x->rank() < 2) return false;
   const auto others = node.inputs() | std::views::drop(1);
-  if (!std::ranges::all_of(others, [](const Value* other) { return other == nullptr || other->constant; })) return false;
+  if (!std::ranges::all_of(others, [](const Value* other) { return other == nullptr || other->constant; }))
+    return false;
   if (node.op == "matmul") return node.input(1)->rank() == 2 && !node.attributes.flag("transpose_x");
   if (is_any(node, {"add", "multiply"})) {
     const Value* term = node.input(1);

@@ -40,7 +40,8 @@ bool adds_wrongly(const Node& producer, const Node& add, size_t side) {
   const bool is_residual = term != add.input(side) && !is_stored(term) && term->shape() == producer.output()->shape();
   if (is_convolution_or_bias(producer)) return !is_residual && biased_convolution(add) != &producer;
   // A product that has taken in the merging of its heads would read the term in the order before that.
-  if (producer.op == "reshape") return is_fed_by(producer, {"transpose"}) && is_fed_by(*feeder(producer, 0), {"matmul"});
+  if (producer.op == "reshape")
+    return is_fed_by(producer, {"transpose"}) && is_fed_by(*feeder(producer, 0), {"matmul"});
   if (producer.op != "matmul") return false;
   // With one row, even a residual is taken for the bias of an fc, which keeps the first weights that it sees.
   const bool looks_dense = producer.input(1)->rank() == 2 && term->rank() == 2 && term->dim(0) == 1;

@@ -17,8 +17,9 @@ void unsqueeze_operand(Node& node, size_t index, int64_t axis, int64_t count) {
   if (count <= 0) return;
   Value* x = node.input(index);
   const Type type = with_unit_axes(x->type, axis, count);
-  node.set_input(index, is_literal(x) ? node.graph().add_constant(x->constant->reshaped(*type.fixed_shape()))
-                                      : insert(node, "unsqueeze", {x}, type, {{"axes", axis_range(axis, axis + count)}}));
+  node.set_input(index, is_literal(x)
+                            ? node.graph().add_constant(x->constant->reshaped(*type.fixed_shape()))
+                            : insert(node, "unsqueeze", {x}, type, {{"axes", axis_range(axis, axis + count)}}));
 }
 
 /// For a node whose result now has these axes of size 1.

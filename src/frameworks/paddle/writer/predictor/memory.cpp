@@ -54,9 +54,9 @@ std::unordered_map<const Value*, size_t> value_numbers(const std::vector<Node*>&
 
 /// Whether PIR always gives the node to oneDNN, whose kernels are never made to work in place.
 bool only_reads(const Node& node) {
-  return runs_on_onednn(node) &&
-         (is_convolution(node) || is_any(node, {"add", "concat", "global_pool", "layer_norm", "matmul", "mean",
-                                                "multiply", "pool2d", "relu", "shape", "slice", "subtract", "transpose"}));
+  return runs_on_onednn(node) && (is_convolution(node) || is_any(node, {"add", "concat", "global_pool", "layer_norm",
+                                                                        "matmul", "mean", "multiply", "pool2d", "relu",
+                                                                        "shape", "slice", "subtract", "transpose"}));
 }
 
 }  // namespace

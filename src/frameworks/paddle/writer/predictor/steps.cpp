@@ -32,10 +32,10 @@ bool is_activation(const Node& node) {
 
 bool has_onednn_kernel(const Node& node) {
   return is_convolution(node) || is_activation(node) ||
-         is_any(node, {"add",      "batch_norm", "bilinear_interp", "cast",        "concat",     "divide",  "elu",
-                       "exp",      "expand",     "flatten",         "global_pool", "layer_norm", "matmul",  "max",
-                       "mean",     "min",        "multiply",        "nearest_interp", "pool2d",  "prelu",   "reshape",
-                       "scale",    "shape",      "slice",           "softmax",     "softplus",   "split",   "squeeze",
+         is_any(node, {"add",      "batch_norm", "bilinear_interp", "cast",           "concat",     "divide", "elu",
+                       "exp",      "expand",     "flatten",         "global_pool",    "layer_norm", "matmul", "max",
+                       "mean",     "min",        "multiply",        "nearest_interp", "pool2d",     "prelu",  "reshape",
+                       "scale",    "shape",      "slice",           "softmax",        "softplus",   "split",  "squeeze",
                        "subtract", "sum",        "transpose"});
 }
 

@@ -34,7 +34,8 @@ bool is_stored(const Value* value);
 bool is_dense_bias(const Node& node);
 
 /// A new node before `position`, or at the end of `graph` if that is null.
-Value* insert(Graph& graph, Node* position, std::string_view op, Values operands, Type type, Attributes attributes = {});
+Value* insert(Graph& graph, Node* position, std::string_view op, Values operands, Type type,
+              Attributes attributes = {});
 inline Value* insert(Node& position, std::string_view op, Values operands, Type type, Attributes attributes = {}) {
   return insert(position.graph(), &position, op, std::move(operands), std::move(type), std::move(attributes));
 }
