@@ -106,8 +106,6 @@ class Labels {
     } else if (node.op == "MatMul" && first.size() >= 2 && second.size() >= 2) {
       meet({first.back()}, {second[second.size() - 2]});
       meet({first.begin(), first.end() - 2}, {second.begin(), second.end() - 2});
-    } else if (node.op == "Expand" && operands[1]->elements) {
-      meet(first, *operands[1]->elements);
     }
   }
 

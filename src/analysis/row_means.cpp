@@ -85,7 +85,8 @@ class Search {
     const Value* y = layer.output();
     if (y->has_rank() && y->rank() >= 2) {
       const int64_t channels = y->dim(layer.op == "MatMul" ? -1 : 1).constant().value_or(0);
-      const bool rows_span_channels = channels > 1 && (row_length_ % channels == 0 || channels % row_length_ == 0);
+      const bool rows_span_channels =
+          channels >= kShortestRow && (row_length_ % channels == 0 || channels % row_length_ == 0);
       if (!rows_span_channels && !is_spread(layer.input(0))) return false;
     }
     return (!weights->constant || has_small_mean(*weights->constant)) && is_spread(layer.input(2));

@@ -10,6 +10,7 @@
 #include "ir/copy_model.hpp"
 #include "support/encoding.hpp"
 #include "support/error.hpp"
+#include "support/input_files.hpp"
 #include "support/log.hpp"
 #include "support/output_file.hpp"
 #include "support/progress.hpp"
@@ -101,7 +102,7 @@ Ranges read_cache(std::string_view text) {
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), bits, 16);
     const auto scale = std::bit_cast<float>(bits);
     require(colon != std::string_view::npos && error == std::errc() && end == digits.data() + digits.size() &&
-                scale >= 0 && std::isfinite(scale),
+                (digits.size() == 2 * sizeof(bits) || bits == 0) && scale >= 0 && std::isfinite(scale),
             "line {} is not a name, a colon and the bits of a scale", i + 1);
     ranges[std::string(lines[i].substr(0, colon))] = double{scale} * kSteps;
   }
@@ -137,6 +138,11 @@ Ranges measure(const Model& model, const Strings& tensors, const InputOptions& d
   size_t count = 0;
   for_each_input_set(*model.graph, data, [&](const NamedTensors& inputs, size_t total) {
     if (!progress) progress.emplace("Calibrating", total);
+    for (const auto& [name, tensor] : inputs) {
+      const bool has_nan =
+          is_float(tensor.dtype()) && std::ranges::any_of(tensor.reals(), [](double x) { return std::isnan(x); });
+      require(!has_nan, "set {} of the data has NaN in '{}', so it can't be calibrated on", count + 1, name);
+    }
     const NamedTensors results = loaded.run(inputs);
     for (size_t i = 0; i < results.size(); ++i) histograms[i].add(results[i].second);
     progress->advance();
@@ -186,6 +192,12 @@ Ranges calibrate(const Model& model, const Strings& tensors, const InputOptions&
   const bool has_data = !data.is_generated();
   const bool has_cache = is_regular_file(options.cache) && file_size(options.cache) > 0;
   require(has_cache || options.source != Cache, "--calibrate-from cache needs a --calibration-cache that has content");
+  // Another kind of file was named by mistake, and must not be replaced.
+  if (has_cache && options.source == Data) {
+    const Peeking peeking;
+    require(without_byte_order_mark(FileRange::open(options.cache).read().view).starts_with("TRT-"),
+            "{} is not a calibration cache, so it is not replaced; choose another path", options.cache.string());
+  }
   if (has_cache && options.source == Given && has_data)
     return cached_if_alike(measure(model, tensors, data, options), options.cache);
   if (has_cache && options.source != Data) {

@@ -89,10 +89,20 @@ void compare_outputs(Comparison& comparison, const NamedTensors& inputs, const N
         name, comparison.input_sets.size(), Type::of(a), statistics_of(a), statistics_of(b), difference_of(a, b)};
     const double error = output.difference.error();
     if (!tolerances.are_given_for(name) && is_float(a.dtype())) output.limit = rounding.usual;
-    if (output.limit > 0 && error > output.limit && std::isfinite(error)) {
+    const auto movement = [&] {
       if (!movements.contains(rounding.step))
         movements[rounding.step] = movements_under_rounding(model, inputs, rounding.step);
-      const double moved = movements[rounding.step][name];
+      return movements[rounding.step][name];
+    };
+    const bool may_be_ties = !is_float(a.dtype()) && rounding.is_lowered && !tolerances.are_given_for(name);
+    if (may_be_ties && error > 0 && std::isfinite(error) && movement() > 0) {
+      output.limit = rounding.highest / 2;
+      note_once(
+          comparison,
+          fmt::format("Rounding alone changes '{}' where two values are nearly equal, so {:.0f}% of it may differ.",
+                      name, 100 * output.limit));
+    } else if (output.limit > 0 && error > output.limit && std::isfinite(error)) {
+      const double moved = movement();
       const double sensitivity = std::isfinite(moved) ? moved / output.difference.scale : 0;
       const double explained = kMargin * sensitivity;
       output.limit = std::clamp(explained, rounding.usual, rounding.highest);

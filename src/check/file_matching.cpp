@@ -23,7 +23,7 @@ std::optional<Kind> kind_of(const Path& path) {
   if (extension == ".npy") return Kind::Array;
   if (extension == ".npz") return Kind::Archive;
   if (extension == ".json") return Kind::Json;
-  if (extension == ".jpg" || extension == ".jpeg" || extension == ".png") return Kind::Image;
+  if (extension == ".jpg" || extension == ".jpeg" || extension == ".jfif" || extension == ".png") return Kind::Image;
   return std::nullopt;
 }
 
@@ -128,6 +128,12 @@ std::vector<Files> paired_by_name(const std::vector<Files>& by_input, const Valu
   return sets;
 }
 
+/// Whether the file's name is one word of the input's, as "mask" is of "attention_mask".
+bool abbreviates(const DataFile& file, const Value& input) {
+  const std::string name = lowercase(file.label);
+  return name.size() > 2 && std::ranges::contains(words_of(input.name), name, lowercase);
+}
+
 std::vector<Files> by_position(const Files& files, const Values& inputs) {
   require(files.size() % inputs.size() == 0, "the inputs {} need a file each, but there are {}",
           quoted_list(names_of(inputs)), files.size());
@@ -138,6 +144,11 @@ std::vector<Files> by_position(const Files& files, const Values& inputs) {
     if (!mentions.empty() && !std::ranges::contains(mentions, input, &Mention::input)) {
       fail("{} is named after the input '{}', but stands in the place of '{}'; {}", files[i].path.string(),
            inputs[mentions[0].input]->name, inputs[input]->name, advice_for(inputs));
+    }
+    for (const Value* other : inputs) {
+      require(!abbreviates(files[i], *other) || abbreviates(files[i], *inputs[input]),
+              "{} seems to be for the input '{}', but stands in the place of '{}'; {}", files[i].path.string(),
+              other->name, inputs[input]->name, advice_for(inputs));
     }
     by_input[input].push_back(files[i]);
   }
@@ -169,7 +180,10 @@ std::vector<Files> by_shape_and_type(const Files& files, const Values& inputs) {
 /// Data sets keep labels and annotations in JSON files beside their images.
 bool holds_saved_inputs(const Path& json) {
   constexpr size_t kStart = 4096;
-  return FileRange::open(json).read().view.substr(0, kStart).contains("\"array\"");
+  const Bytes content = FileRange::open(json).read();
+  const std::string_view start = content.view.substr(0, kStart);
+  // Saved outputs hold arrays too, in a list under this key.
+  return start.contains("\"array\"") && !start.contains("\"lst\": [");
 }
 
 bool is_hidden(const Path& path) { return path.filename().string().starts_with('.'); }
@@ -190,8 +204,14 @@ void collect(const Path& folder, const Path& inside, Files& found, Strings& left
     }
   }
   const auto is_data = [](const DataFile& file) { return file.kind != Kind::Json || holds_saved_inputs(file.path); };
-  if (std::ranges::any_of(std::span(found).subspan(before), is_data)) return;
-  for (const Path& name : folders) collect(folder, name, found, left_out);
+  const bool has_data = std::ranges::any_of(std::span(found).subspan(before), is_data);
+  for (const Path& name : folders) {
+    if (has_data) {
+      left_out.push_back((name / "").string());
+    } else {
+      collect(folder, name, found, left_out);
+    }
+  }
 }
 
 }  // namespace

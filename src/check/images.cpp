@@ -40,16 +40,13 @@ Image decode_jpeg(std::string_view file, const Path& path) {
   tjhandle decoder = owner.get();
   if (decoder == nullptr) throw std::bad_alloc();
   // Cameras leave stray bytes between segments, which does no harm. Any other warning means wrong pixels.
-  const auto is_readable = [&](int status) {
-    if (status == 0) return true;
-    const std::string_view text = tj3GetErrorStr(decoder);
+  const auto check = [&](int status) {
+    if (status == 0) return;
+    const std::string text = tj3GetErrorStr(decoder);
     const bool is_harmless = text.contains("extraneous bytes") || text.starts_with("Warning: unknown JFIF") ||
                              text.starts_with("Invalid SOS parameters");
+    require(tj3GetErrorCode(decoder) == TJERR_WARNING && is_harmless, "the JPEG can't be decoded: {}", text);
     log::verbose("{}: {}", path.string(), text);
-    return tj3GetErrorCode(decoder) == TJERR_WARNING && is_harmless;
-  };
-  const auto check = [&](int status) {
-    if (!is_readable(status)) fail("the JPEG can't be decoded: {}", tj3GetErrorStr(decoder));
   };
   const auto* bytes = reinterpret_cast<const unsigned char*>(file.data());
   check(tj3Set(decoder, TJPARAM_SCANLIMIT, kMostScans));

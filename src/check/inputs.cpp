@@ -115,8 +115,14 @@ Tensor fitted(Tensor tensor, const Value& input) {
   if (tensor.dtype() == input.dtype()) return tensor;
   require(is_arithmetic(tensor.dtype()) && is_arithmetic(input.dtype()), "the stored data is {}, not {}",
           tensor.dtype(), input.dtype());
+  Tensor cast = converted(tensor, input.dtype());
+  for (const auto& [before, after] : std::views::zip(tensor.reals(), cast.reals())) {
+    const bool is_kept = is_float(input.dtype()) ? std::isfinite(after) == std::isfinite(before) : after == before;
+    require(is_kept, "the stored data is {} and holds {}, which {} can't; save it in the input's type", tensor.dtype(),
+            before, input.dtype());
+  }
   log::warning("The stored data for '{}' is cast from {} to {}", input.name, tensor.dtype(), input.dtype());
-  return converted(tensor, input.dtype());
+  return cast;
 }
 
 /// The size of `names` if none is the input's.

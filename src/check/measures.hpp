@@ -35,6 +35,9 @@ struct Difference {
 };
 Difference difference_of(const Tensor& a, const Tensor& b);
 
+/// Among the slices along any axis that lie between 0 and 1, as the scores do beside a detector's boxes.
+double largest_error_in_probabilities(const Tensor& a, const Tensor& b);
+
 /// For each pair of elements of two arithmetic tensors of one size.
 Reals absolute_errors(const Tensor& a, const Tensor& b);
 

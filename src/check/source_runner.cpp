@@ -162,6 +162,7 @@ std::unique_ptr<Runner> framework_runner(std::string_view format, const ConvertO
   settings["tag"] = request.tag.value_or("");
   settings["signature"] = request.signature.value_or("");
   settings["keeps_training"] = request.training_mode == TrainingMode::Keep;
+  settings["leaves_training"] = request.training_mode == TrainingMode::Eval;
   for (const auto& [name, literal] : options.pinned) settings["pinned"].push_back(Json::array({name, literal}));
   settings["starts_inside"] = !options.inputs.empty();
   settings["ends_inside"] = !options.outputs.empty();

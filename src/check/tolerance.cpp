@@ -28,6 +28,13 @@ double summarised(Reals errors, const std::string& statistic, double quantile) {
   return below == above || std::isinf(above) ? above : std::lerp(below, above, place - std::floor(place));
 }
 
+/// Large values beside them would excuse any error in scores.
+std::string objection_to_probabilities(const Tensor& a, const Tensor& b, double error, double limit) {
+  const double allowed = std::max(0.25, 3 * limit);
+  const double found = error > allowed ? largest_error_in_probabilities(a, b) : 0;
+  return found > allowed ? fmt::format("its values between 0 and 1 differ by {:.2f}", found) : "";
+}
+
 }  // namespace
 
 bool Tolerances::are_given_for(const std::string& output) const {
@@ -50,9 +57,12 @@ std::string objection_to(const std::string& output, const Tensor& a, const Tenso
       statistic == "elemwise" || statistic == "max" ? "largest" : std::string_view(statistic);
   if (!is_given) {
     const double error = summarised(errors, statistic, quantile);
-    if (!is_float(a.dtype()))
-      return error == 0 ? "" : fmt::format("{} of {} elements differ", a.count() - difference.decades[0], a.count());
-    if (error <= limit * difference.scale) return "";
+    if (!is_float(a.dtype())) {
+      const int64_t differing = a.count() - difference.decades[0];
+      const bool are_few = limit > 0 && static_cast<double>(differing) <= limit * static_cast<double>(a.count());
+      return error == 0 || are_few ? "" : fmt::format("{} of {} elements differ", differing, a.count());
+    }
+    if (error <= limit * difference.scale) return objection_to_probabilities(a, b, error, limit);
     return fmt::format("the {} error is {:.1e} of the scale, above {:.1e}", which, error / difference.scale, limit);
   }
 

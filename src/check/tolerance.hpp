@@ -20,7 +20,8 @@ struct Tolerances {
   bool are_given_for(const std::string& output) const;
 };
 
-/// Empty if they agree, and otherwise why not. Unless tolerances are given, floats may be `limit` of their scale apart.
+/// Empty if they agree, and otherwise why not. Unless tolerances are given, floats may be `limit` of their scale apart,
+/// and that share of integers may differ.
 std::string objection_to(const std::string& output, const Tensor& a, const Tensor& b, const Difference& difference,
                          const Tolerances& tolerances, double limit);
 

@@ -18,8 +18,16 @@ namespace netgraft {
 namespace {
 
 /// For dynamic dimensions, in the order in which they are tried. Many networks take only multiples of 32, or large
-/// images.
-constexpr auto kSizes = std::to_array<int64_t>({64, 96, 224, 256, 16, 32, 512, 576, 3, 5, 1, 2});
+/// images. The last are for sound.
+constexpr auto kSizes = std::to_array<int64_t>({64, 96, 224, 256, 16, 32, 512, 576, 3, 5, 1, 2, 8000, 16000});
+constexpr int64_t kLargestImage = 576;
+
+bool is_too_large(const std::vector<TensorSpec>& specs) {
+  constexpr int64_t kMostElements = int64_t{1} << 22;
+  return std::ranges::any_of(specs, [](const TensorSpec& spec) {
+    return spec.shape && product(*spec.shape).constant().value_or(INT64_MAX) > kMostElements;
+  });
+}
 
 bool has_dynamic_dimensions(const Graph& graph) {
   return std::ranges::any_of(required_inputs(graph), [](const Value* x) { return !x->type.fixed_shape(); });
@@ -77,6 +85,13 @@ std::vector<InputOptions> candidates_for(InputOptions data, const Graph& graph) 
     }
     if (is_new) candidates.push_back(candidate);
   }
+  // A vector of integers may hold the lengths of sequences, which can't be 0.
+  InputOptions lengths = data;
+  for (const Value* input : inputs) {
+    const bool may_be_lengths = is_integer(input->dtype()) && input->has_rank() && input->rank() == 1;
+    if (may_be_lengths && !data.has_range_for(*input) && !rows_indexed_by(*input)) lengths.ranges[input->name] = {2, 2};
+  }
+  if (lengths.ranges.size() > data.ranges.size()) candidates.push_back(lengths);
   // Ids may also go, with an offset, to a table that is smaller.
   data.spans_tables = false;
   if (std::ranges::any_of(inputs, [](const Value* input) { return rows_indexed_by(*input).has_value(); }))
@@ -134,6 +149,7 @@ class Search {
 
   /// The source is asked before each correction, so that a size which the conversion fixed by mistake still shows.
   bool try_sizes(InputOptions data, int64_t batch, int64_t size) {
+    if (size > kLargestImage && is_too_large(InputShapes(result_, batch, size).specs())) return false;
     InputShapes shapes(result_, batch_for(batch, size, data), size);
     do {
       data.shapes = shapes.specs();

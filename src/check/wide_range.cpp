@@ -38,6 +38,15 @@ bool lets_values_decide_the_work(const Graph& graph) {
   return false;
 }
 
+/// Integers that are only made floats, as audio samples are, and so are no sizes or indices. Masks are int64.
+bool is_signal(const Value& input) {
+  const auto makes_floats = [](const Use& use) {
+    return use.user->is("Cast") && is_float(use.user->output()->dtype());
+  };
+  return (input.dtype() == DType::Int16 || input.dtype() == DType::Int32) &&
+         std::ranges::all_of(input.uses(), makes_floats);
+}
+
 /// Empty if no input is left to widen.
 std::optional<InputOptions> widened(InputOptions data, const Graph& graph, ValueRange range) {
   bool is_wider = false;
@@ -49,8 +58,11 @@ std::optional<InputOptions> widened(InputOptions data, const Graph& graph, Value
     }
     if (input->dtype() == DType::UInt8) {
       data.ranges[input->name] = {0, 255};
-    } else if (is_float(input->dtype()) || input->dtype() == DType::Int8) {
+    } else if (is_float(input->dtype()) || input->dtype() == DType::Int8 || is_signal(*input)) {
       data.ranges[input->name] = range;
+    } else if (input->dtype() == DType::Bool && input->has_rank() && product(input->shape()) == 1) {
+      // The usual seed makes a single flag true.
+      data.ranges[input->name] = {0, 0};
     } else {
       continue;
     }

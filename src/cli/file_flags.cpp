@@ -43,7 +43,8 @@ std::vector<std::pair<std::string, Path>> noted_inputs;
 std::map<const OutputFlag*, Path> noted_outputs;
 
 void note_data_folder(const Path& folder) {
-  constexpr auto kExtensions = std::to_array<std::string_view>({".npy", ".npz", ".json", ".png", ".jpg", ".jpeg"});
+  constexpr auto kExtensions =
+      std::to_array<std::string_view>({".npy", ".npz", ".json", ".png", ".jpg", ".jpeg", ".jfif"});
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
     if (std::ranges::contains(kExtensions, lowercase(entry.path().extension().string())))

@@ -29,7 +29,11 @@ bool has_nothing_to_lose(const Path& file) {
 }  // namespace
 
 Path open_log_file(const Path& file) {
-  if (!waiting_room && has_nothing_to_lose(file)) return file;
+  if (!waiting_room && has_nothing_to_lose(file)) {
+    std::error_code ignored;
+    std::filesystem::create_directories(file.parent_path(), ignored);
+    return file;
+  }
   if (!waiting_room) waiting_room.emplace(temporary_folder());
   waiting_for = file;
   return waiting_room->path() / "log";

@@ -1,5 +1,7 @@
 #include "ir/dim.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -282,11 +284,21 @@ bool Dim::is_unknown_since(uint64_t mark) const {
 
 std::string Dim::to_string() const {
   if (is_constant()) return std::to_string(offset_);
-  std::string text;
+  // Sorted by their text, since the order in which symbols were made differs from run to run.
+  std::vector<std::pair<std::string, int64_t>> terms;
   for (const auto& [monomial, coefficient] : terms_->polynomial) {
+    std::vector<std::string> factors;
+    for (const Factor& factor : monomial) factors.push_back(spell(*factor.atom));
+    std::ranges::sort(factors);
+    terms.emplace_back(fmt::to_string(fmt::join(factors, "*")), coefficient);
+  }
+  std::ranges::sort(terms);
+  std::ranges::stable_partition(terms, [](const auto& term) { return term.second > 0; });
+  std::string text;
+  for (const auto& [product, coefficient] : terms) {
     if (coefficient > 0 && !text.empty()) text += '+';
     if (coefficient != 1) text += coefficient == -1 ? "-" : fmt::format("{}*", coefficient);
-    for (const Factor& factor : monomial) text += spell(*factor.atom) + (&factor == &monomial.back() ? "" : "*");
+    text += product;
   }
   return offset_ == 0 ? text : fmt::format("{}{:+}", text, offset_);
 }

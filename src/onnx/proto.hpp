@@ -47,6 +47,6 @@ std::vector<Weight> model_to_proto(const Model& model, onnx::ModelProto& proto);
 /// Inference reads shapes, axes, scales and the sizes of a Split, and can't if they are in external data.
 bool may_steer_inference(const Tensor& tensor);
 /// Checks `proto` as it is laid out, and spoils it. Returns WrittenOnnx::objections, and throws for all other faults.
-Strings validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights);
+Strings validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights, const Path& folder = {});
 
 }  // namespace netgraft

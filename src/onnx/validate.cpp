@@ -33,7 +33,7 @@ bool is_marked_as_absent(const onnx::TensorProto& proto) {
 /// domain, and initializers without content.
 class Excuser {
  public:
-  explicit Excuser(const onnx::ModelProto& model) {
+  Excuser(const onnx::ModelProto& model, Path folder) : folder_(std::move(folder)) {
     for (const auto& function : model.functions()) functions_.insert(function.name());
   }
 
@@ -58,16 +58,23 @@ class Excuser {
                                   quoted_list(Strings(plugins_.begin(), plugins_.end()))));
     }
     if (found_stripped_) found.emplace_back("its weights are stripped");
-    if (found_unopened_) found.emplace_back("it names external data that was not read, and may not be beside it");
+    if (found_missing_data_) found.emplace_back("it names external data that was not read, and is not beside it");
     return found;
   }
 
  private:
+  bool has_data_beside(const onnx::TensorProto& tensor) const {
+    return std::ranges::any_of(tensor.external_data(), [&](const auto& entry) {
+      std::error_code ignored;
+      return entry.key() == "location" && is_regular_file(symlink_status(folder_ / entry.value(), ignored));
+    });
+  }
+
   void excuse_if_hollow(onnx::TensorProto& tensor) {
     if (is_marked_as_absent(tensor)) return;
     const bool is_unopened = tensor.data_location() == onnx::TensorProto::EXTERNAL;
     const bool is_stripped = !is_unopened && !tensor.has_raw_data() && tensor.doc_string().contains(kWeightlessMark);
-    found_unopened_ = found_unopened_ || is_unopened;
+    found_missing_data_ = found_missing_data_ || (is_unopened && !has_data_beside(tensor));
     found_stripped_ = found_stripped_ || is_stripped;
     if (is_unopened || is_stripped) mark_as_absent(tensor);
   }
@@ -89,11 +96,12 @@ class Excuser {
     }
   }
 
+  Path folder_;
   std::set<std::string> functions_;
   std::set<std::string> plugins_;
   bool found_plugin_ = false;
   bool found_stripped_ = false;
-  bool found_unopened_ = false;
+  bool found_missing_data_ = false;
 };
 
 /// The checker wants a type and a rank for every input and output. Runtimes don't, and real files often lack them.
@@ -124,7 +132,7 @@ bool may_steer_inference(const Tensor& tensor) {
   return tensor.byte_size() <= (is_list_of_sizes ? 64 << 10 : 1024);
 }
 
-Strings validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights) {
+Strings validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights, const Path& folder) {
   for (const Weight& weight : weights) {
     if (weight.proto->data_location() == onnx::TensorProto::EXTERNAL || !may_steer_inference(weight.tensor)) {
       mark_as_absent(*weight.proto);
@@ -132,7 +140,7 @@ Strings validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weigh
       embed_tensor(weight.tensor, *weight.proto);
     }
   }
-  Excuser excuser(proto);
+  Excuser excuser(proto, folder);
   excuser.excuse_hollow_tensors(*proto.mutable_graph());
   excuser.excuse_plugins(proto, *proto.mutable_graph()->mutable_node());
   for (auto& function : *proto.mutable_functions()) excuser.excuse_plugins(function, *function.mutable_node());

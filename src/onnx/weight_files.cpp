@@ -54,20 +54,24 @@ Path WeightFiles::plan(size_t index) {
   require(!leads_to_another_folder(model_) || Destination(file).place.parent_path() == model_.place.parent_path(),
           "{} is a link into another folder, and the weights can't lie beside both; write to {} itself",
           model_.name.string(), model_.place.string());
+  require(!fs::is_symlink(file) || resolved(Destination(file).place.parent_path()) == model_.place.parent_path(),
+          "{} is a link into another folder, where no runtime looks for the model's weights; remove the link",
+          file.string());
   planned_.insert(file);
   OutputTransaction* transaction = OutputTransaction::covering(file);
   if (transaction == nullptr) return file;
   transaction->add_output({file, "the external data", PlannedOutput::Kind::Weights, model_.name});
   std::error_code ignored;
   if (!fs::is_symlink(file, ignored) && !fs::exists(file, ignored)) return file;
-  if (transaction->is_owned(file) || !is_used_by_model_before(file)) return file;
-  if (is_named_after_model(file) || !is_used_by_neighbour(file)) transaction->add_owned(file);
+  if (!transaction->is_owned(file) && is_used_by_model_before(file) && !is_used_by_neighbour(file))
+    transaction->add_owned(file);
   return file;
 }
 
 std::vector<Path> WeightFiles::stale() {
   const OutputTransaction* transaction = OutputTransaction::covering(model_.name);
-  if (transaction == nullptr || model_.is_stream) return {};
+  // What lies beside a source was not written by an earlier conversion.
+  if (transaction == nullptr || model_.is_stream || transaction->is_input(model_.place)) return {};
   std::vector<Path> files;
   const auto add_if_stale = [&](const std::string& name) {
     const Path file = model_.name.parent_path() / name;
@@ -83,16 +87,12 @@ std::vector<Path> WeightFiles::stale() {
   return files;
 }
 
-bool WeightFiles::is_named_after_model(const Path& file) const {
-  return file.filename().native().starts_with(default_name_);
-}
-
 bool WeightFiles::is_used_by_model_before(const Path& file) {
   if (!of_model_before_) add_files_named_by(model_.name, of_model_before_.emplace());
   return of_model_before_->contains(resolved(file));
 }
 
-/// An encoder and a decoder, say, may share one file.
+/// An encoder and a decoder may share one file, and so do a model and its copy.
 bool WeightFiles::is_used_by_neighbour(const Path& file) {
   if (!of_neighbours_) {
     of_neighbours_.emplace();

@@ -23,7 +23,6 @@ class WeightFiles {
   std::vector<Path> stale();
 
  private:
-  bool is_named_after_model(const Path& file) const;
   bool is_used_by_model_before(const Path& file);
   bool is_used_by_neighbour(const Path& file);
 

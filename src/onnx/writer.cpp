@@ -111,7 +111,7 @@ class Writer {
     const auto small = std::ranges::find_if(runs_, [](const Run& run) { return run.size <= kLargestParallelTensor; });
     Strings objections;
     parallel_for(2 + (runs_.end() - small), [&](size_t task) {
-      if (task == 0) objections = validate_proto(*proto_, weights_);
+      if (task == 0) objections = validate_proto(*proto_, weights_, path_.parent_path());
       if (task == 1) std::for_each(runs_.begin(), small, write);
       if (task > 1) write(small[static_cast<ptrdiff_t>(task) - 2]);
     });
@@ -150,7 +150,7 @@ class Writer {
         location = weight_files_.location(data_files_.size());
         const Path file = weight_files_.plan(data_files_.size());
         has_odd_location_ = has_odd_location_ || location.contains("..") || is_symlink(file);
-        data_files_.emplace_back(file);
+        data_files_.emplace_back(file, path_);
         end = 0;
       }
       const uint64_t offset = (end + kExternalAlignment - 1) / kExternalAlignment * kExternalAlignment;

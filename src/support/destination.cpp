@@ -77,6 +77,10 @@ Destination::Destination(const Path& path) : name(path), place(path) {
 
 Path Destination::scratch_parent() const { return is_stream ? temporary_folder() : place.parent_path(); }
 
+bool Destination::is_protected() const {
+  return !is_stream && access(place.c_str(), W_OK) != 0 && errno == EACCES && access(place.c_str(), F_OK) == 0;
+}
+
 void Destination::send(const Path& file) const {
   const int stream = descriptor >= 0 ? dup(descriptor) : open(name.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC);
   if (stream < 0) fail_with(errno);

@@ -21,6 +21,8 @@ struct Destination {
 
   /// Where files on the way to it belong: on its own file system, so that they can be renamed.
   Path scratch_parent() const;
+  /// Whether a file is there that the user may not write. A rename would replace it all the same.
+  bool is_protected() const;
   /// Copies a file to a stream.
   void send(const Path& file) const;
   [[noreturn]] void fail_with(int cause) const;

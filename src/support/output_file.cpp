@@ -50,7 +50,7 @@ void copy_permissions(const Path& old_file, int descriptor) {
 
 }  // namespace
 
-OutputFile::OutputFile(const Path& path) : file_{Destination(path)} {
+OutputFile::OutputFile(const Path& path, const Path& relative) : file_{Destination(path)} {
   const Destination& destination = file_.destination;
   std::error_code cause;
   if (!destination.place.has_filename() || std::filesystem::is_directory(destination.place, cause))
@@ -66,7 +66,8 @@ OutputFile::OutputFile(const Path& path) : file_{Destination(path)} {
     descriptor_ = open(file_.temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   }
   if (descriptor_ < 0) destination.fail_with(errno);
-  if (!destination.is_stream) copy_permissions(destination.place, descriptor_);
+  if (destination.is_stream) return;
+  copy_permissions(std::filesystem::exists(destination.place, cause) ? destination.place : relative, descriptor_);
 }
 
 OutputFile::~OutputFile() {

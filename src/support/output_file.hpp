@@ -12,8 +12,9 @@ namespace netgraft {
 /// file, or one outside any transaction, gets its name as soon as it is committed itself.
 class OutputFile {
  public:
-  /// Throws if the transaction forbids the path. Creates the parent folders too.
-  explicit OutputFile(const Path& path);
+  /// Throws if the transaction forbids the path. Creates the parent folders too. It gets the permissions of the file
+  /// that it replaces, or else those of `relative`, if that exists.
+  explicit OutputFile(const Path& path, const Path& relative = {});
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();

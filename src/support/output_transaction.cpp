@@ -136,7 +136,11 @@ void OutputTransaction::require_no_input(const Entry& entry) const {
 void OutputTransaction::require_owned(const Entry& entry) const {
   const PlannedOutput& output = entry.output;
   std::error_code ignored;
-  if (!is_part(output) || overwrites_ || owned_.contains(entry.destination.place)) return;
+  if (overwrites_) return;
+  const bool is_written = output.kind != Kind::Cache || entry.is_being_written;
+  require(!is_written || !entry.destination.is_protected(),
+          "{} is read-only; choose another path for {}, or allow writing", output.path.string(), output.purpose);
+  if (!is_part(output) || owned_.contains(entry.destination.place)) return;
   require(!fs::exists(fs::symlink_status(output.path, ignored)),
           "{} is in the way of {}: it is not the unchanged file of an earlier result at that path, or another model "
           "uses it. Move it, choose another path, or pass --overwrite to lose it",
@@ -186,7 +190,8 @@ std::optional<Path> OutputTransaction::put_aside(const Path& output) {
   const std::scoped_lock lock(mutex_);
   const auto result = staged(output);
   if (result == staged_.end() || !result->replaces_anything()) return std::nullopt;
-  Path place = result->put_aside(output);
+  const auto is_planned = [&](const Path& name) { return outputs_.contains(Destination(name).place); };
+  Path place = result->put_aside(output, is_planned);
   staged_.erase(result);
   return place;
 }

@@ -48,9 +48,9 @@ Path name_within(const Path& root, const StagedFile& file) {
 }
 
 /// model.failed.onnx, or else model.failed-2.onnx and so on.
-Path unused_name(const Path& stem, const Path& extension) {
+Path unused_name(const Path& stem, const Path& extension, const std::function<bool(const Path&)>& is_planned) {
   Path name = fmt::format("{}.failed{}", stem.string(), extension.string());
-  for (int number = 2; is_taken(name); ++number)
+  for (int number = 2; is_taken(name) || is_planned(name); ++number)
     name = fmt::format("{}.failed-{}{}", stem.string(), number, extension.string());
   return name;
 }
@@ -94,16 +94,16 @@ Path StagedResult::lay_out() {
   return layout;
 }
 
-Path StagedResult::put_aside(const Path& output) {
+Path StagedResult::put_aside(const Path& output, const std::function<bool(const Path&)>& is_planned) {
   const auto lock = defer_signals();
   const bool is_folder = output == root;
   const Path stem = is_folder ? stem_beside(output) : output.parent_path() / output.stem();
   if (!is_folder && files.size() == 1) {
-    Path name = unused_name(stem, output.extension());
+    Path name = unused_name(stem, output.extension(), is_planned);
     move_or_copy(files[0].temporary, name);
     return name;
   }
-  const Path folder = unused_name(stem, "");
+  const Path folder = unused_name(stem, "", is_planned);
   for (const StagedFile& file : files) move_or_copy(file.temporary, folder / name_within(root, file));
   return is_folder ? folder : folder / output.filename();
 }

@@ -1,6 +1,7 @@
 // Files that are complete, and wait in scratch folders for their names.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -33,7 +34,7 @@ struct StagedResult {
   Path lay_out();
   /// Gives the result a new name like that of `output`, which is its one file, its main file or its folder. Returns
   /// what stands for `output` there.
-  Path put_aside(const Path& output);
+  Path put_aside(const Path& output, const std::function<bool(const Path&)>& is_planned);
   /// Whenever the process dies, the names lead either to all the old files or to all the new ones. With `flushes`
   /// that holds for a power cut too.
   void put_in_place(bool flushes) const;

@@ -11,7 +11,7 @@ def _widen(tensor):
         tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype("float32"), tensor.name))
 
 
-def _emulate(graph):
+def _emulate(graph, rounds):
     types = {}
     for info in (*graph.input, *graph.value_info, *graph.output):
         tensor = info.type.tensor_type
@@ -28,13 +28,13 @@ def _emulate(graph):
         nodes.append(node)
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                _emulate(attribute.g)
+                _emulate(attribute.g, rounds)
             elif attribute.HasField("t"):
                 _widen(attribute.t)
             elif attribute.name in ("to", "dtype") and attribute.i in HALVES:
                 attribute.i = TensorProto.FLOAT
         for index, name in enumerate(node.output):
-            if name in types:
+            if rounds and name in types:
                 node.output[index] = f"{name} exact"
                 nodes.append(helper.make_node("Cast", [f"{name} exact"], [f"{name} rounded"], to=types[name]))
                 nodes.append(helper.make_node("Cast", [f"{name} rounded"], [name], to=TensorProto.FLOAT))
@@ -42,8 +42,8 @@ def _emulate(graph):
     graph.node.extend(nodes)
 
 
-def emulated(model):
+def emulated(model, rounds=True):
     """Each node computes in float32, and its 16-bit results are rounded, as on hardware with wide accumulators."""
     model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
-    _emulate(model.graph)
+    _emulate(model.graph, rounds)
     return model

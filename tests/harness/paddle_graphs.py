@@ -12,6 +12,8 @@ from harness.random_graphs import END, ONE, Maker, Tensor, each, fixed, is_fixed
 
 LARGEST = 4000
 DYNAMIC = [(2, 3), (4, 7), (6, 5), (1, 2), (3, 1)]
+ALL_RANKS = range(6)
+ACTIVATIONS = ["Sigmoid", "Tanh", "Abs", "HardSwish", "Mish", "Softplus", "Elu", "LeakyRelu", "HardSigmoid", "Gelu"]
 MOVES = []
 
 
@@ -54,7 +56,7 @@ class Grower(Maker):
         return x
 
 
-def move(ranks=range(6), times=1):
+def move(ranks=ALL_RANKS, times=1):
     def register(function):
         MOVES.extend([(function, ranks)] * times)
         return function
@@ -84,7 +86,7 @@ def partner(m, shape):
 
 @move(times=6)
 def activation(m, x):
-    op = m.pick(*["Relu", "Relu", "Relu", "Sigmoid", "Tanh", "Abs", "HardSwish", "Mish", "Softplus", "Elu", "LeakyRelu", "HardSigmoid", "Gelu"], "")
+    op = m.pick(*["Relu"] * 3, *ACTIVATIONS, "")
     if op:
         attributes = {"LeakyRelu": {"alpha": m.pick(0.1, -0.5, 2.0)}, "HardSigmoid": {"alpha": 0.7, "beta": 0.3}}
         attributes["Gelu"] = {"approximate": m.pick("none", "tanh")}

@@ -1,4 +1,4 @@
-"""A program is saved at one size and converted for others. It must then compute what it does at those, or be refused."""
+"""A program is saved at one size and converted for others. It must compute what it does at those, or be refused."""
 
 import collections
 
@@ -21,6 +21,7 @@ def new_sizes(rng, old):
     other_batch = int(rng.choice([size for size in (1, 2, 3, 5) if size != batch]))
     other = int(rng.integers(4, 21)), int(rng.integers(4, 21))
     yield (batch, *other), (batch, *other)
+    yield (batch, width, height), (batch, width, height)
     yield (batch, 2 * height, 2 * width), (batch, 2 * height, 2 * width)
     yield (rng.choice(["N", str(other_batch)]), height, width), (other_batch, height, width)
     yield ("N", "H", "W") if rng.integers(2) else (other_batch, *other), (other_batch, *other)

@@ -108,7 +108,7 @@ def _forget_shapes(graph):
                 _forget_shapes(attribute.g)
 
 
-def _reference_session(model):
+def reference_session(model):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
@@ -123,7 +123,7 @@ def _disturbed(model, dtype):
     _Disturber(dtype).visit(model.graph)
     # ONNX Runtime has no later RandomUniformLike, and nothing else here has changed since.
     model.opset_import[0].version = min(model.opset_import[0].version, 21)
-    return _reference_session(model)
+    return reference_session(model)
 
 
 def _kind(values):
@@ -135,12 +135,13 @@ def assert_within_roundings(result, source, feeds):
     """Float16 graphs are run with their own rounding and range."""
     is_half = source.graph.input[0].type.tensor_type.elem_type == TensorProto.FLOAT16
     limits = np.finfo(np.float16 if is_half else np.float32)
+    wide = None
     if is_half:
-        result, source = emulated(result), emulated(source)
-        _forget_shapes(result.graph)
-        _forget_shapes(source.graph)
-    after = _reference_session(result) if is_half else session_for(result)
-    before, disturbed = _reference_session(source), None
+        result, source, wide = emulated(result), emulated(source), emulated(source, rounds=False)
+        for model in (result, source, wide):
+            _forget_shapes(model.graph)
+    after = reference_session(result) if is_half else session_for(result)
+    before, disturbed = reference_session(source), None
     for feed in feeds:
         for index, (got, wanted) in enumerate(zip(run(after, feed), run(before, feed), strict=True)):
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
@@ -148,6 +149,9 @@ def assert_within_roundings(result, source, feeds):
                 error = np.where(np.isfinite(wanted), np.abs(got.astype(np.float64) - wanted), 0)
                 slack = ROUNDINGS * float(limits.eps) * np.maximum(np.abs(wanted), limits.smallest_normal)
                 wrong = (_kind(got) != _kind(wanted)) | (error > slack)
+                if is_half and wrong.any():
+                    # Where the source overflows on its way and float32 doesn't, a fusion may spare the result that.
+                    wrong &= np.isfinite(wanted) | ~np.isfinite(run(reference_session(wide), feed)[index])
                 for _ in range(MOST_TRIALS):
                     if not wrong.any():
                         break

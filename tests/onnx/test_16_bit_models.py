@@ -1,6 +1,5 @@
 """Models that are float16 or bfloat16 already: running them, widening them, and the kernels that a CPU lacks."""
 
-
 import ml_dtypes
 import numpy as np
 import onnx
@@ -23,7 +22,8 @@ HEADER = '<ir_version: 10, opset_import: ["" : 22, "local" : 1]>'
 WORK = "t = Add (h, big) d = Sub (t, big) {} = Mul (d, d)"
 PLACES = {
     "graph": WORK.format("r"),
-    "branch": f"""s = Size (h) c = Cast <to = 9> (s) r = If (c) <then_branch = a () => (T[4] p) {{ {WORK.format("p")} }},
+    "branch": f"""s = Size (h) c = Cast <to = 9> (s)
+        r = If (c) <then_branch = a () => (T[4] p) {{ {WORK.format("p")} }},
                   else_branch = b () => (T[4] q) {{ q = Neg (h) }}>""",
     "loop": f"""n = Size (big) r = Loop (n, "", h) <body = b (int64 i, bool go, T[4] u) => (bool on, T[4] p) {{
                 on = Identity (go) {WORK.format("p")} }}>""",
@@ -33,7 +33,8 @@ X = np.array([0.3, 1.7, 300, -5.26], np.float32)
 
 
 def working(place, dtype):
-    text = f"""{HEADER} g (float[4] x) => (float[4] y) {{ h = Cast <to = {CODES[dtype]}> (x) {PLACES[place]} y = Cast <to = 1> (r) }}
+    text = f"""{HEADER} g (float[4] x) => (float[4] y) {{ h = Cast <to = {CODES[dtype]}> (x)
+        {PLACES[place]} y = Cast <to = 1> (r) }}
         <domain: "local", opset_import: ["" : 22]> Work (h, big) => (r) {{ {WORK.format("r")} }}"""
     model = parse(text.replace("T[", f"{dtype}["))
     model.graph.initializer.append(numpy_helper.from_array(np.array(64, NUMPY[dtype]), "big"))
@@ -99,7 +100,8 @@ def test_fp32_widens_everything(place, dtype, flags, tmp_path):
 
 def network(dtype):
     text = """g (T[N,4] x, T[4] b) => (T[N,4] y, T[N,4] noise) {
-        s = Shape (x) f = ConstantOfShape (s) k = Constant () a = MatMul (x, w) c = Add (a, b) m = Mul (c, k) e = Add (m, f)
+        s = Shape (x) f = ConstantOfShape (s) k = Constant () a = MatMul (x, w) c = Add (a, b)
+        m = Mul (c, k) e = Add (m, f)
         l = SequenceConstruct (e) y = ConcatFromSequence <axis = 0> (l) noise = EyeLike <dtype = CODE> (x) }"""
     model = parse(text.replace("T[", f"{dtype}[").replace("CODE", str(CODES.get(dtype, 1))), 22)
     for node, value in zip(model.graph.node[1:3], ([2], 0.5), strict=True):
@@ -132,7 +134,8 @@ def test_a_widened_model_passes_the_check(dtype, flag, tmp_path):
 
 @pytest.mark.parametrize("stated", ["<float16[4] t>", ""])
 def test_an_unknown_operator_keeps_its_types(stated, tmp_path):
-    text = f"""{HEADER} g (float16[4] x) => (float16[4] y) {stated} {{ a = Neg (x) t = local.Plugin (a) y = Add (t, a) }}"""
+    text = f"""{HEADER} g (float16[4] x) => (float16[4] y) {stated} {{
+        a = Neg (x) t = local.Plugin (a) y = Add (t, a) }}"""
     done = netgraft("convert", saved(text, tmp_path), "-o", tmp_path / "out.onnx", "--fp32")
     assert "'local.Plugin'" in done.stderr
     result = onnx.load(tmp_path / "out.onnx")
@@ -194,9 +197,10 @@ def test_the_summary_names_missing_kernels_and_the_way_out(place, tmp_path):
 
 
 NODES = [
-    "Abs (x)", "Add (x, x)", "Clip (x, low)", "Conv (x, x)", "CumSum (x, axis)", "Div (x, x)", "Erf (x)", "Expand (x, shape)",
-    "Gelu (x)", "MatMul (x, x)", "Max (x, x)", "Mod <fmod = 1> (x, x)", "Neg (x)", "Pad (x, pads)", "ReduceMax (x)",
-    "ReduceProd (x)", "Relu (x)", "Sign (x)", "Softmax (x)", "Tile (x, shape)", "Transpose (x)", "Trilu (x)", "Where (c, x, x)",
+    "Abs (x)", "Add (x, x)", "Clip (x, low)", "Conv (x, x)", "CumSum (x, axis)", "Div (x, x)", "Erf (x)",
+    "Expand (x, shape)", "Gelu (x)", "MatMul (x, x)", "Max (x, x)", "Mod <fmod = 1> (x, x)", "Neg (x)", "Pad (x, pads)",
+    "ReduceMax (x)", "ReduceProd (x)", "Relu (x)", "Sign (x)", "Softmax (x)", "Tile (x, shape)", "Transpose (x)",
+    "Trilu (x)", "Where (c, x, x)",
 ]  # fmt: skip
 
 

@@ -46,3 +46,9 @@ def test_one_label_is_one_dimension_where_a_node_joins_the_inputs(tmp_path):
     body = "a = Add(x, z)  s = Shape(z)  y = Reshape(a, s)"
     model = model_of("float[n,length] x, float[n,length] z", body)
     assert operators_of(convert(saved(model, tmp_path), tmp_path / "out.onnx")) == ["Add"]
+
+
+def test_an_expansion_ties_no_labels(tmp_path):
+    model = model_of("float[n] x, float[n] z", "s = Shape(z)  y = Expand(x, s)")
+    feeds = [np.ones(1, np.float32), np.ones(4, np.float32)]
+    assert_same(run(convert(saved(model, tmp_path), tmp_path / "out.onnx"), feeds), run(model, feeds))

@@ -43,7 +43,13 @@ INPUTS = {
     "--trt-network-postprocess-script": "network_edit.py",
 }
 # These are in the sources of COMMANDS, or are accepted and never used, or only matter past 2 GB.
-OTHERS = ["--weights", "--external-data-dir", "--model", "--prototxt", "--weight", "--model_dir", "--saved-model", "--saved_model", "--graphdef", "--checkpoint", "--keras", "--save-tactic-replay", "--load-tactic-replay", "--combine-tensor-info", "--load-runtime", "--caffe_proto", "--project_dir", "--pretrain_model", "--save_calibration_file", "--output_frozen_graph", "--tflite", "--tfjs", "--load_op_libraries", "--external_filename", "--model_filename", "--params_filename"]
+OTHERS = [
+    "--weights", "--external-data-dir", "--model", "--prototxt", "--weight", "--model_dir", "--saved-model",
+    "--saved_model", "--graphdef", "--checkpoint", "--keras", "--save-tactic-replay", "--load-tactic-replay",
+    "--combine-tensor-info", "--load-runtime", "--caffe_proto", "--project_dir", "--pretrain_model",
+    "--save_calibration_file", "--output_frozen_graph", "--tflite", "--tfjs", "--load_op_libraries",
+    "--external_filename", "--model_filename", "--params_filename",
+]  # fmt: skip
 ENGINE_FLAGS = re.compile("--trt|--plugins|--load-timing-cache")
 
 ONNX = {"model.onnx": ["model.onnx", "weights.bin"]}
@@ -216,6 +222,9 @@ def test_two_outputs_never_share_a_path_and_none_is_empty(command, folder):
     words = [*command.split(), *next(iter(setup.sources)).split(), *setup.flags.split()]
     Path("shared").write_text("the user's")
     for first, second in itertools.combinations(outputs, 2):
+        # An engine has no external data.
+        if {first, second} == {"--save-timing-cache", "--save-external-data"}:
+            continue
         done = netgraft(*words, *aimed(command, first, "shared"), *aimed(command, second, "./shared"), status=2)
         assert re.search("would both be written|a file of its own", done.stderr), (first, second)
         assert Path("shared").read_text() == "the user's"

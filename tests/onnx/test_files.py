@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import stat
 import subprocess
 from pathlib import Path
@@ -213,3 +214,88 @@ def test_x2paddle_spares_a_model_that_netgraft_did_not_write():
         netgraft(*words)
     onnx.save(onnx.load("b.onnx"), "out/x2paddle_model.onnx")
     assert "is in the way" in refusal(*words)
+
+
+def test_weights_stay_while_a_copy_of_the_model_names_them():
+    netgraft("convert", "a.onnx", "-o", "m.onnx", "--save-external-data")
+    shutil.copy("m.onnx", "v1.onnx")
+    for source in ("b.onnx", "m.onnx"):
+        assert "m.onnx.data is in the way" in refusal("convert", source, "-o", "m.onnx", "--save-external-data")
+    netgraft("convert", "b.onnx", "-o", "m.onnx")
+    assert factor_of("v1.onnx") == 1.2345
+
+
+def test_nothing_beside_a_source_is_removed():
+    scaling("e.onnx", 3, "e.onnx.data")
+    Path("other").mkdir()
+    shutil.copy("e.onnx.data", "other")
+    netgraft("convert", "e.onnx", "-o", "e.onnx", "--external-data-dir", "other")
+    assert Path("e.onnx.data").exists()
+
+
+def test_weights_are_not_written_through_a_link_into_another_folder():
+    netgraft("convert", "a.onnx", "-o", "m/m.onnx", "--save-external-data")
+    Path("m/m.onnx.data").rename("far.data")
+    Path("m/m.onnx.data").symlink_to("../far.data")
+    assert "another folder" in refusal("convert", "b.onnx", "-o", "m/m.onnx", "--save-external-data")
+
+
+def test_new_weights_are_as_private_as_their_model():
+    Path("a.onnx").chmod(0o600)
+    netgraft("convert", "a.onnx", "-o", "a.onnx", "--save-external-data")
+    assert stat.S_IMODE(Path("a.onnx.data").stat().st_mode) == 0o600
+
+
+def test_a_read_only_file_stays():
+    Path("b.onnx").chmod(0o444)
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    done = subprocess.run([*as_a_user, EXECUTABLE, "convert", "a.onnx", "-o", "b.onnx"], capture_output=True, text=True)
+    assert done.returncode == 1 and "b.onnx is read-only" in done.stderr
+    assert factor_of("b.onnx") == 2
+
+
+def test_another_paddle_layout_replaces_the_whole_result():
+    netgraft("convert", "a.onnx", *PADDLE, "--log-file", "pd/log.txt")
+    Path("pd/log.txt").unlink()
+    netgraft("convert", "b.onnx", *PADDLE, "--paddle-layout", "legacy")
+    netgraft("convert", "b.onnx", "--to", "paddle", "-o", "fresh", "--paddle-layout", "legacy")
+    assert contents(Path("pd")) == contents(Path("fresh"))
+
+
+def test_a_failed_result_takes_no_name_of_another_output():
+    netgraft("convert", "a.onnx", "-o", "b.onnx", *FAILING_CHECK, "--report", "b.failed.onnx", status=1)
+    assert factor_of("b.failed-2.onnx") == 1.2345
+
+
+def test_a_reader_that_has_gone_leaves_no_scratch(folder):
+    reader, writer = os.pipe()
+    os.close(reader)
+    before = sorted(folder.iterdir())
+    # The first message comes once the result waits in its scratch folder.
+    command = [EXECUTABLE, "convert", "a.onnx", "-o", "b.onnx", *FAILING_CHECK, "-q", "--report", "report.html"]
+    assert subprocess.run(command, stdout=writer, stderr=writer).returncode == -signal.SIGPIPE
+    os.close(writer)
+    assert not list(folder.glob(".netgraft-*")) and set(before) <= set(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("data", "flags", "message"),
+    [
+        (1, ["--calibration-cache", "b.onnx", "--calibrate-from", "data"], "b.onnx is not a calibration cache"),
+        (1, ["--calibration-cache", "short", "--calibrate-from", "cache"], "line 2"),
+        (np.nan, ["--calibration-cache", "new"], "has NaN in 'x'"),
+        (1e300, [], "which float32 can't"),
+    ],
+)
+def test_bad_calibration_changes_no_file(data, flags, message):
+    np.save("x.npy", np.full((1, 32), data, np.float64))
+    Path("short").write_text("TRT-100000-MinMaxCalibration\nx: 3bfde")
+    assert message in refusal("convert", "a.onnx", "-o", "q.onnx", "--int8", "--load-inputs", "x.npy", *flags)
+
+
+def test_a_folder_of_data_tells_what_it_leaves_out():
+    Path("data/more").mkdir(parents=True)
+    for name in ("data/0.npy", "data/more/1.npy"):
+        np.save(name, np.ones((1, 32), np.float32))
+    netgraft("run", "a.onnx", "--load-inputs", "data", "--save-outputs", "data/out.json")
+    assert "'more/', 'out.json'" in netgraft("run", "a.onnx", "--load-inputs", "data").stderr

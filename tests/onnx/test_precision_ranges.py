@@ -48,14 +48,26 @@ def halved(folder, model, x, *flags, measured=False, tolerance=1e-2):
 
 GROWTH = {
     "area": ("s = Sigmoid (a) b = Mul (s, k) p, q = Split <axis = 1, num_outputs = 2> (b) y = Mul (p, q)", 300.0),
-    "area of estimates": ("s = Relu (a) b = Mul (s, k) p, q = Split <axis = 1, num_outputs = 2> (b) y = Mul (p, q)", 300.0),
-    "area after a layer": ("s = Sigmoid (a) b = MatMul (s, k) p, q = Split <axis = 1, num_outputs = 2> (b) y = Mul (p, q)", EYE * 320),
+    "area of estimates": (
+        "s = Relu (a) b = Mul (s, k) p, q = Split <axis = 1, num_outputs = 2> (b) y = Mul (p, q)",
+        300.0,
+    ),
+    "area after a layer": (
+        "s = Sigmoid (a) b = MatMul (s, k) p, q = Split <axis = 1, num_outputs = 2> (b) y = Mul (p, q)",
+        EYE * 320,
+    ),
     "sum": ("s = Tanh (a) t = Sigmoid (a) p = Mul (s, k) q = Mul (t, k) y = Add (p, q)", 40000.0),
     "difference": ("s = Tanh (a) t = Sigmoid (a) p = Mul (s, k) n = Neg (t) q = Mul (n, k) y = Sub (p, q)", 40000.0),
     "scale, then a layer": ("s = Sigmoid (a) b = Mul (s, k) y = MatMul (b, ones)", 20000.0),
-    "large value through a layer": ("s = Relu (a) b = Mul (s, k) c = MatMul (b, w) d = Relu (c) y = MatMul (d, w)", 1e5),
+    "large value through a layer": (
+        "s = Relu (a) b = Mul (s, k) c = MatMul (b, w) d = Relu (c) y = MatMul (d, w)",
+        1e5,
+    ),
     "layers that grow": ("b = MatMul (a, k) r = Relu (b) c = MatMul (r, k) s = Relu (c) y = MatMul (s, k)", EYE * 50),
-    "positive weights": ("r = Relu (a) b = MatMul (r, k) s = Relu (b) t = Transpose (k) y = MatMul (s, t)", np.ones((4, 20000))),
+    "positive weights": (
+        "r = Relu (a) b = MatMul (r, k) s = Relu (b) t = Transpose (k) y = MatMul (s, t)",
+        np.ones((4, 20000)),
+    ),
     "small divisor": ("n = Neg (a) r = Relu (n) d = Add (r, k) q = Div (a, d) y = MatMul (q, w)", 1e-5),
     "slope": ("n = Neg (a) p = PRelu (n, k) t = MatMul (p, w) y = PRelu (t, k)", [300.0]),
     "underflow": ("s = Tanh (a) p = Mul (s, k) t = Sigmoid (a) q = Mul (t, k) y = Mul (p, q)", 2e-4),
@@ -119,7 +131,7 @@ RAW = {
 @pytest.mark.parametrize("name", RAW)
 def test_inputs_stay_float32_until_normalised(name, columns, tmp_path):
     x, mean, deviation = np.abs(PLACES[:, columns]), np.abs(MEAN[columns]), DEVIATION[columns]
-    constants = dict(mean=mean, deviation=deviation, variance=deviation**2, one=np.ones(4), zero=np.zeros(4))
+    constants = {"mean": mean, "deviation": deviation, "variance": deviation**2, "one": [1.0] * 4, "zero": [0.0] * 4}
     model = model_of(f"{RAW[name]} y = MatMul (n, w)", w=EYE + 1, two=[2], four=[4], **constants)
     result = halved(tmp_path, model, x)
     assert layer_types(result)[-1] == HALF or 2 in columns
@@ -193,7 +205,8 @@ def test_every_set_of_data_counts_and_may_be_empty(tmp_path):
 REGIONS = {
     "branch": """c = Greater (k, zero) y = If (c) <then_branch = t () => (float[N,4] p) { {inner} p = Identity (h) },
                  else_branch = e () => (float[N,4] q) { q = MatMul (s, w) }>""",
-    "loop": """n = Cast <to = 7> (k) y = Loop (n, yes, s) <body = b (int64 i, bool go, float[N,4] u) => (bool on, float[N,4] p) {
+    "loop": """n = Cast <to = 7> (k) y = Loop (n, yes, s)
+               <body = b (int64 i, bool go, float[N,4] u) => (bool on, float[N,4] p) {
                on = Identity (go) {inner} p = Mul (u, h) }>""",
     "scan": """y = Scan (s) <num_scan_inputs = 1, scan_output_axes = [0], body = b (float[4] u) => (float[4] p) {
                {inner} m = ReduceMax <keepdims = 0> (h) p = Mul (u, m) }>""",
@@ -221,3 +234,31 @@ def test_a_model_that_cannot_run_is_converted_without_its_data(tmp_path):
         "convert", saved(text, tmp_path), "-o", tmp_path / "h.onnx", "--fp16", "--load-inputs", tmp_path / "x.npy"
     )
     assert "can't be measured" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("update", "steps", "k"),
+    [("a = Mul (u, k) p = Add (a, h)", 2000, 0.999), ("a = MatMul (u, k) p = Mul (a, h)", 12, EYE / 20)],
+    ids=["moving average", "shrinking product"],
+)
+def test_a_state_that_a_loop_scales_keeps_its_digits(update, steps, k, tmp_path):
+    body = f"""h = MatMul (x, w) y = Loop (n, yes, h)
+        <body = b (int64 i, bool go, float[N,4] u) => (bool on, float[N,4] p) {{ on = Identity (go) {update} }}>"""
+    halved(tmp_path, model_of(body, w=EYE, n=steps, yes=True, k=k), X)
+
+
+def test_a_variance_from_two_means_keeps_its_digits(tmp_path):
+    body = """h = MatMul (x, w) s = Mul (h, h) e = ReduceMean (s, rows) m = ReduceMean (h, rows) t = Mul (m, m)
+        y = Sub (e, t)"""
+    x = 200 + np.random.default_rng(0).integers(-3, 4, (7, 4))
+    halved(tmp_path, model_of(body, w=EYE, rows=[0]), x)
+
+
+def test_a_sum_over_a_dynamic_dimension_may_be_long(tmp_path):
+    body = "h = MatMul (x, w) f = Relu (h) m = Sigmoid (h) t = Transpose (m) y = MatMul (t, f)"
+    halved(tmp_path, model_of(body, w=EYE), np.tile(X, (40_000, 1)))
+
+
+def test_one_minus_a_squared_tanh_keeps_its_digits(tmp_path):
+    body = "h = MatMul (x, w) t = Tanh (h) s = Mul (t, t) d = Sub (one, s) y = Log (d)"
+    halved(tmp_path, model_of(body, w=EYE * 2.5, one=1.0), X)

@@ -53,6 +53,7 @@ def test_the_verdict_is_the_checkers(model, flags, objection, tmp_path):
 def test_a_model_without_its_weights_is_not_called_valid(tmp_path):
     source = scaling(tmp_path / "m.onnx", weights="m.bin")
     assert_verdict(source, tmp_path / "elsewhere/m.onnx", "--ignore-external-data", "external data that was not read")
+    assert_verdict(source, tmp_path / "beside.onnx", "--ignore-external-data", None)
     netgraft("surgeon", "weight-strip", source, "-o", tmp_path / "stripped.onnx")
     assert_verdict(tmp_path / "stripped.onnx", tmp_path / "out.onnx", "", "stripped")
 

@@ -213,3 +213,42 @@ def test_a_dropout_is_checked_once_it_is_turned_off(tmp_path):
         in netgraft("convert", source, "-o", tmp_path / "a.onnx", "--check", status=1).stderr
     )
     assert checked(source, tmp_path, "--set", "keep=1")["match"]
+
+
+def test_a_mask_is_no_scale(tmp_path):
+    text = "g (float[4] x) => (float[4] y) <float[4] m = {0, 0, 0, -1e9}, float k = {%s}> {"
+    compared(tmp_path, text + "a = Mul(x, k) y = Add(a, m) }", 1, 1.01, status=1)
+
+
+def test_boxes_excuse_no_wrong_scores(tmp_path):
+    text = """g (float[20,4] x) => (float[20,8] y) <float size = {640}, float k = {%s}> {
+        h = Cast<to = 10>(x) e = Sqrt(h) f = Cast<to = 1>(e)
+        boxes = Mul(f, size) a = Mul(f, k) scores = Sigmoid(a) y = Concat<axis = 1>(boxes, scores) }"""
+    compared(tmp_path, text, 2, 2.01)
+    compared(tmp_path, text, 2, -2, status=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "second"),
+    [
+        ("g (float[4] x, bool c) => (float[4] y) { a = %s(x) y = Where(c, x, a) }", "Sin", "Cos"),
+        ("g (int16[9] x) => (float[9] y) { a = Cast<to = 1>(x) y = %s(a) }", "Abs", "Identity"),
+    ],
+    ids=["flag", "samples"],
+)
+def test_flags_and_integer_samples_get_other_values_too(text, first, second, tmp_path):
+    compared(tmp_path, text, first, second, status=1)
+
+
+def test_labels_may_flip_only_where_a_lower_precision_flips_them(tmp_path):
+    text = "g (float[4000,8] x) => (int64[4000,1] y) { h = MatMul(x, w) a = MatMul(h, v) y = %s<axis = 1>(a) }"
+    source = model(tmp_path, text % "ArgMax", w=(8, 8), v=(8, 200))
+    result = checked(source, tmp_path, "--fp16")
+    assert result["match"] and "nearly equal" in " ".join(result["notes"])
+    other = model(tmp_path, text % "ArgMin", "other.onnx", w=(8, 8), v=(8, 200))
+    netgraft("compare", other, tmp_path / "checked.onnx", status=1)
+
+
+def test_sound_gets_enough_samples(tmp_path):
+    text = "g (float[n,1,t] x) => (float[n,2,u] y) { y = Conv<strides = [160]>(x, w) }"
+    assert checked(model(tmp_path, text, w=(2, 1, 800)), tmp_path)["match"]

@@ -21,10 +21,24 @@ def r(*shape):
 
 WEIGHTS = {
     **{name: r(4, 4, 1, 1) for name in ("w", "w2")},
-    "wide": r(4, 4, 3, 3), "m": r(4, 4), "b": r(4), "rows": r(2, 1), "image": r(1, 4, 4, 4), "slope": r(1),
-    "zero": [0], "one": [1], "end": [2**63 - 1], "before": [-100], "kept": [0, 0, 2, 2],
-    "merged": [2, 4, 2], "third": np.float32(1 / 3), "turns": 3,
-    "heads": [2, 2, 4], "twice": np.float32([1, 1, 2, 2]), "cube": r(3, 1, 3, 3, 3), "three": r(3),
+    "wide": r(4, 4, 3, 3),
+    "m": r(4, 4),
+    "b": r(4),
+    "rows": r(2, 1),
+    "image": r(1, 4, 4, 4),
+    "slope": r(1),
+    "zero": [0],
+    "one": [1],
+    "end": [2**63 - 1],
+    "before": [-100],
+    "kept": [0, 0, 2, 2],
+    "merged": [2, 4, 2],
+    "third": np.float32(1 / 3),
+    "turns": 3,
+    "heads": [2, 2, 4],
+    "twice": np.float32([1, 1, 2, 2]),
+    "cube": r(3, 1, 3, 3, 3),
+    "three": r(3),
     "variance": r(4) + 2,
 }
 IMAGE = "float[n,4,4,4] x"
@@ -66,10 +80,15 @@ FAULTS = {
         IMAGE,
         "t = Tanh(x) a = Add(t, b) y = BatchNormalization(a, b, b, b, variance)",
     ),
+    "split after a transposed convolution": (
+        IMAGE,
+        "c = ConvTranspose(x, wide, b) p, q = Split<axis = 1, num_outputs = 2>(c) y = Sub(p, q)",
+    ),
     "fed filter": (f"{IMAGE}, float[4,4,1,1] v", "y = Conv(x, v)"),
     "one filter twice": (
         IMAGE,
-        "c = Conv<pads = [1, 1, 1, 1]>(x, wide) d = Conv<pads = [2, 2, 2, 2], dilations = [2, 2]>(x, wide) y = Sub(c, d)",
+        """c = Conv<pads = [1, 1, 1, 1]>(x, wide)
+        d = Conv<pads = [2, 2, 2, 2], dilations = [2, 2]>(x, wide) y = Sub(c, d)""",
     ),
     "image taken for a bias": ("float[1,4,4,4] x", "c = Conv(x, w) y = Add(c, image)"),
     "residual that broadcasts": ("float[2,4,4,4] x, float[k,4,4,4] v", "c = Conv(x, w) d = Conv(v, w2) y = Add(c, d)"),

@@ -10,6 +10,7 @@ from torch import nn
 
 import netgraft
 from harness.program import checked, convert, run
+from harness.torch_cases import Function
 
 
 def network(dtype):
@@ -45,3 +46,10 @@ def test_bfloat16_lacks_kernels_but_can_be_checked(tmp_path):
     assert ("MatMul", "bfloat16") in [(kernel["op"], kernel["dtype"]) for kernel in missing]
     for flags in ([], ["--fp32"], ["--fp16"]):
         assert checked(source, tmp_path, *flags)["match"]
+
+
+def test_an_operator_without_bfloat16_computes_in_float32(tmp_path):
+    x = torch.randperm(12).reshape(2, 6).bfloat16()
+    torch.export.save(torch.export.export(Function(lambda x: x.topk(2)), (x,)), tmp_path / "model.pt2")
+    convert(tmp_path / "model.pt2", tmp_path / "model.onnx")
+    assert checked(tmp_path / "model.pt2", tmp_path)["outputs"][0]["match"]

@@ -27,3 +27,20 @@ def test_a_list_whose_length_follows_the_input(tmp_path):
     result = checked(tmp_path / "model.pt", tmp_path, "--input-shapes", "x:[n,3]")
     shapes = [y["shape"] for y in result["outputs"] if y["input_set"] == 1]
     assert result["match"] and shapes == [[2, 3], [2, 3], [], [3], [3], []]
+
+
+class Maybe(torch.nn.Module):
+    def forward(self, x) -> tuple[torch.Tensor | None, torch.Tensor]:
+        return (x.cos() if x.shape[0] > 1 else None), x.sin()
+
+
+def test_an_output_that_may_be_none(tmp_path):
+    torch.jit.script(Maybe().eval()).save(tmp_path / "model.pt")
+    result = checked(tmp_path / "model.pt", tmp_path, "--input-shapes", "x:[n,3]")
+    assert result["match"] and [y["input_set"] for y in result["outputs"]] == [0, 0, 1, 1, 1]
+
+
+def test_an_export_leaves_its_training_mode_on_both_sides(tmp_path):
+    network = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4), torch.nn.Dropout())
+    torch.export.save(torch.export.export(network, (torch.randn(3, 4),)), tmp_path / "model.pt2")
+    assert checked(tmp_path / "model.pt2", tmp_path, "--training-mode", "eval")["match"]

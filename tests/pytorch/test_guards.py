@@ -255,3 +255,14 @@ def test_guards_mean_what_they_do_in_python(tmp_path):
         set_guard(guard)
         assert named in refusal(source, tmp_path / "no.onnx")
         convert(source, tmp_path / "model.onnx", "--input-shapes", "[2,3]")
+
+
+def test_a_guard_that_would_divide_by_zero_kills_no_process(tmp_path):
+    def program(x):
+        return x + 1 if 120 % (x.shape[0] // 5) == 0 else x
+
+    source = export(program, tensors([[20]]), [{0: AUTO}], tmp_path)
+    netgraft("convert", source, "-o", tmp_path / "model.onnx")
+    done = netgraft("run", tmp_path / "model.onnx", "--input-shapes", "[3]", status=None)
+    assert done.returncode in (0, 1)
+    assert_stops(as_users_run(tmp_path / "model.onnx"), tensors([[35]]))

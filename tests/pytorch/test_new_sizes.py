@@ -94,6 +94,14 @@ AMBIGUOUS = {
     "largest": lambda x: x.topk(x.shape[3] // 2)[0],
     "filler": lambda x: torch.cat([x, torch.zeros(x.shape)], 2),
     "written into": written_into,
+    "list of sizes": lambda x: x * torch.tensor([x.shape[3], x.shape[2]] * 2)[:, None, None],
+    "bounds": lambda x: (x * 30).clamp(0, x.shape[3] - 1),
+    "filled with a size": lambda x: x.masked_fill(x < 0, x.shape[3]),
+    "fold": lambda x: F.fold(F.unfold(x, 3, padding=1), x.shape[2:], 3, padding=1),
+    "one hot": lambda x: F.one_hot(x.argmax(3), x.shape[3]).float(),
+    "middle value": lambda x: x.kthvalue(x.shape[3] // 2, keepdim=True)[0],
+    "steps": lambda x: x[:, :, :: max(x.shape[2] // 2, 3)],
+    "windows": lambda x: x.unfold(3, x.shape[3] // 2, 2).sum(3),
 }
 STEPS = FOLLOWING | AMBIGUOUS
 FORMS = ["exported", "traced", "onnx"]
@@ -181,11 +189,23 @@ def test_a_size_that_a_dense_layer_needs_is_fixed(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "node"),
-    [("mean by hand", "div"), ("global window", "avg_pool2d"), ("half", "slice"), ("double size", "upsample")],
+    [
+        *[("mean by hand", "div"), ("global window", "avg_pool2d"), ("half", "slice"), ("double size", "upsample")],
+        *[("list of sizes", "mul"), ("bounds", "clamp"), ("filled with a size", "masked_fill"), ("fold", "col2im")],
+        *[("one hot", "one_hot"), ("middle value", "kthvalue"), ("steps", "slice"), ("windows", "unfold")],
+    ],
 )
 def test_a_number_that_may_be_the_old_size_names_its_node(name, node, tmp_path):
     source = saved(AMBIGUOUS[name], torch.randn(nchw(1, 8, 8)), "exported", tmp_path)
     assert f"(aten::{node}" in refusal(source, tmp_path / "out.onnx", "--input-size", 12)
+
+
+@pytest.mark.parametrize("form", ["exported", "onnx"])
+def test_another_shape_of_the_same_area(form, tmp_path):
+    def program(x):
+        return (x.flatten(2).transpose(1, 2) @ KERNEL[:, :, 0, 0]).softmax(1).transpose(1, 2).reshape(x.shape)
+
+    assert_follows(program, saved(program, torch.randn(nchw(1, 6, 10)), form, tmp_path), nchw(1, 10, 6))
 
 
 def test_kept_constants_stand_as_they_are(tmp_path):

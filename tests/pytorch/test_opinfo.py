@@ -1,4 +1,4 @@
-"""PyTorch's own samples of its operators, traced, with dynamic sizes, and exported. Each matches, or is in refused.txt."""
+"""PyTorch's samples of its operators, traced, with dynamic sizes, and exported. Each matches or is in refused.txt."""
 
 import os
 import re

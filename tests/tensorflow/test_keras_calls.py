@@ -144,3 +144,11 @@ def test_an_argument_that_nothing_reads_is_refused(make, argument, tmp_path):
         config["config"]["layers"][1]["inbound_nodes"][0][0][3][argument] = 2
         file.attrs["model_config"] = json.dumps(config)
     assert f"the argument '{argument}'" in refusal(source, tmp_path / "m.onnx")
+
+
+@both_releases
+def test_a_mask_of_none(k, tmp_path):
+    x = k.Input((4,), dtype="int32")
+    embedded = k.layers.Embedding(5, 3, mask_zero=True)(x)
+    outputs = [layer(embedded, mask=None) for layer in (k.layers.LSTM(2), k.layers.GlobalAveragePooling1D())]
+    check_model(randomised(k.Model(x, [*outputs, k.layers.GRU(2)(embedded)])), tmp_path, [TOKENS], forms=["keras"])

@@ -121,3 +121,19 @@ def test_an_unknown_rank_that_a_node_needs_is_blamed_on_the_input(tmp_path):
     message = refusal(frozen(lambda x: tf.raw_ops.Softmax(logits=x), None, tmp_path), tmp_path / "out.onnx")
     assert "the rank of the input 'x:0' is unknown" in message
     assert "--input-shapes" in message
+
+
+def test_a_crop_keeps_every_sample_of_a_dynamic_batch(tmp_path):
+    def program(x):
+        return tf.image.crop_to_bounding_box(x, 0, 2, 6, 3)
+
+    model = convert(frozen(program, nhwc(2, 6, 6), tmp_path), tmp_path / "out.onnx", "--batch-size", "N")
+    x = sample(*nhwc(5, 6, 6))
+    assert_same(run(model, [x]), [result_of(program, x)])
+
+
+def test_a_transposed_convolution_does_not_keep_its_old_size(tmp_path):
+    source = frozen(
+        lambda x: tf.nn.conv2d_transpose(x, sample(3, 3, 4, 4), nhwc(1, 12, 12), 2), nhwc(1, 6, 6), tmp_path
+    )
+    assert "(tf.Conv2DBackpropInput)" in refusal(source, tmp_path / "out.onnx", "--input-shapes", "[1,H,W,4]")

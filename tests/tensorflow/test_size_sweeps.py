@@ -238,7 +238,7 @@ def image(size):
 
 
 def within_a_rounded_position(actual, expected):
-    """Runtimes round a sample's position otherwise. Near pixel 400, two such roundings are 6e-5 of a step of up to 4."""
+    """Runtimes round a sample's position otherwise. Near pixel 400, two roundings are 6e-5 of a step of up to 4."""
     for got, wanted in zip(actual, expected, strict=True):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=2.5e-4, strict=True)
 

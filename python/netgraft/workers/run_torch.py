@@ -18,21 +18,38 @@ def import_framework(_: Settings) -> str:
     return f"PyTorch {torch.__version__}"
 
 
-def leaves(value: Any, sequences: Any = ()) -> Any:
-    """Flattens a result. A list of tensors stays whole if its position is among `sequences`."""
+def leaves(value: Any, names: Names = (), sequences: Names = ()) -> Any:
+    """Flattens a result into the outputs `names`. A list of tensors stays whole for one of `sequences`."""
     found: Any = []
 
     def visit(item: Any) -> None:
-        if len(found) in sequences and isinstance(item, list) and all(map(torch.is_tensor, item)):
+        name, following = [*names[len(found) : len(found) + 2], "", ""][:2]
+        if name in sequences and isinstance(item, list) and all(map(torch.is_tensor, item)):
             found.append(Sequence(item))
         elif isinstance(item, (dict, list, tuple)):
             for part in item.values() if isinstance(item, dict) else item:
                 visit(part)
+        elif following == name + "_is_set":
+            found.extend([item, item is not None])
         elif item is not None:
             found.append(item)
 
     visit(value)
     return found
+
+
+def leave_training(node: Any) -> None:
+    """Gives a node of an exported graph the arguments that it would have after eval()."""
+    parameters = [x.name for x in node.target._schema.arguments] if hasattr(node.target, "_schema") else []
+    given = {parameters[i]: value for i, value in enumerate(node.args[: len(parameters)])}
+    given.update(node.kwargs)
+    if "running_mean" in parameters and given.get("running_mean") is None:
+        return
+    for name, value in {"train": False, "training": False, "dropout_p": 0.0}.items():
+        if name in node.kwargs:
+            node.update_kwarg(name, value)
+        elif name in given:
+            node.update_arg(parameters.index(name), value)
 
 
 def to_numpy(value: Any) -> Any:
@@ -87,9 +104,8 @@ class Worker:
         }
         if values:
             raise ValueError(f"{next(iter(values))!r} is state that the module keeps; check it with --freeze-state")
-        sequences = [i for i, name in enumerate(names) if name in self.settings["sequences"]]
         with torch.jit.optimized_execution(False):
-            return leaves(method(**arguments), sequences)
+            return leaves(method(**arguments), names, self.settings["sequences"])
 
     def run_exported(self, inputs: Arrays, names: Names) -> Any:
         """Returns the outputs, and the named results of nodes."""
@@ -108,6 +124,8 @@ class Worker:
                 name = spec.target or spec.arg.name
                 value = values[name] if name in values and name not in inputs else next(given)
                 arguments.append(int(value) if type(spec.arg).__name__ == "SymIntArgument" else torch.as_tensor(value))
+        for node in program.graph.nodes if self.settings["leaves_training"] else ():
+            leave_training(node)
         interpreter = torch.fx.Interpreter(program.graph_module)
         run_node, seen = interpreter.run_node, {}
 
@@ -137,4 +155,5 @@ class Worker:
             results = (
                 self.run_script(inputs, names) if self.is_script else self.run_exported(inputs, ())[0][: len(names)]
             )
-        return by_position(names, [to_numpy(value) for value in results])
+        # An optional output that isn't set has no value to compare.
+        return {name: to_numpy(value) for name, value in by_position(names, results).items() if value is not None}

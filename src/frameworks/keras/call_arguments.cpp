@@ -112,6 +112,10 @@ Arguments read_call(const Layer& layer, Json given, const Arguments::Resolver& r
   }
   if (layer.is_model() && !member(given, "mask").is_null()) given["mask"] = masks_for(layer, given["mask"], version);
   for (const auto& [name, value] : given.items()) arguments.add(name, value);
+  // In Keras 2, `mask=None` hides the masks that the inputs carry. Keras 3 takes it for no argument.
+  if (version == 2 && given.contains("mask") && given["mask"].is_null() && layer.kind != Layer::Kind::Operator) {
+    for (auto& [name, flow] : arguments.operands) flow = {flow.value};
+  }
   return arguments;
 }
 

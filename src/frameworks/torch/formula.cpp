@@ -319,7 +319,13 @@ Datum evaluate(const Formula& formula, Machine& machine, const std::function<Dat
           "the function {} is not supported with {} arguments", formula.name, formula.operands.size());
   Datum result = operand(0);
   if (!takes_several) return machine.call(op, {result});
-  for (size_t i = 1; i < formula.operands.size(); ++i) result = machine.call(op, {result, operand(i)});
+  for (size_t i = 1; i < formula.operands.size(); ++i) {
+    Datum next = operand(i);
+    // An input that breaks another guard may make a divisor 0, which would kill the runtime's process.
+    if ((formula.is("%") || formula.is("//")) && formula.operands[i].form != Form::Number)
+      next = machine.call(operator_of_function("max"), {next, Datum::of(int64_t{1})});
+    result = machine.call(op, {result, next});
+  }
   return result;
 }
 

@@ -107,7 +107,9 @@ class Mover {
     ensure(depth < kDeepestDecomposition, "opset steps go round in a circle");
     if (!node.domain.empty()) return;
     const Route& route = route_for(node.op, from);
-    if (!route.changes_definition && depth == 0) return;
+    // Translators keep a framework's bfloat16, even where the operator gets that type only in a later opset.
+    const bool is_bfloat16 = node.input(0) != nullptr && node.input(0)->dtype() == DType::BFloat16;
+    if (!route.changes_definition && depth == 0 && !is_bfloat16) return;
     std::vector<Pending> pending;
     for (const Route::Leg& leg : route.legs) {
       if (!node.is_erased()) cross(node, leg, target_ < from, pending);

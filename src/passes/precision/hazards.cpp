@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/operands.hpp"
+#include "passes/precision/paths.hpp"
 #include "passes/precision/patterns.hpp"
 #include "passes/precision/ranges.hpp"
 
@@ -135,6 +136,9 @@ class Hazards {
       plan_.widen(*step);
       if (step->role == Role::Normalizes || squashes(node) || explodes(node) || explodes_inside(node) ||
           (node.is("Mul") && are_twins(node.input(0), node.input(1)))) {
+        // The digits of 1 - tanh(x)^2 are those that rounding takes off the tanh.
+        Step* before = step->operands.empty() ? nullptr : plan_.maker(step->operand(0));
+        if (before != nullptr && squashes(*before->node) && !before->node->is("Softmax")) plan_.widen(*before);
         continue;
       }
       for (size_t i = 0; i < step->operands.size(); ++i) waiting.push_back(step->operand(i));
@@ -146,10 +150,16 @@ class Hazards {
                                [&](const Use& use) { return ranges_.of(use.user->input(use.index)).is_raw; });
   }
 
+  void widen_all(const std::vector<Step*>& steps) {
+    for (Step* step : steps) plan_.widen(*step);
+  }
+
   void seed(Step& step) {
     const Node& node = *step.node;
     if (explodes(node) || explodes_inside(node) || accumulates(step)) plan_.widen(step);
     if (step.role == Role::Multiplies ? needs_exact_inputs(step) : has_raw_operand(step)) plan_.widen(step);
+    if (step.role == Role::Carries) widen_all(steps_of_recurrence(plan_, step));
+    if (node.is("Sub")) widen_all(steps_of_variance(plan_, step));
     if (centers(node)) {
       plan_.widen(step);
       if (Step* mean = plan_.maker(before_rearranging(node.input(1)))) plan_.widen(*mean);

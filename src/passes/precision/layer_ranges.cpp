@@ -181,11 +181,12 @@ Range range_of_inner_product(const Range& a, const Range& b, double terms) {
 }
 
 double terms_of_layer(const Node& layer) {
-  constexpr int64_t kUsualTerms = 1024;
+  // A dynamic dimension may count the pixels of a large image.
+  constexpr int64_t kMostTerms = 1 << 20;
   const auto size = [&](size_t input, int64_t axis) {
     const Value* x = layer.input(input);
     const bool has_axis = x != nullptr && x->has_rank() && axis < x->rank() && -axis <= x->rank();
-    return static_cast<double>(has_axis ? x->dim(axis).constant().value_or(kUsualTerms) : kUsualTerms);
+    return static_cast<double>(has_axis ? x->dim(axis).constant().value_or(kMostTerms) : kMostTerms);
   };
   if (layer.is("MatMul")) return size(0, -1);
   if (layer.is("Gemm")) return size(0, layer.attributes.flag("transA") ? 0 : 1);
@@ -200,7 +201,7 @@ double terms_of_layer(const Node& layer) {
     }
     return terms;
   }
-  if (!layer.input(1)->has_rank()) return kUsualTerms;
+  if (!layer.input(1)->has_rank()) return kMostTerms;
   for (int64_t axis = 1; axis < layer.input(1)->rank(); ++axis) terms *= size(1, axis);
   return terms;
 }

@@ -106,7 +106,9 @@ Range Ranges::result_of_layer(const Step& step) {
   if (!first.is_constant && !second.is_constant) {
     Range result = range_of_inner_product(first, second, terms_of_layer(node));
     const bool sums_squares = are_twins(step.operand(0), step.operand(1)) && !first.is_proven;
-    if (sums_squares) std::tie(result.low, result.high) = std::pair(-kUnbounded, kUnbounded);
+    // A filter that is itself an activation matches the image best where it is most like it.
+    const bool correlates = node.is("Conv") && !(first.is_proven && second.is_proven);
+    if (sums_squares || correlates) std::tie(result.low, result.high) = std::pair(-kUnbounded, kUnbounded);
     return result;
   }
   const size_t index = second.is_constant ? 1 : 0;

@@ -10,18 +10,28 @@ namespace {
 
 bool scales(const Node& node) { return node.is("Mul") || node.is("Div"); }
 
+bool bounds(const Node& node) { return node.is("Clip") || node.is("Max") || node.is("Min"); }
+
 bool shifts_or_compares(const Node& node) {
   constexpr auto kOps = std::to_array<std::string_view>(
-      {"Add", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "Mod", "Sub"});
-  return std::ranges::contains(kOps, node.op);
+      {"Add", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Sub", "Where"});
+  return bounds(node) || std::ranges::contains(kOps, node.op);
 }
 
-/// The one number that a small constant holds throughout.
-std::optional<double> number_in(const ValueSnapshot& value) {
+/// The one number that a small constant holds throughout, or the few of a short list such as [W, H, W, H].
+Reals numbers_in(const ValueSnapshot& value) {
   constexpr int64_t kMostElements = 1 << 16;
-  if (!value.content || !is_arithmetic(value.content->dtype()) || value.content->count() > kMostElements)
-    return std::nullopt;
-  return value.content->uniform_value();
+  constexpr int64_t kLongestList = 8;
+  if (!value.content || !is_arithmetic(value.content->dtype()) || value.content->dtype() == DType::Bool ||
+      value.content->count() > kMostElements)
+    return {};
+  if (const auto number = value.content->uniform_value()) return {*number};
+  if (value.content->count() > kLongestList) return {};
+  // Trained weights come near some size by chance, but none of theirs is a whole number or the inverse of one.
+  const auto is_whole = [](double x) { return x == 0 || std::abs(x - std::round(x)) < 1e-5 * std::abs(x); };
+  const Reals numbers = value.content->reals();
+  const bool may_be_sizes = std::ranges::all_of(numbers, [&](double x) { return is_whole(2 * x) || is_whole(2 / x); });
+  return may_be_sizes ? numbers : Reals();
 }
 
 /// Whether the value is no data, but a size or a list of sizes.
@@ -49,9 +59,13 @@ std::optional<int64_t> size_behind(const SizeRepair& repair, const Node& node, s
   const bool is_single = product(node.input(index)->shape()) == 1;
   for (const int64_t size : repair.changed_sizes()) {
     if (size == 1 && !is_single) continue;
-    const bool matches =
-        scales(node) ? scales_by_size(repair, std::abs(divides ? 1 / number : number), divides, size)
-                     : size > (repair.is_specialised() ? 1 : 2) && std::abs(number) == static_cast<double>(size);
+    const auto count = static_cast<double>(size);
+    // The last pixel is a usual bound, but 255 is one for any image.
+    const bool is_last =
+        bounds(node) && repair.counts().contains(size) && size > 3 && size != 256 && number == count - 1;
+    const bool matches = scales(node)
+                             ? scales_by_size(repair, std::abs(divides ? 1 / number : number), divides, size)
+                             : is_last || (size > (repair.is_specialised() ? 1 : 2) && std::abs(number) == count);
     if (matches) return size;
   }
   return std::nullopt;
@@ -69,32 +83,40 @@ void check_positions(SizeRepair& repair, const NodeChange& change, size_t other,
   }
 }
 
+void check_operand(SizeRepair& repair, const NodeChange& change, size_t index) {
+  const Node& node = change.node;
+  const size_t other = index == 0 ? 1 : 0;
+  const Reals numbers = numbers_in(change.old_input(index));
+  if (numbers.empty()) return;
+  const bool is_baked = change.is_baked(index);
+  if (is_size_arithmetic(change.old_input(other))) {
+    if (is_baked && numbers.size() == 1 && shifts_or_compares(node)) check_positions(repair, change, other, numbers[0]);
+    return;
+  }
+  if (!is_baked) {
+    if (change.old_input(index).content->count() == 1 || change.changed_axes(index).empty()) ++repair.sizes_as_numbers;
+    return;
+  }
+  if (!scales(node) && !shifts_or_compares(node)) return;
+  for (const double number : numbers) {
+    const auto size = size_behind(repair, node, index, number);
+    if (!size) continue;
+    repair.doubt(node,
+                 {.reason = fmt::format("it computes with {:.6g}, which may be fixed or follow from the old size {}",
+                                        number, *size),
+                  .evidence = Evidence::Formula,
+                  .number = std::abs(number),
+                  .restated = *size});
+  }
+}
+
 }  // namespace
 
 void check_arithmetic(SizeRepair& repair, const NodeChange& change) {
   const Node& node = change.node;
   if (!is_elementwise(node) || node.inputs().size() < 2) return;
   for (size_t index = 0; index < node.inputs().size(); ++index) {
-    const size_t other = index == 0 ? 1 : 0;
-    if (node.input(index) == nullptr || !node.input(index)->has_rank()) continue;
-    const auto number = number_in(change.old_input(index));
-    if (!number) continue;
-    const bool is_baked = change.is_baked(index);
-    if (is_size_arithmetic(change.old_input(other))) {
-      if (is_baked && shifts_or_compares(node)) check_positions(repair, change, other, *number);
-    } else if (!is_baked) {
-      if (change.old_input(index).content->count() == 1 || change.changed_axes(index).empty())
-        ++repair.sizes_as_numbers;
-    } else if (scales(node) || shifts_or_compares(node)) {
-      const auto size = size_behind(repair, node, index, *number);
-      if (!size) continue;
-      repair.doubt(node,
-                   {.reason = fmt::format("it computes with {:.6g}, which may be fixed or follow from the old size {}",
-                                          *number, *size),
-                    .evidence = Evidence::Formula,
-                    .number = std::abs(*number),
-                    .restated = *size});
-    }
+    if (node.input(index) != nullptr && node.input(index)->has_rank()) check_operand(repair, change, index);
   }
 }
 

@@ -72,6 +72,14 @@ void check_slice(SizeRepair& repair, const NodeChange& change) {
   const Shape starts = old_positions(1, "starts");
   const Shape ends = old_positions(2, "ends");
   if (!ranges) return;
+  for (int64_t i = 0; i < std::ssize(*ranges); ++i) {
+    const SliceRange& range = (*ranges)[i];
+    const auto old = change.changed_from(0, range.axis);
+    if (old && range.step > 2 && change.is_baked(4, i) && repair.may_derive_from(range.step, *old))
+      doubt_number(repair, change.node, "it takes steps of", range.step, *old);
+  }
+  // A translator leaves out the axes that it takes whole, and check_operator() sees to those.
+  if (ranges->size() != starts.size()) return;
   for (const auto& [range, start, end] : std::views::zip(*ranges, starts, ends)) {
     if (!change.changed_from(0, range.axis)) continue;
     check_position(repair, change, range.axis, start, range.start);
@@ -122,6 +130,14 @@ void check_split(SizeRepair& repair, const NodeChange& change) {
   for (int64_t i = 0; parts && i < std::ssize(*parts); ++i) {
     if (change.is_baked(1, i) && repair.may_derive_from((*parts)[i].value(), *old))
       doubt_number(repair, node, "it splits off", (*parts)[i].value(), *old);
+  }
+}
+
+void check_top_k(SizeRepair& repair, const NodeChange& change) {
+  const auto old = change.changed_from(0, change.node.attributes.integer("axis", -1));
+  for (const int64_t count : old ? baked_integers(change, 1, "k") : Ints()) {
+    if (count > 1 && repair.may_derive_from(count, *old))
+      doubt_number(repair, change.node, "it takes the first", count, *old);
   }
 }
 
@@ -254,6 +270,7 @@ void check_fixed_sizes(SizeRepair& repair, const NodeChange& change) {
   if (node.is("Slice")) check_slice(repair, change);
   if (takes_indices(node)) check_indices(repair, change);
   if (node.is("Split")) check_split(repair, change);
+  if (node.is("TopK")) check_top_k(repair, change);
   if (node.is("Pad")) check_pad(repair, change);
   if (is_pooling(node)) check_pooling(repair, change);
   if (node.is("Concat")) check_concat(repair, change);

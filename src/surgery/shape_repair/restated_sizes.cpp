@@ -91,6 +91,13 @@ void repair_tile(SizeRepair& repair, Builder& b, const NodeChange& change) {
   replace(repair, b, change.node, 1, spread_entries(repair, b, change, spread, 0));
 }
 
+/// Whether another tensor was as long on this axis and no longer is, as when an upsampled map is cropped to its source.
+bool has_rival(const SizeRepair& repair, const NodeChange& change, int64_t axis) {
+  const Dim size = change.node.input(0)->dim(axis);
+  return std::ranges::any_of(repair.successors(*change.old_shape(0), {axis}),
+                             [&](const Shape& other) { return other[axis] != size; });
+}
+
 /// A range that ended with its axis still does.
 void repair_slice(SizeRepair& repair, Builder& b, const NodeChange& change) {
   Node& node = change.node;
@@ -101,7 +108,7 @@ void repair_slice(SizeRepair& repair, Builder& b, const NodeChange& change) {
     const bool has_baked_end = node.input(2) == nullptr || change.is_baked(2, i);
     if (!old || !has_baked_end || range.step < 0 || range.end != *old) continue;
     // `x[:1]` is as likely to mean the first element as all of an axis of 1.
-    if (!repair.is_specialised() || range.start != 0 || *old == 1) {
+    if (!repair.is_specialised() || range.start != 0 || *old == 1 || has_rival(repair, change, range.axis)) {
       const Dim length =
           resolve({range.axis, range.start, INT64_MAX, range.step}, node.input(0)->dim(range.axis)).second;
       repair.doubt(node, {.reason = fmt::format("it slices axis {} up to {}, which may or may not be meant as its end",

@@ -46,6 +46,18 @@ std::optional<size_t> only_changed(const Values& operands, const Snapshot& old) 
   return found;
 }
 
+/// Whether the axis is a multiple of that of an operand, plus or minus a fixed amount.
+bool is_upsampled(const Value& result, int64_t axis, const Values& operands) {
+  constexpr int64_t kLargestStride = 64;
+  for (const Value* operand : operands) {
+    if (operand == nullptr || !operand->has_rank() || operand->rank() != result.rank()) continue;
+    for (int64_t stride = 1; stride <= kLargestStride; ++stride) {
+      if ((result.dim(axis) - (operand->dim(axis) * stride)).is_constant()) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Value* size_value(Builder& b, const Node& user, Dim size) {
@@ -183,16 +195,18 @@ void SizeRepair::repair(const NodeChange& change) {
 MergedAxes SizeRepair::inherited_axes(const NodeChange& change, const Value& output, const Shape& old) const {
   MergedAxes inherited;
   for (int64_t axis = 0; axis < output.rank(); ++axis) {
-    if (old[axis] == output.dim(axis)) continue;
     std::optional<AxisMap> map;
     for (size_t i = 0; i < change.node.inputs().size(); ++i) {
       const Value* input = change.node.input(i);
-      if (!merged_.contains(input)) continue;
+      const Shape* from = change.old_shape(i);
+      if (!merged_.contains(input) || from == nullptr) continue;
       if (!map) map = axis_map(change.node, change.opset);
-      for (const int64_t own : change.changed_axes(i)) {
-        if ((*change.old_shape(i))[own] != old[axis] || input->dim(own) != output.dim(axis)) continue;
+      // The factors may have changed although their product hasn't, as when an image is turned upright.
+      for (const int64_t own : std::views::keys(merged_.at(input))) {
+        if ((*from)[own] != old[axis] || input->dim(own) != output.dim(axis)) continue;
         const bool is_source = map && map->target(i, own) == axis;
-        if (is_source || !inherited.contains(axis)) inherited[axis] = factors_of(input, *change.old_shape(i), own);
+        const bool may_be_source = !inherited.contains(axis) && (!map || own == axis || old[axis] != output.dim(axis));
+        if (is_source || may_be_source) inherited[axis] = factors_of(input, *from, own);
       }
     }
   }
@@ -212,13 +226,48 @@ void SizeRepair::note_results(const NodeChange& change) {
   }
 }
 
+/// Some operators are told the sizes of their result, and no node of their translation shows that.
+void SizeRepair::check_stated_result(const Node& source, const Snapshot& old, const Values& operands,
+                                     const Value& result) {
+  const Shape* to = old_shape_of(&result, old.outputs[0]);
+  if (to == nullptr || !is_translation_) return;
+  Ints changed;
+  for (const auto& [operand, before] : std::views::zip(operands, old.inputs)) {
+    for (const int64_t axis : changed_axes_of(operand, before)) changed.push_back((*before.shape)[axis].value());
+  }
+  const bool cuts_windows = stems_from(source, {"::unfold"});
+  int64_t added_axes = 0;
+  if (cuts_windows || stems_from(source, {"one_hot", "onehot"})) added_axes = 1;
+  if (stems_from(source, {"col2im", ".fold"})) added_axes = 2;
+  // A transposed convolution. TensorFlow's always has the size as an operand, which the model may compute.
+  const bool is_told_size =
+      stems_from(source, {"d_transpose"}) ||
+      (stems_from(source, {"backpropinput"}) && is_same_constant(operands[0], old.inputs[0], kLoweringOpset));
+  for (int64_t axis = 0; axis < result.rank(); ++axis) {
+    const int64_t size = (*to)[axis].constant().value_or(0);
+    const auto may_be_source = [&](int64_t was) { return may_derive_from(size, was); };
+    const bool is_kept_axis =
+        axis >= result.rank() - added_axes && result.dim(axis) == size &&
+        (changed_sizes_.contains(size) || (cuts_windows && std::ranges::any_of(changed, may_be_source)));
+    const bool is_cut = is_told_size && !result.dim(axis).is_constant() && !is_upsampled(result, axis, operands);
+    if (size < 2 || (!is_kept_axis && !is_cut)) continue;
+    doubts.push_back(
+        {.reason = fmt::format("axis {} of its result has the size {}, which may be fixed or follow from an old one",
+                               axis, size),
+         .subject = source.describe(),
+         .origin = source.origin});
+  }
+}
+
 void SizeRepair::check_operator(const Node& source, const Snapshot& old, const Values& operands,
                                 const Values& results) {
   if (is_kept(source)) return;
   require(results.size() == old.outputs.size(), "it gave {} results, and would give {}", old.outputs.size(),
           results.size());
+  if (results.empty()) return;
+  check_stated_result(source, old, operands, *results[0]);
   const auto index = only_changed(operands, old);
-  if (!index || results.empty()) return;
+  if (!index) return;
   const Value* operand = operands[*index];
   const Value* result = results[0];
   const Shape& from = *old.inputs[*index].shape;
@@ -232,7 +281,8 @@ void SizeRepair::check_operator(const Node& source, const Snapshot& old, const V
     const int64_t was = from[axis].value();
     const int64_t size = (*to)[axis].constant().value_or(0);
     const auto now = operand->dim(axis).constant();
-    const bool keeps_size = absorbs_a_change && result->dim(axis) == size;
+    const bool is_capped = !now && result->dim(axis) == minimum(size, operand->dim(axis));
+    const bool keeps_size = is_capped || (absorbs_a_change && result->dim(axis) == size);
     const bool no_longer_cuts = now && *now < size && size < was && result->dim(axis) == *now;
     if (size < 2 || (!keeps_size && !no_longer_cuts)) continue;
     const bool is_within_a_stride = now && std::abs(*now - was) < (was + size - 1) / size && *now > size;

@@ -63,6 +63,7 @@ class SizeRepair {
   Factors factors_of(const Value* value, const Shape& old, int64_t axis) const;
 
  private:
+  void check_stated_result(const Node& source, const Snapshot& old, const Values& operands, const Value& result);
   void remember(const Shape& old, const Shape& now);
   /// Of each run of `axes` that has changed.
   void remember_counts(const Shape& old, const Shape& now, const Ints& axes);

@@ -260,7 +260,9 @@ std::vector<Path> plan_files(const Path& path, const WriteOptions& options) {
     for (const char* extension : {".pdmodel", ".json", ".pdiparams", ".pdiparams.info"})
       plan_part(path / (options.program + extension));
   }
-  return own_recorded_files(path, script_for(options));
+  std::vector<Path> earlier = own_recorded_files(path, script_for({.is_legacy = false}));
+  std::ranges::copy(own_recorded_files(path, script_for({.is_legacy = true})), std::back_inserter(earlier));
+  return earlier;
 }
 
 uint64_t write(Model& model, const Path& path, const WriteOptions& options) {

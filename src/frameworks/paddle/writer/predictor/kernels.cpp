@@ -168,6 +168,8 @@ void fit_operands_to_kernels(Graph& graph, ProgramFormat format) {
       if (format == ProgramFormat::Pir && node->attributes.integer("axis") != 0) node->op = "index_select";
     } else if (runs_on_onednn(*node) && is_convolution(*node)) {
       convolutions.fit(*node);
+      // Its result lies in padded blocks of channels, which slices and reshapes can't take.
+      if (runs_on_onednn(*node) && node->op.ends_with("_transpose")) copy_result(node->output());
     } else if (runs_on_onednn(*node)) {
       fit_to_onednn(*node, format);
     }
