@@ -101,8 +101,10 @@ Ranges read_cache(std::string_view text) {
     uint32_t bits = 0;
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), bits, 16);
     const auto scale = std::bit_cast<float>(bits);
+    const bool is_cut_short =
+        i + 1 == lines.size() && !text.ends_with('\n') && digits.size() < 2 * sizeof(bits) && bits != 0;
     require(colon != std::string_view::npos && error == std::errc() && end == digits.data() + digits.size() &&
-                (digits.size() == 2 * sizeof(bits) || bits == 0) && scale >= 0 && std::isfinite(scale),
+                !is_cut_short && scale >= 0 && std::isfinite(scale),
             "line {} is not a name, a colon and the bits of a scale", i + 1);
     ranges[std::string(lines[i].substr(0, colon))] = double{scale} * kSteps;
   }

@@ -82,10 +82,10 @@ class Adapter final : public Runner {
 
   NamedTensors outputs(const NamedTensors& inputs) override {
     NamedTensors results = in_pieces(inputs, [&](const NamedTensors& piece) { return source_->outputs(piece); });
-    for (size_t i = 0; i < results.size(); ++i) {
-      const std::string output = output_holding(results[i].first, output_names_).value();
-      results[i].first.replace(0, output.size(), output_names_.at(output));
-      if (is_turned(results[i])) results[i].second = transposed(results[i].second, {0, 3, 1, 2});
+    for (auto& result : results) {
+      const std::string output = output_holding(result.first, output_names_).value();
+      result.first.replace(0, output.size(), output_names_.at(output));
+      if (is_turned(result)) result.second = transposed(result.second, {0, 3, 1, 2});
     }
     return results;
   }

@@ -91,7 +91,7 @@ Window without_padding(Window window) {
 /// Pads first, for a window that runtimes refuse. A window with nothing above `filler` has place -1.
 Values padded_max_pool(Builder& b, Value* x, const Window& window, double filler, bool locates) {
   Value* padded = pad_for_window(b, x, window, 2, b.scalar_like(x, filler));
-  const Values found = max_pool_with_places(b, padded, without_padding(window), locates);
+  Values found = max_pool_with_places(b, padded, without_padding(window), locates);
   if (!locates) return found;
   Value* plane = b.reshape(positions(b, plane_size(b, x)), b.sizes_of(x, spatial_axes(x)));
   Value* places = b.gather(flattened(b, pad_for_window(b, plane, window, 0)), found[1]);

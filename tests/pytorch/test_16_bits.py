@@ -50,6 +50,6 @@ def test_bfloat16_lacks_kernels_but_can_be_checked(tmp_path):
 
 def test_an_operator_without_bfloat16_computes_in_float32(tmp_path):
     x = torch.randperm(12).reshape(2, 6).bfloat16()
-    torch.export.save(torch.export.export(Function(lambda x: x.topk(2)), (x,)), tmp_path / "model.pt2")
+    torch.export.save(torch.export.export(Function(lambda x: tuple(x.topk(2))), (x,)), tmp_path / "model.pt2")
     convert(tmp_path / "model.pt2", tmp_path / "model.onnx")
     assert checked(tmp_path / "model.pt2", tmp_path)["outputs"][0]["match"]

@@ -128,7 +128,7 @@ std::optional<Formula> Guards::solve(const Place& place, const std::string& symb
   if (!offset.is_constant() || factor.constant() < 1 || dim_of(place.stated) != (factor * Dim::named(symbol)) + offset)
     return std::nullopt;
   const Formula own = Formula::symbol(place.name);
-  const Formula shifted = offset == 0 ? own : Formula::operation("-", {own, Formula::of(offset.value())});
+  Formula shifted = offset == 0 ? own : Formula::operation("-", {own, Formula::of(offset.value())});
   if (factor == 1) return shifted;
   const Formula divisor = Formula::of(factor.value());
   enforce(Formula::operation(

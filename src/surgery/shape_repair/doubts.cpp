@@ -80,7 +80,7 @@ std::vector<const Node*> surroundings(const Node& start) {
     if (node == nullptr || node->is_return() || node->is("Constant") || found.size() == kMostNodes) return;
     if (!std::ranges::contains(found, node)) found.push_back(node);
   };
-  for (size_t next = 0; next < found.size(); ++next) {
+  for (size_t next = 0; next < found.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows.
     const Node& node = *found[next];
     if (!is_elementwise(node) && !only_moves(node)) continue;
     for (const Value* input : node.inputs()) add(input != nullptr ? input->producer() : nullptr);
