@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/traits.hpp"
 #include "check/output_parts.hpp"
 #include "check/sensitivity.hpp"
 #include "support/error.hpp"
@@ -16,6 +17,22 @@ namespace {
 
 /// How much more rounding may do than the probe did, which leaves the results of layers alone.
 constexpr double kMargin = 2;
+
+/// ONNX Runtime's Sigmoid is right to a rounding of 1, however small its result.
+constexpr double kLeastSigmoidScale = 4e-3;
+
+bool is_sigmoid_output(const Model* model, const std::string& name) {
+  if (model == nullptr) return false;
+  const Graph& graph = *model->graph;
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    if (without_port(graph.output_info(i).name) != without_port(name)) continue;
+    const Node* node = graph.outputs()[i]->producer();
+    while (node != nullptr && (is_reshaping(*node) || node->is("Transpose") || node->is("Cast")))
+      node = node->input(0)->producer();
+    return node != nullptr && node->is("Sigmoid");
+  }
+  return false;
+}
 
 void note_once(Comparison& comparison, std::string note) {
   if (!std::ranges::contains(comparison.notes, note)) comparison.notes.push_back(std::move(note));
@@ -87,6 +104,10 @@ void compare_outputs(Comparison& comparison, const NamedTensors& inputs, const N
     const Rounding rounding = comparison.rounding_for(name);
     ComparedOutput output{
         name, comparison.input_sets.size(), Type::of(a), statistics_of(a), statistics_of(b), difference_of(a, b)};
+    if (output.difference.scale < kLeastSigmoidScale && is_sigmoid_output(model.model(), name)) {
+      output.difference.scale = kLeastSigmoidScale;
+      note_once(comparison, fmt::format("'{}' is a Sigmoid near 0 on these inputs, which shows little.", name));
+    }
     const double error = output.difference.error();
     if (!tolerances.are_given_for(name) && is_float(a.dtype())) output.limit = rounding.usual;
     const auto movement = [&] {

@@ -252,3 +252,14 @@ def test_labels_may_flip_only_where_a_lower_precision_flips_them(tmp_path):
 def test_sound_gets_enough_samples(tmp_path):
     text = "g (float[n,1,t] x) => (float[n,2,u] y) { y = Conv<strides = [160]>(x, w) }"
     assert checked(model(tmp_path, text, w=(2, 1, 800)), tmp_path)["match"]
+
+
+def test_a_sigmoid_near_zero_is_held_to_the_runtimes_accuracy(tmp_path):
+    text = "g (float[9] x) => (float[9] y) <float k = {%s}, float one = {1}> { a = Sub(x, k) %s }"
+    spelled_out = "n = Neg(a) e = Exp(n) d = Add(one, e) y = Div(one, d)"
+    files = [
+        model(tmp_path, text % (k, y), f"{i}.onnx")
+        for i, (k, y) in enumerate([(21, "y = Sigmoid(a)"), (21, spelled_out), (9, spelled_out)])
+    ]
+    assert "near 0" in " ".join(netgraft_json("compare", files[0], files[1])["notes"])
+    netgraft("compare", files[0], files[2], status=1)
