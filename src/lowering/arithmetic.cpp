@@ -133,6 +133,18 @@ Value* rounded_to(Builder& b, Value* x, int64_t decimals) {
   return decimals > 0 ? b.div(b.op("Round", {b.mul(x, unit)}), unit) : b.mul(b.op("Round", {b.div(x, unit)}), unit);
 }
 
+Value* logarithm(Builder& b, Value* x, int base) {
+  const DType dtype = x->dtype();
+  if (bit_width(dtype) < 32) x = b.cast(x, DType::Float32);
+  const auto plain = [&](Value* y) { return b.div(b.op("Log", {y}), b.scalar_like(x, std::log(base))); };
+  // The nearest power is taken out first, but none that float32 lacks.
+  const double most = std::floor(std::log(1e37) / std::log(base));
+  Value* nearest = b.op("Floor", {b.add(plain(x), b.scalar_like(x, 0.5))});
+  Value* whole = b.op("Min", {b.op("Max", {nearest, b.scalar_like(x, -most)}), b.scalar_like(x, most)});
+  Value* power = b.op("Pow", {b.scalar_like(x, base), whole});
+  return b.cast(b.add(whole, plain(b.div(x, power))), dtype);
+}
+
 Value* log_one_plus(Builder& b, Value* x) {
   Value* one = b.scalar_like(x, 1);
   Value* sum = b.add(x, one);

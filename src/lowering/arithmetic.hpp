@@ -36,6 +36,9 @@ Value* raised(Builder& b, Value* x, Value* y);
 /// Of floats. A half goes to the even neighbour.
 Value* rounded_to(Builder& b, Value* x, int64_t decimals);
 
+/// Exact at the powers of the base, which matters to a Floor or Ceil after it.
+Value* logarithm(Builder& b, Value* x, int base);
+
 /// These two stay accurate near zero, which is what they are for.
 Value* log_one_plus(Builder& b, Value* x);
 Value* exp_minus_one(Builder& b, Value* x);

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "lowering/arithmetic.hpp"
@@ -21,6 +22,8 @@ double cost_of(const Value* x) {
   constexpr double kTypicalSize = 100;
   if (!x->type.is_tensor() || !is_arithmetic(x->dtype())) return std::numeric_limits<double>::infinity();
   if (!x->has_rank()) return std::numeric_limits<double>::max();
+  // Nothing has to run for a result without elements.
+  if (std::ranges::contains(x->shape(), Dim(0))) return std::numeric_limits<double>::infinity();
   double count = 1;
   for (const Dim size : x->shape()) count *= size.is_constant() ? static_cast<double>(size.value()) : kTypicalSize;
   return count;
@@ -32,7 +35,7 @@ double cost_of(const Value* x) {
 // GPU. It gives a factor of 1, which changes neither a value nor what is known of a shape.
 Values stop_unless(Builder& b, Value* holds, const std::string& what, Values values) {
   const auto cheapest = std::ranges::min_element(values, {}, cost_of);
-  require(cheapest != values.end() && (*cheapest)->type.is_tensor() && is_arithmetic((*cheapest)->dtype()),
+  require(cheapest != values.end() && std::isfinite(cost_of(*cheapest)),
           "it holds only if {}, and has no tensor among its results through which to check that; fix the dimensions "
           "with --input-shapes",
           what);

@@ -15,6 +15,7 @@
 #include "passes/known_ranks.hpp"
 #include "passes/listed_weights.hpp"
 #include "passes/opset.hpp"
+#include "passes/small_sigmoids.hpp"
 #include "passes/widen.hpp"
 #include "pipeline/translate.hpp"
 #include "support/error.hpp"
@@ -113,7 +114,10 @@ Model convert(Source source, const ConvertOptions& options) {
   OptimizeOptions optimization = options.optimization;
   optimization.infer_afresh = from_onnx;
   if (options.optimize) optimize(model, optimization);
-  if (!from_onnx) centre_layer_norm_inputs(model);
+  if (!from_onnx) {
+    centre_layer_norm_inputs(model);
+    spell_out_sigmoids_before_logarithms(model);
+  }
 
   const int opset_before = model.opset();
   if (options.opset) {

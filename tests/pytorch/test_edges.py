@@ -131,3 +131,20 @@ def test_the_runtime_stops_at_another_number_of_parts(by_length, fitting, others
     for size in others:
         with pytest.raises((Fail, InvalidArgument)):
             run(model, [np.ones(size, np.float32)])
+
+
+def test_a_number_wraps_in_a_comparison_with_a_narrow_type(tmp_path):
+    x = torch.tensor([0, 44, 255], dtype=torch.uint8)
+    check(lambda x: (x != -1, x < 256, x == 300, x.to(torch.int8) >= 200), [x], "exported", tmp_path)
+
+
+def test_logarithms_are_exact_at_powers(tmp_path):
+    def program(x, y):
+        return x.log2().floor(), x.log2().ceil(), y.log10().floor(), y.log10().ceil()
+
+    twos = torch.tensor([0, torch.inf, 1e-40, 3e38, *(2.0**k for k in range(-100, 100))])
+    check(program, [twos, torch.tensor([10.0**k for k in range(-20, 20)])], "exported", tmp_path)
+
+
+def test_a_small_sigmoid_keeps_its_digits_before_a_logarithm(tmp_path):
+    check(lambda x: (x.sigmoid() + 1e-12).log(), [torch.tensor([-100.0, -20, -17, -15, 0, 100])], "exported", tmp_path)

@@ -207,9 +207,15 @@ def test_ordinary_models_get_no_check(tmp_path):
     assert_same(run(model, [x.numpy()]), as_arrays(network(x)))
     convert(source, tmp_path / "model.onnx", "--input-shapes", "[1,3,3,1]")
 
+    source = export(torch.mul, tensors([(2, 5)] * 2), BOTH * 2, tmp_path)
+    assert netgraft_json("convert", source, "-o", tmp_path / "model.onnx")["conditions"] == []
+
+
+def test_a_model_that_reads_a_shared_dimension_needs_it_equal(tmp_path):
     module = Masked()
     source = export(module, tensors([(2, 5)] * 2), BOTH * 2, tmp_path)
-    assert netgraft_json("convert", source, "-o", tmp_path / "model.onnx")["conditions"] == ["x.shape[1] <= 9"]
+    conditions = ["mask.shape[0] == x.shape[0]", "mask.shape[1] == x.shape[1]", "x.shape[1] <= 9"]
+    assert netgraft_json("convert", source, "-o", tmp_path / "model.onnx")["conditions"] == conditions
     for inputs in (tensors([(1, 9)] * 2), tensors([(3, 1)] * 2)):
         assert_same(run(tmp_path / "model.onnx", as_arrays(inputs)), as_arrays(module(*inputs)))
 
@@ -266,3 +272,15 @@ def test_a_guard_that_would_divide_by_zero_kills_no_process(tmp_path):
     done = netgraft("run", tmp_path / "model.onnx", "--input-shapes", "[3]", status=None)
     assert done.returncode in (0, 1)
     assert_stops(as_users_run(tmp_path / "model.onnx"), tensors([[35]]))
+
+
+def test_an_empty_output_carries_no_check(tmp_path):
+    source = export(lambda x: (x * 2 if x.shape[0] > 5 else x, x[:0]), tensors([[8]]), [{0: AUTO}], tmp_path)
+    convert(source, tmp_path / "model.onnx")
+    assert_stops(as_users_run(tmp_path / "model.onnx"), tensors([[4]]))
+
+
+def test_a_dimension_that_is_read_may_not_broadcast(tmp_path):
+    source = export(lambda x, y: (x + y).var(0), tensors([[4, 3], [4, 3]]), [{0: ROOT}] * 2, tmp_path)
+    convert(source, tmp_path / "model.onnx")
+    assert_stops(as_users_run(tmp_path / "model.onnx"), tensors([[1, 3], [5, 3]]))

@@ -29,6 +29,11 @@ def shuffle(x):
     return x.view(n, 2, c // 2, h, w).transpose(1, 2).reshape(n, -1, h, w)
 
 
+def same_padding(x):
+    height, width = (1 + size % 2 for size in map(int, x.shape[2:]))
+    return F.conv2d(F.pad(x, (width // 2, 1, height // 2, 1)), KERNEL, stride=2)
+
+
 def written_into(x):
     y = torch.zeros(x.shape)
     y[:, :2] = x[:, 2:]
@@ -94,6 +99,7 @@ AMBIGUOUS = {
     "largest": lambda x: x.topk(x.shape[3] // 2)[0],
     "filler": lambda x: torch.cat([x, torch.zeros(x.shape)], 2),
     "written into": written_into,
+    "same padding": same_padding,
     "list of sizes": lambda x: x * torch.tensor([x.shape[3], x.shape[2]] * 2)[:, None, None],
     "bounds": lambda x: (x * 30).clamp(0, x.shape[3] - 1),
     "filled with a size": lambda x: x.masked_fill(x < 0, x.shape[3]),
@@ -156,7 +162,7 @@ def test_a_resized_program_is_right_or_refused(form, tmp_path):
             continue
         try:
             source = saved(program, example, form, tmp_path)
-        except torch.onnx.OnnxExporterError:
+        except (torch.onnx.OnnxExporterError, TypeError):  # The second is its fault on a fold.
             continue
         tally.check(source, nchw, rng, old, functools.partial(result_of, program), f"{seed}: {label}")
     tally.assert_sound()
@@ -206,6 +212,13 @@ def test_another_shape_of_the_same_area(form, tmp_path):
         return (x.flatten(2).transpose(1, 2) @ KERNEL[:, :, 0, 0]).softmax(1).transpose(1, 2).reshape(x.shape)
 
     assert_follows(program, saved(program, torch.randn(nchw(1, 6, 10)), form, tmp_path), nchw(1, 10, 6))
+
+
+@pytest.mark.parametrize("form", ["exported", "onnx"])
+def test_same_padding_holds_only_where_it_stays_the_same(form, tmp_path):
+    source = saved(same_padding, torch.randn(nchw(1, 32, 32)), form, tmp_path)
+    assert_follows(same_padding, source, nchw(1, 48, 40))
+    assert resized(source, nchw(1, 37, 40)) is None
 
 
 def test_kept_constants_stand_as_they_are(tmp_path):

@@ -152,3 +152,20 @@ def test_a_mask_of_none(k, tmp_path):
     embedded = k.layers.Embedding(5, 3, mask_zero=True)(x)
     outputs = [layer(embedded, mask=None) for layer in (k.layers.LSTM(2), k.layers.GlobalAveragePooling1D())]
     check_model(randomised(k.Model(x, [*outputs, k.layers.GRU(2)(embedded)])), tmp_path, [TOKENS], forms=["keras"])
+
+
+def test_a_mean_of_integers_is_a_float(tmp_path):
+    x = keras.Input((4, 1), dtype="int32")
+    check_model(
+        keras.Model(x, keras.layers.GlobalAveragePooling1D()(x)), tmp_path, [TOKENS[..., None]], forms=["keras"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("k", "kind", "argument"),
+    [(keras, "Activation", "linear"), (keras, "Rescaling", 0.5), (tf_keras, "Rescaling", 0.5)],
+)
+def test_a_layer_that_would_round_to_its_dtype_is_refused(k, kind, argument, tmp_path):
+    x = k.Input((3,))
+    source = saved(k.Model(x, getattr(k.layers, kind)(argument, dtype="int32")(x)), tmp_path / "m.keras")
+    assert "compute in integers" in refusal(source, tmp_path / "m.onnx")

@@ -137,3 +137,16 @@ def test_a_transposed_convolution_does_not_keep_its_old_size(tmp_path):
         lambda x: tf.nn.conv2d_transpose(x, sample(3, 3, 4, 4), nhwc(1, 12, 12), 2), nhwc(1, 6, 6), tmp_path
     )
     assert "(tf.Conv2DBackpropInput)" in refusal(source, tmp_path / "out.onnx", "--input-shapes", "[1,H,W,4]")
+
+
+@pytest.mark.parametrize(
+    ("program", "node"),
+    [
+        (lambda x: tf.reverse_sequence(x, [x.shape[1]], 1, 0), "ReverseSequence"),
+        (lambda x: tf.nn.space_to_depth(x, x.shape[1] // 2), "SpaceToDepth"),
+        (lambda x: tf.foldl(tf.add, tf.transpose(x, [1, 0, 2, 3])), "While"),
+    ],
+)
+def test_lengths_and_blocks_of_the_old_size_are_doubted(program, node, tmp_path):
+    source = frozen(program, nhwc(1, 12, 12), tmp_path)
+    assert node in refusal(source, tmp_path / "out.onnx", "--outputs", "y", "--input-size", 24)

@@ -30,6 +30,7 @@ CASES = {
     "names": (from_constants(np.int64([7, 2]), ["seven", "two"], "?"), NUMBERS),
     "weights": (from_constants([7, 2], [0.5, 1.5], 9.0), NUMBERS.astype(np.int32)),
     "lines": (from_file("a\r\nb\r\né\r\n", -1, tf.string, LINE, tf.int64, NUMBER, value_index_offset=2), WORDS),
+    "returns": (from_file("a\r\r\nb\rb\né", -1, tf.string, LINE, tf.int64, NUMBER), WORDS),
     "first lines": (from_file("x\ny\nz", "?", tf.int64, NUMBER, tf.string, LINE, vocab_size=2), NUMBERS),
     "columns": (from_file("0.5,a\n-2,é\n", 0.0, tf.string, 1, tf.float32, 0, delimiter=","), WORDS),
 }

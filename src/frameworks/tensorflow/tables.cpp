@@ -97,11 +97,13 @@ std::optional<std::pair<Tensor, Tensor>> Tables::read_file(Endpoint filler, cons
   const Path file = asset_of(filler);
   return in_context([&] { return file.string(); },
                     [&] {
-                      // TensorFlow drops every carriage return, and keeps a byte order mark.
+                      // TensorFlow drops a carriage return at the end of a line, and keeps a byte order mark.
                       std::string text(FileRange::open(file).read().view);
-                      std::erase(text, '\r');
                       if (text.ends_with('\n')) text.pop_back();
                       std::vector<std::string_view> lines = split(text, '\n');
+                      for (std::string_view& line : lines) {
+                        if (line.ends_with('\r')) line.remove_suffix(1);
+                      }
                       const int64_t count = settings.integer("vocab_size", -1);
                       require(count <= std::ssize(lines), "it has {} of its {} lines", lines.size(), count);
                       if (count >= 0) lines.resize(count);

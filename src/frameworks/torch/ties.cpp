@@ -37,11 +37,26 @@ Ties::Ties(const Graph& graph, const Values& results) {
   std::unordered_set<const Node*> needed;
   for (const Value* result : results)
     walk_back(*result, [&](const Value& value) { return needed.insert(value.producer()).second; });
+  for (const Node* node : graph.all_nodes()) {
+    const bool may_run = needed.contains(node) || &node->graph() != &graph;
+    if (may_run && (node->is("Shape") || node->is("Size"))) measured_.push_back(node->input(0));
+  }
   for (const Node* node : graph.nodes()) {
     if (!needed.contains(node)) continue;
     tie_operands(*node);
     pass_on(*node);
   }
+}
+
+bool Ties::is_measured(Dim size) {
+  if (size.is_constant()) return false;
+  const auto [entry, is_new] = is_measured_.try_emplace(size);
+  const auto is_read = [&](const Member& member) {
+    return mentions(size, member.label) &&
+           std::ranges::any_of(measured_, [&](const Value* value) { return mentions(*value, member.label); });
+  };
+  if (is_new) entry->second = std::ranges::any_of(members_, is_read);
+  return entry->second;
 }
 
 size_t Ties::root_of(size_t member) const {
@@ -91,7 +106,9 @@ void Ties::tie_operands(const Node& node) {
     for (int64_t axis = -operand->rank(); previous != nullptr && axis < 0; ++axis) {
       const bool is_joined = node.is("Concat") &&
                              normalize_axis(node.attributes.integer("axis"), operand->rank()) == operand->rank() + axis;
-      if (!is_joined && (!node.is("MatMul") || axis < -2)) tie(previous, axis, operand, axis);
+      if (is_joined || (node.is("MatMul") && axis >= -2)) continue;
+      // A 1 would broadcast here, and code that reads the dimension could then get that 1.
+      if (node.is("Concat") || !is_measured(operand->dim(axis))) tie(previous, axis, operand, axis);
     }
     if (previous != nullptr && node.is("MatMul")) tie(previous, -1, operand, operand->rank() > 1 ? -2 : -1);
     previous = operand;

@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "ir/dim_parts.hpp"
 #include "ir/graph.hpp"
 
 namespace netgraft::torch {
@@ -22,6 +23,8 @@ class Ties {
     size_t parent;
   };
 
+  /// Whether the graph reads a shape that has one of the labels in `size`.
+  bool is_measured(Dim size);
   size_t root_of(size_t member) const;
   void tie(const Value* a, int64_t axis_of_a, const Value* b, int64_t axis_of_b);
   void tie_to_indices(const Value* data, const Value* indices);
@@ -29,6 +32,9 @@ class Ties {
   void pass_on(const Node& node);
 
   std::vector<Member> members_;
+  /// The values whose shapes are read.
+  Values measured_;
+  std::unordered_map<Dim, bool, DimHash> is_measured_;
   /// For each label that a value's shape or elements mention, the member that it came from.
   std::unordered_map<const Value*, std::vector<size_t>> origins_;
 };

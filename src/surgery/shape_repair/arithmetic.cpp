@@ -61,8 +61,8 @@ std::optional<int64_t> size_behind(const SizeRepair& repair, const Node& node, s
     if (size == 1 && !is_single) continue;
     const auto count = static_cast<double>(size);
     // The last pixel is a usual bound, but 255 is one for any image.
-    const bool is_last =
-        bounds(node) && repair.counts().contains(size) && size > 3 && size != 256 && number == count - 1;
+    const bool may_be_bound = node.is("Clip") || (bounds(node) && repair.counts().contains(size));
+    const bool is_last = may_be_bound && size > 3 && size != 256 && number == count - 1;
     const bool matches = scales(node)
                              ? scales_by_size(repair, std::abs(divides ? 1 / number : number), divides, size)
                              : is_last || (size > (repair.is_specialised() ? 1 : 2) && std::abs(number) == count);
@@ -115,6 +115,8 @@ void check_operand(SizeRepair& repair, const NodeChange& change, size_t index) {
 void check_arithmetic(SizeRepair& repair, const NodeChange& change) {
   const Node& node = change.node;
   if (!is_elementwise(node) || node.inputs().size() < 2) return;
+  // These translators compute with the sizes that they were given.
+  if (repair.is_translation() && repair.stems_from(node, {"upsample", "resize", "interp", "grid_sample"})) return;
   for (size_t index = 0; index < node.inputs().size(); ++index) {
     if (node.input(index) != nullptr && node.input(index)->has_rank()) check_operand(repair, change, index);
   }

@@ -67,9 +67,20 @@ bool feeds_dense_layer(const Node& start) {
   });
 }
 
-bool feeds_window(const Node& start) {
+bool feeds_window(const Node& start, const auto& is_wanted) {
   const auto passes = [](const Node& node) { return node.is("Transpose") || node.is("Pad") || node.is("Cast"); };
-  return leads_to(start, passes, [](const Node& node, const Value&) { return node.is("Conv") || is_pooling(node); });
+  return leads_to(start, passes, [&](const Node& node, const Value&) {
+    return (node.is("Conv") || is_pooling(node)) && is_wanted(node);
+  });
+}
+
+bool is_same_padding_for(const Padding& padding, const Node& layer) {
+  const auto window = window_of(layer);
+  for (size_t i = 0; window && i < window->rank(); ++i) {
+    const bool pads_itself = window->pads_automatically() || window->pads[i] + window->pads[window->rank() + i] > 0;
+    if (!pads_itself && padding.was_same_padding(window->extent(i), window->strides[i])) return true;
+  }
+  return false;
 }
 
 /// The nearest nodes, up and down, as far as they are reached through element-wise work and moves.
@@ -122,7 +133,9 @@ bool is_cleared(const Doubt& doubt, const Node& node) {
     case Evidence::DenseLayer:
       return feeds_dense_layer(node);
     case Evidence::Window:
-      return feeds_window(node);
+      return feeds_window(node, [](const Node&) { return true; });
+    case Evidence::OtherPadding:
+      return !feeds_window(node, [&](const Node& layer) { return is_same_padding_for(doubt.padding, layer); });
     case Evidence::Formula:
       return is_part_of_formula(node, doubt.number);
     case Evidence::None:
@@ -132,6 +145,14 @@ bool is_cleared(const Doubt& doubt, const Node& node) {
 }
 
 }  // namespace
+
+bool Padding::was_same_padding(int64_t extent, int64_t stride) const {
+  const auto fits = [&](int64_t length) {
+    const int64_t total = std::max<int64_t>(extent - (length % stride == 0 ? stride : length % stride), 0);
+    return first == total / 2 && last == total - first;
+  };
+  return stride > 1 && fits(old_size) && !(size.is_constant() && fits(size.value()));
+}
 
 std::vector<Doubt> standing_doubts(const std::vector<Doubt>& doubts, const Graph& graph) {
   std::unordered_map<const void*, std::vector<const Node*>> by_owner;

@@ -15,7 +15,19 @@ enum class Evidence : uint8_t {
   MatchingOperand,  ///< The result is joined with another tensor that has the size `Doubt::size`.
   DenseLayer,       ///< The result is flattened for weights that fit no other size.
   Window,           ///< The padding is part of a convolution or pooling.
+  OtherPadding,     ///< `Doubt::padding` is not what "same" gives the window after it, or still is at the new size.
   Formula,          ///< `Doubt::number` is part of an activation, or scales an attention.
+};
+
+/// Of one axis.
+struct Padding {
+  int64_t first = 0;
+  int64_t last = 0;
+  int64_t old_size = 0;
+  Dim size;
+
+  /// Whether TensorFlow's "same" pads like this for such a window at the old size, and otherwise at the new one.
+  bool was_same_padding(int64_t extent, int64_t stride) const;
 };
 
 struct Doubt {
@@ -24,6 +36,7 @@ struct Doubt {
   Evidence evidence = Evidence::None;
   Dim size;
   double number = 0;
+  Padding padding;
   /// The old size that the model would compute with or return, if that is the doubt.
   int64_t restated = 0;
 

@@ -158,12 +158,55 @@ void check_pad(SizeRepair& repair, const NodeChange& change) {
     if (!is_baked || !first || !last) continue;
     const int64_t old = *change.changed_from(0, axis);
     const int64_t amount = std::max(std::abs(*first), std::abs(*last));
+    // A translator's own padding fits the new size. Where a list of layers pads evenly, it does so at any size.
+    const bool may_follow = *first != *last || (repair.is_specialised() && amount > 0);
+    if (may_follow && repair.stems_from(node, {"pad"}) && node.attributes.text("mode", "constant") == "constant") {
+      repair.doubt(node,
+                   {.reason = fmt::format("it pads axis {} by {} and {}, as \"same\" padding does for the old size {}",
+                                          axis, *first, *last, old),
+                    .evidence = Evidence::OtherPadding,
+                    .padding = {*first, *last, old, node.input(0)->dim(axis)}});
+    }
     const bool rounds_up = *first != *last && (old + *first + *last) % (old % 2 == 1 ? 2 : kUsualMultiple) == 0;
     if (repair.may_derive_from(amount, old) || (repair.is_specialised() && (rounds_up || amount > old))) {
       doubt_number(repair, node, fmt::format("it pads axis {} by", axis), amount, old,
                    amount * 2 < old || amount <= 3 ? Evidence::Window : Evidence::None);
     }
   }
+}
+
+/// Exporters spell "same" padding out for the sizes that they know.
+void check_window_padding(SizeRepair& repair, const NodeChange& change) {
+  const auto window = window_of(change.node);
+  for (size_t i = 0; window && !window->pads_automatically() && i < window->rank(); ++i) {
+    const auto axis = static_cast<int64_t>(i) + 2;
+    const auto old = change.changed_from(0, axis);
+    if (!old) continue;
+    const Padding padding{window->pads[i], window->pads[window->rank() + i], *old, change.node.input(0)->dim(axis)};
+    if (padding.first == padding.last || !padding.was_same_padding(window->extent(i), window->strides[i])) continue;
+    doubt_number(repair, change.node, fmt::format("it pads axis {} unevenly, by {} and", axis, padding.first),
+                 padding.last, *old);
+  }
+}
+
+void check_blocks(SizeRepair& repair, const NodeChange& change) {
+  constexpr int64_t kLargestUsualBlock = 4;
+  const int64_t block = change.node.attributes.integer("blocksize");
+  for (const int64_t axis : change.changed_axes(0)) {
+    if (axis < 2 || block < 1) continue;
+    const Dim size = change.node.input(0)->dim(axis);
+    require(size.constant().value_or(0) % block == 0, "it needs a multiple of {} on axis {}, not {}", block, axis,
+            size);
+    const int64_t old = *change.changed_from(0, axis);
+    if (block > kLargestUsualBlock && old <= block * kLargestUsualBlock)
+      doubt_number(repair, change.node, "its blocks have the size", block, old);
+  }
+}
+
+void check_reversal(SizeRepair& repair, const NodeChange& change) {
+  const auto old = change.changed_from(0, change.node.attributes.integer("time_axis", 0));
+  const Ints lengths = old ? baked_integers(change, 1) : Ints();
+  if (!lengths.empty()) doubt_number(repair, change.node, "it reverses lengths up to", std::ranges::max(lengths), *old);
 }
 
 /// A window that spans the whole axis is how a global pooling is often written, and likewise for a few bins.
@@ -209,6 +252,15 @@ void check_concat(SizeRepair& repair, const NodeChange& change) {
 void check_counts(SizeRepair& repair, const NodeChange& change, std::string_view what, const Ints& counts) {
   for (const int64_t count : counts) {
     if (count > 1 && repair.changed_sizes().contains(count)) doubt_number(repair, change.node, what, count, count);
+  }
+}
+
+/// A loop that starts from the first element has one iteration less than the axis has elements.
+void check_loop(SizeRepair& repair, const NodeChange& change) {
+  for (const int64_t count : baked_integers(change, 0)) {
+    check_counts(repair, change, "its iterations number", {count});
+    if (count > 1 && count < INT64_MAX && repair.changed_sizes().contains(count + 1))
+      doubt_number(repair, change.node, "its iterations number", count, count + 1);
   }
 }
 
@@ -273,9 +325,12 @@ void check_fixed_sizes(SizeRepair& repair, const NodeChange& change) {
   if (node.is("TopK")) check_top_k(repair, change);
   if (node.is("Pad")) check_pad(repair, change);
   if (is_pooling(node)) check_pooling(repair, change);
+  if (!repair.is_translation() && (node.is("Conv") || is_pooling(node))) check_window_padding(repair, change);
+  if (node.is("SpaceToDepth")) check_blocks(repair, change);
+  if (node.is("ReverseSequence")) check_reversal(repair, change);
   if (node.is("Concat")) check_concat(repair, change);
   if (draws_noise(node)) check_noise(repair, change);
-  if (node.is("Loop")) check_counts(repair, change, "its iterations number", baked_integers(change, 0));
+  if (node.is("Loop")) check_loop(repair, change);
   if (node.is("OneHot")) check_counts(repair, change, "its depth is", baked_integers(change, 1));
   if (node.is("Range") && repair.stems_from(node, {"range"}))
     check_counts(repair, change, "it counts up to", baked_integers(change, 1));

@@ -73,6 +73,8 @@ CASES = [
     old("scale", X=floats(2, 3), scale=3.0),
     api("clip", lambda x: [x.clip(-1, 0.5), x.clip(min=0), x.clip(max=0)], floats(3, 4)),
     api("clip", paddle.clip, floats(3, 4), fed([-0.5]), fed([1.0])),
+    api("clip", lambda x: x.clip(0, 100), fed([3_000_000_001, -3_000_000_001, 5, 2**31], "int64")),
+    api("log2", lambda x: x.log2().floor(), fed([2.0**k for k in range(-30, 30)])),
     api("clip", lambda x: [x.clip(-3, 4), x.clip(min=0), x.clip(max=2)], ints(3, 4, dtype=np.int64)),
     api("cast", lambda x: [x.cast(to) for to in ("int32", "int64", "bool", "float64", "float16")], floats(9, low=-5)),
     api("add_n/sum", paddle.add_n, [floats(2, 3), floats(2, 3), floats(2, 3)]),

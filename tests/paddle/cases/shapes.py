@@ -89,6 +89,7 @@ CASES = [
     api("pad", F.pad, floats(2, 3), [1, 0, 2, 3], value=1.5),
     api("pad3d", paddings, floats(2, 2, 4, 5), [1, 2, 3, 0], "NCHW"),
     api("pad3d", paddings, floats(1, 3, 4, 5, 2), [1, 2, 0, 1, 2, 0], "NDHWC"),
+    api("pad3d", lambda x: F.pad(x, [3, 5, 2, 0], "circular"), floats(1, 2, 1, 2)),
     api("pad3d", F.pad, floats(2, 2, 4, 5), i32(1, 2, 3, 0)),
     old("pad2d", X=floats(1, 2, 3, 4), paddings=[1, 0, 2, 1], mode="edge").defined_as(
         lambda x: np.pad(x, [(0, 0), (0, 0), (1, 0), (2, 1)], "edge")

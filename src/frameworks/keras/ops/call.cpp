@@ -104,7 +104,15 @@ DType compute_dtype(Context& c, const std::string& prefix) {
   return is_float(*dtype) ? *dtype : DType::Float32;
 }
 
+void require_float_policy(Context& c) {
+  const auto dtype = dtype_named(c.text_attr(kPolicy, ""));
+  require(!dtype || is_float(*dtype),
+          "it has the dtype '{}', so it would compute in integers; build it with float32, and cast with keras.ops.cast",
+          c.text_attr(kPolicy, ""));
+}
+
 Value* autocast(Context& c, Value* x) {
+  if (is_float(x->dtype()) && is_keras_3(c)) require_float_policy(c);
   return is_float(x->dtype()) && !c.text_attr(kPolicy, "").empty() ? c.cast(x, compute_dtype(c)) : x;
 }
 

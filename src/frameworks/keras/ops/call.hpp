@@ -26,6 +26,8 @@ inline constexpr const char* kTensorSuffix = " (a tensor)";
 inline std::string item_name(std::string_view list, size_t index) { return fmt::format("{}.{}", list, index); }
 
 inline bool is_keras_3(Context& c) { return c.int_attr(kVersion) >= 3; }
+/// For a layer that would round its floats to the type of its policy.
+void require_float_policy(Context& c);
 
 /// Null if there is none.
 Value* operand(Context& c, std::string_view name);

@@ -147,7 +147,7 @@ Outputs adaptive_pooling(Context& c) {
 template <bool averages>
 Outputs global_pooling(Context& c) {
   const Format format(c, spatial_rank(c));
-  Value* x = format.checked(input(c));
+  Value* x = format.checked(averages && is_keras_3(c) ? real_input(c) : input(c));
   const Ints axes = format.spatial_axes();
   const bool keep_dims = c.flag("keepdims");
   if (Value* mask = averages ? mask_operand(c) : nullptr) {

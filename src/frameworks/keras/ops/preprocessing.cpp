@@ -10,6 +10,7 @@ namespace netgraft::keras {
 namespace {
 
 Outputs rescaling(Context& c) {
+  require_float_policy(c);
   Value* x = real_input(c);
   return c.add(c.mul(x, tensor(c, "scale", x->dtype())), tensor(c, "offset", x->dtype()));
 }

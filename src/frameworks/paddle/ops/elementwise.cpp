@@ -84,8 +84,8 @@ Outputs bitwise(Context& c) {
 
 Outputs rsqrt(Context& c) { return c.op("Reciprocal", {c.op("Sqrt", {real_input(c)})}); }
 Outputs square(Context& c) { return widened_op(c, "Mul", {c.input(0), c.input(0)}); }
-Outputs log2(Context& c) { return times(c, c.op("Log", {real_input(c)}), std::numbers::log2e); }
-Outputs log10(Context& c) { return times(c, c.op("Log", {real_input(c)}), std::numbers::log10e); }
+Outputs log2(Context& c) { return logarithm(c, real_input(c), 2); }
+Outputs log10(Context& c) { return logarithm(c, real_input(c), 10); }
 Outputs log1p(Context& c) { return log_one_plus(c, real_input(c)); }
 Outputs expm1(Context& c) { return exp_minus_one(c, real_input(c)); }
 Outputs finite(Context& c) { return is_finite(c, real_input(c)); }
@@ -126,9 +126,11 @@ Outputs power(Context& c) {
 
 Outputs clip(Context& c) {
   Value* x = c.input(0);
-  return widened_op(
-      c, "Clip",
-      {x, scalar_argument(c, 1, "min", x->dtype(), -HUGE_VAL), scalar_argument(c, 2, "max", x->dtype(), HUGE_VAL)});
+  Value* low = scalar_argument(c, 1, "min", x->dtype(), -HUGE_VAL);
+  Value* high = scalar_argument(c, 2, "max", x->dtype(), HUGE_VAL);
+  // ONNX Runtime's Clip misorders large int64, which Min and Max are guarded against.
+  if (x->dtype() == DType::Int64) return widened_op(c, "Min", {widened_op(c, "Max", {x, low}), high});
+  return widened_op(c, "Clip", {x, low, high});
 }
 
 Outputs cast(Context& c) {

@@ -22,7 +22,15 @@ Value* padded(Context& c, Value* amounts, const Ints& axes, Value* value) {
   Value* pads = c.gather(c.concat({amounts, c.ints({0})}, 0), c.ints(sources));
   const std::string mode = c.choice_attr("mode", {"constant", "reflect", "replicate", "edge", "circular"});
   if (mode == "constant") return c.op("Pad", {x, pads, value});
-  return c.op("Pad", {x, pads}, {{"mode", mode == "circular" ? "wrap" : mode == "replicate" ? "edge" : mode}});
+  if (mode != "circular") return c.op("Pad", {x, pads}, {{"mode", mode == "replicate" ? "edge" : mode}});
+  // ONNX Runtime's "wrap" reads outside an axis that is shorter than its padding.
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    Value* before = c.gather(amounts, c.integer(2 * i));
+    Value* after = c.gather(amounts, c.integer((2 * i) + 1));
+    if (constant_scalar(before) == 0 && constant_scalar(after) == 0) continue;
+    x = c.gather(x, padding_sources(c, "wrap", size_of(c, x, axes[i]), before, after), axes[i]);
+  }
+  return x;
 }
 
 Outputs pad(Context& c) {

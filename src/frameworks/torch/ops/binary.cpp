@@ -83,10 +83,13 @@ Result float_power(Call& c) { return c.op("Pow", operands(c, DType::Float64)); }
 
 template <OpName op, bool negated = false>
 Result comparison(Call& c) {
-  // A number beyond the range of a narrow type must not wrap.
+  // As in PyTorch, a number beyond the range of a narrow type wraps.
   const DType common = common_type(c);
-  Value* result =
-      c.op(op.view(), operands(c, op.view() == "Equal" && common == DType::Bool ? common : widely_supported(common)));
+  Values pair = operands(c, common);
+  if (op.view() != "Equal" || common != DType::Bool) {
+    for (Value*& operand : pair) operand = c.cast(operand, widely_supported(common));
+  }
+  Value* result = c.op(op.view(), pair);
   return negated ? c.op("Not", {result}) : result;
 }
 

@@ -45,8 +45,8 @@ Result square(Call& c) {
 Result same(Call& c) { return c.self(); }
 
 Value* inverse_root(Builder& b, Value* x) { return b.op("Reciprocal", {b.op("Sqrt", {x})}); }
-Value* binary_logarithm(Builder& b, Value* x) { return b.div(b.op("Log", {x}), b.scalar_like(x, std::numbers::ln2)); }
-Value* decimal_logarithm(Builder& b, Value* x) { return b.div(b.op("Log", {x}), b.scalar_like(x, std::numbers::ln10)); }
+Value* binary_logarithm(Builder& b, Value* x) { return logarithm(b, x, 2); }
+Value* decimal_logarithm(Builder& b, Value* x) { return logarithm(b, x, 10); }
 Value* power_of_two(Builder& b, Value* x) { return b.op("Pow", {b.scalar_like(x, 2), x}); }
 
 Value* to_radians(Builder& b, Value* x) { return times(b, x, std::numbers::pi / 180); }
