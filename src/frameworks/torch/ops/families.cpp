@@ -1,6 +1,19 @@
 #include "frameworks/torch/ops/families.hpp"
 
+#include "analysis/traits.hpp"
+
 namespace netgraft::torch {
+namespace {
+
+/// Then only its batch can be empty, since PyTorch refuses a convolution without a result.
+bool follows_convolution(const Value* x) {
+  const Node* node = x->producer();
+  while (node != nullptr && (node->is("Squeeze") || (is_elementwise(*node) && node->inputs().size() == 1)))
+    node = node->input(0)->producer();
+  return node != nullptr && node->is("Conv");
+}
+
+}  // namespace
 
 Value* expanded_like(Builder& b, Value* x, Value* like) {
   return x->has_rank() && x->type.shape == like->type.shape ? x : b.op("Expand", {x, b.shape_of(like)});
@@ -11,6 +24,7 @@ Value* mean_along(Builder& b, Value* x, const Ints& axes, bool keep_dims) {
   // Of nothing, runtimes give 0. A batch, a sequence or a selection may be empty, but the layers of images need pixels.
   const auto may_be_empty = [&](int64_t axis) {
     const Dim size = x->dim(axis);
+    if (axis > 0 && follows_convolution(x)) return false;
     return !size.differs_from(0) && (axis < 2 || x->rank() < 4 || !size.is_named() || size == 0);
   };
   if (std::ranges::none_of(axes, may_be_empty)) return mean;
