@@ -127,7 +127,7 @@ def _predict_all(program, feeds, environment, pipe):
         pipe.send(" ".join(str(error).split()).replace("In user code: ", "")[-600:])
 
 
-def _predictions(program, feeds):
+def predictions(program, feeds):
     """The outputs of each run. If Paddle stops, the last item says why."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["paddle.inference", "onnx", "onnxruntime", __name__])
@@ -149,7 +149,7 @@ def _faults(program, chosen):
     rounds = [[runs[index % len(runs)] for runs in chosen] for index in range(max(map(len, chosen)))]
     feeds = [{name: value for run in runs for name, value in run.inputs.items()} for runs in rounds]
     faults = {}
-    for index, results in enumerate(_predictions(program, feeds)):
+    for index, results in enumerate(predictions(program, feeds)):
         if isinstance(results, str):
             return dict.fromkeys(range(len(chosen)), f"{STOPPED} in run {index}: {results}") | faults
         for position, run in enumerate(rounds[index]):

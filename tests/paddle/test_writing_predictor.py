@@ -9,7 +9,7 @@ from onnx import numpy_helper
 
 from harness.paddle_cases import IS_PIR
 from harness.paddle_runs import assert_every_way_gives, to_paddle
-from harness.paddle_trials import check_trials, trial_of
+from harness.paddle_trials import check_trials, predictions, trial_of
 from harness.program import run
 
 RNG = np.random.default_rng(0)
@@ -200,3 +200,12 @@ def test_gathering_with_no_indices(tmp_path):
     check_every_way(
         "float[2,5,3] x, int64[n] i", "y = Gather<axis = 1>(x, i)", tmp_path, x=r(2, 5, 3), i=np.zeros(0, int)
     )
+
+
+def test_a_branch_never_gives_the_result_of_an_earlier_run(tmp_path):
+    body = "y = If(on) <then_branch = t () => (u) { u = Sin(x) }, else_branch = e () => (v) { v = Cos(x) }>"
+    operators_written(model_of("float[n,4] x, bool on", body), tmp_path)
+    program = tmp_path / "inference_model" / ("model.json" if IS_PIR else "model.pdmodel")
+    full, empty = predictions(program, [{"x": r(n, 4), "on": np.array(True)} for n in (2, 0)])[:2]
+    assert full[0].shape == (2, 4)
+    assert isinstance(empty, str) or empty[0].shape == (0, 4)

@@ -60,6 +60,17 @@ void unpack_result(Node& node, Value* result) {
   unpack(node.next(), result, shape);
 }
 
+/// For a result that is empty only if an input of the model is. An older tensor can't take the shape of an empty one.
+void stop_if_stale(Node& node, Value* result) {
+  for (const Region& region : node.regions()) {
+    Value* yielded = region.graph->outputs()[result->index()];
+    region.graph->add_output(insert(*region.graph, nullptr, "shape", {yielded}, shape_type(yielded)));
+  }
+  Value* shape = node.add_output();
+  shape->type = shape_type(result);
+  append(result, result->type, "reshape").set_input(1, shape);
+}
+
 bool may_shrink_to_nothing(const Value* state, const Value* next) {
   const Node* concat = made_by(next, {"concat"});
   const bool grows = concat != nullptr && std::ranges::contains(concat->inputs(), state);
@@ -67,12 +78,16 @@ bool may_shrink_to_nothing(const Value* state, const Value* next) {
 }
 
 /// PIR passes over an empty tensor that a region yields, and leaves what an earlier iteration or run put there.
-void pack_yields(Node& node) {
+void pack_yields(Node& node, const Emptiness& emptiness) {
   for (Value* result : node.outputs()) {
     const size_t index = result->index();
     if (node.op == "if") {
       const auto yields_elements = [&](const Region& region) { return has_elements(region.graph->outputs()[index]); };
       if (std::ranges::all_of(node.regions(), yields_elements)) continue;
+      if (emptiness.of(result) == Empty::Never) {
+        stop_if_stale(node, result);
+        continue;
+      }
       for (const Region& region : node.regions()) pack_yield(*region.graph, index);
     } else {
       Graph& body = node.region("body");
@@ -148,8 +163,9 @@ std::unordered_set<const Node*> nodes_before_layers(const std::vector<Node*>& no
 
 void protect_empty_tensors(Graph& graph, ProgramFormat format) {
   if (format == ProgramFormat::Pir) {
+    const Emptiness before_packing(graph);
     for (Node* node : graph.all_nodes()) {
-      if (!node->regions().empty()) pack_yields(*node);
+      if (!node->regions().empty()) pack_yields(*node, before_packing);
     }
   }
   Emptiness emptiness(graph);
