@@ -123,7 +123,9 @@ class Run {
       if (evaluation_.cut_points.empty()) refuse_unknown_calls();
       flatten_outputs(machine_, result, "", outputs_);
     } catch (const Raised& raised) {
-      fail("with these inputs the module raises: {}", raised.message);
+      const Origin* last = machine_.builder.origin.get();
+      fail("with these inputs the module raises: {}{}", raised.message,
+           last != nullptr ? fmt::format("; its last call was {}", Site{last->op, last->name}.describe()) : "");
     }
     for (const auto& [argument, value] : std::views::zip(arguments, arguments_)) {
       if (!argument.is(Kind::Tensor) || argument.cell->content.value == value) continue;

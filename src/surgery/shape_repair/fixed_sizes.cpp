@@ -158,9 +158,8 @@ void check_pad(SizeRepair& repair, const NodeChange& change) {
     if (!is_baked || !first || !last) continue;
     const int64_t old = *change.changed_from(0, axis);
     const int64_t amount = std::max(std::abs(*first), std::abs(*last));
-    // A translator's own padding fits the new size. Where a list of layers pads evenly, it does so at any size.
-    const bool may_follow = *first != *last || (repair.is_specialised() && amount > 0);
-    if (may_follow && repair.stems_from(node, {"pad"}) && node.attributes.text("mode", "constant") == "constant") {
+    // A translator's own padding fits the new size.
+    if (amount > 0 && repair.stems_from(node, {"pad"}) && node.attributes.text("mode", "constant") == "constant") {
       repair.doubt(node,
                    {.reason = fmt::format("it pads axis {} by {} and {}, as \"same\" padding does for the old size {}",
                                           axis, *first, *last, old),
