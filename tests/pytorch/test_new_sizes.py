@@ -251,3 +251,8 @@ def test_each_sample_gets_noise_of_its_own(form, noise, tmp_path):
     source = saved(lambda x: x + 3 * noise(x), torch.zeros(1, 6), form, tmp_path)
     (y,) = run(convert(source, tmp_path / "out.onnx", "--batch-size", "N"), [np.zeros((3, 6), np.float32)])
     assert len(np.unique(y)) == 18
+
+
+def test_a_slice_beyond_the_new_size_is_refused(tmp_path):
+    source = saved(AMBIGUOUS["other half"], torch.randn(nchw(1, 13, 4)), "exported", tmp_path)
+    assert resized(source, nchw(1, 5, 4)) is None

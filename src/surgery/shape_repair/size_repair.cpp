@@ -281,6 +281,8 @@ void SizeRepair::check_operator(const Node& source, const Snapshot& old, const V
     const int64_t was = from[axis].value();
     const int64_t size = (*to)[axis].constant().value_or(0);
     const auto now = operand->dim(axis).constant();
+    require(size == 0 || result->dim(axis) != 0 || now == 0,
+            "axis {} of its result had {} elements, and would have none", axis, size);
     const bool is_capped = !now && result->dim(axis) == minimum(size, operand->dim(axis));
     const bool keeps_size = is_capped || (absorbs_a_change && result->dim(axis) == size);
     const bool no_longer_cuts = now && *now < size && size < was && result->dim(axis) == *now;
