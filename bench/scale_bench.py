@@ -64,7 +64,8 @@ CASES = {
     # ONNX's checker allows 10,000.
     "functions": Case(with_functions, 1000, "functions"),
     "ifs": Case(with_ifs, 2000, "Ifs"),
-    "ifs-to-paddle": Case(with_ifs, 500, "Ifs", "paddle"),
+    "few-ifs-to-paddle": Case(with_ifs, 500, "Ifs", "paddle"),
+    "ifs-to-paddle": Case(with_ifs, 2000, "Ifs", "paddle"),
 }
 
 
