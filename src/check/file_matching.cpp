@@ -216,6 +216,8 @@ void collect(const Path& folder, const Path& inside, Files& found, Strings& left
 
 }  // namespace
 
+bool is_data_file(const Path& path) { return kind_of(path).has_value(); }
+
 DataFile named_data_file(const Path& path) { return {path, kind_of(path).value_or(Kind::Json), path.stem().string()}; }
 
 std::vector<DataFile> data_files_in(const Path& folder, const Values& inputs) {

@@ -21,6 +21,8 @@ struct DataFile {
   bool holds_one_input() const { return kind == Kind::Array || kind == Kind::Image; }
 };
 
+/// Judged by the extension alone.
+bool is_data_file(const Path& path);
 DataFile named_data_file(const Path& path);
 /// In the order of their names. A folder that has none of its own stands for the folders in it.
 std::vector<DataFile> data_files_in(const Path& folder, const Values& inputs);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "check/file_matching.hpp"
 #include "check/repro.hpp"
 #include "cli/command.hpp"
 #include "support/error.hpp"
@@ -43,12 +44,9 @@ std::vector<std::pair<std::string, Path>> noted_inputs;
 std::map<const OutputFlag*, Path> noted_outputs;
 
 void note_data_folder(const Path& folder) {
-  constexpr auto kExtensions =
-      std::to_array<std::string_view>({".npy", ".npz", ".json", ".png", ".jpg", ".jpeg", ".jfif"});
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-    if (std::ranges::contains(kExtensions, lowercase(entry.path().extension().string())))
-      note_input({entry, InputFile::Kind::Option});
+    if (is_data_file(entry)) note_input({entry, InputFile::Kind::Option});
   }
 }
 

@@ -137,7 +137,7 @@ class ConvolutionCache {
 
 void fit_to_onednn(Node& node, ProgramFormat format) {
   const bool is_pir = format == ProgramFormat::Pir;
-  if (is_any(node, {"add", "divide", "multiply", "subtract"})) {
+  if (is_arithmetic_node(node)) {
     fit_arithmetic(node, format);
   } else if (is_any(node, {"max", "mean", "min", "sum"})) {
     if (node.output()->rank() == 0) keep_reduced_axes(node);

@@ -12,8 +12,6 @@ bool writes_plain_layout(const Node& node) {
   return is_any(node, {"flatten", "matmul", "reshape", "shape", "squeeze", "transpose"});
 }
 
-bool is_arithmetic_node(const Node& node) { return is_any(node, {"add", "divide", "multiply", "subtract"}); }
-
 /// Where both operands broadcast, the result may get any layout.
 bool picks_layout(const Node& node) {
   if (!is_arithmetic_node(node)) return is_convolution(node);

@@ -21,6 +21,8 @@ Node* made_by(const Value* value, std::initializer_list<std::string_view> ops) {
   return producer != nullptr && is_any(*producer, ops) ? producer : nullptr;
 }
 
+bool is_arithmetic_node(const Node& node) { return is_any(node, {"add", "divide", "multiply", "subtract"}); }
+
 bool is_convolution(const Node& node) {
   return is_any(node, {"conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "depthwise_conv2d"});
 }

@@ -20,6 +20,7 @@ inline bool is_any(const Node& node, std::initializer_list<std::string_view> ops
 }
 /// The producer, if it is one of `ops`.
 Node* made_by(const Value* value, std::initializer_list<std::string_view> ops);
+bool is_arithmetic_node(const Node& node);
 bool is_convolution(const Node& node);
 /// One of those that Paddle fuses into the operator before.
 bool is_activation(const Node& node);
