@@ -8,9 +8,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 option(NETGRAFT_TESTS "Configure the unit tests" ON)
-option(NETGRAFT_FUZZ "Build for libFuzzer, which `scripts/build --sanitized` does" OFF)
+option(NETGRAFT_FUZZ "Build for libFuzzer, as the preset `sanitized` does" OFF)
 
-# Otherwise -pthread appears on the second configuration, which rebuilds everything without the precompiled header.
+# Otherwise -pthread appears on the second configuration, which rebuilds everything.
 set(THREADS_HAVE_PTHREAD_ARG OFF)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
@@ -29,6 +29,8 @@ find_library(PNG_LIBRARY png16 REQUIRED)
 
 # Folded weights must not depend on whether the processor fuses multiply and add.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# GCC takes each file of a unity build for a header, and loses track of optionals that it has inlined.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-maybe-uninitialized>")
 add_link_options(LINKER:--as-needed)
 if(NETGRAFT_FUZZ)
   cmake_path(RELATIVE_PATH PROJECT_SOURCE_DIR BASE_DIRECTORY ${CMAKE_BINARY_DIR} OUTPUT_VARIABLE root)
@@ -36,23 +38,7 @@ if(NETGRAFT_FUZZ)
   add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endif()
 
-# netgraft_library(FOLDER [USES FOLDER...] [EXTERNAL TARGET...]) makes a library of everything under src/FOLDER.
-function(netgraft_library folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;EXTERNAL")
-  cmake_path(GET folder FILENAME name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
-  file(GLOB schemas CONFIGURE_DEPENDS src/${folder}/*.proto)
-  add_library(netgraft_${name} STATIC ${sources})
-  target_include_directories(netgraft_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
-  list(TRANSFORM arg_USES PREPEND netgraft_)
-  target_link_libraries(netgraft_${name} PUBLIC ${arg_USES} fmt::fmt PRIVATE ${arg_EXTERNAL})
-  if(schemas)
-    set(generated ${CMAKE_BINARY_DIR}/generated)
-    file(MAKE_DIRECTORY ${generated})
-    protobuf_generate(TARGET netgraft_${name} PROTOS ${schemas} IMPORT_DIRS src PROTOC_OUT_DIR ${generated})
-    target_include_directories(netgraft_${name} SYSTEM PRIVATE ${generated})
-  endif()
-endfunction()
+include(cmake/libraries.cmake)
 
 netgraft_library(support EXTERNAL miniz::miniz nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 netgraft_library(ir USES support EXTERNAL absl::flat_hash_map)
@@ -101,22 +87,23 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(netgraft ${cli_sources})
 target_link_libraries(netgraft PRIVATE netgraft_tensorrt CLI11::CLI11 nlohmann_json::nlohmann_json absl::strings)
 add_dependencies(netgraft netgraft_api)
+set_target_properties(netgraft PROPERTIES UNITY_BUILD OFF)
+target_precompile_headers(netgraft REUSE_FROM precompiled)
 include(cmake/install.cmake)
 
-# The loops that touch every weight are worth more compile time; code that runs once is worth less.
+# The loops that touch every weight are worth more compile time.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/analysis/kernels/*.cpp)
-set_source_files_properties(${kernel_sources} src/ir/dtype.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-set_source_files_properties(${cli_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Og>)
+set_source_files_properties(${kernel_sources} src/ir/dtype.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Quick,Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 
 if(NETGRAFT_TESTS)
   find_package(GTest CONFIG REQUIRED)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)
   add_executable(unit_tests EXCLUDE_FROM_ALL ${test_sources} tests/fuzz/model_archive.cpp)
-  target_compile_options(unit_tests PRIVATE -O0)
+  netgraft_compile_together(unit_tests ${test_sources})
   target_link_libraries(unit_tests PRIVATE netgraft_api GTest::gtest_main GTest::gmock)
 
   add_library(failing_calls MODULE EXCLUDE_FROM_ALL tests/harness/failing_calls.cpp)
-  target_link_libraries(failing_calls PRIVATE fmt::fmt)  # The precompiled header includes it.
 
   add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/fuzzer.cpp tests/fuzz/model_archive.cpp)
   target_link_libraries(fuzzer PRIVATE netgraft_pipeline miniz::miniz -fsanitize=fuzzer)

@@ -14,11 +14,14 @@ folder.torch := pytorch
 folder.x2paddle := x2paddle_compat
 PYTEST ?= --numprocesses auto
 
-.PHONY: build wheel dist environments test test-unit test-install test-manual test-corpus test-models test-gpu
+.PHONY: build release wheel dist environments test test-unit test-install test-manual test-corpus test-models test-gpu
 .PHONY: test-long failing-calls fuzz lint format docs bench clean
 
 build:
 	@scripts/build
+
+release:
+	@scripts/build --preset release
 
 wheel:
 	$(call python,lint) -m pip wheel --quiet --no-deps --wheel-dir dist .
@@ -32,7 +35,7 @@ environments:
 test: test-unit $(SUITES:%=test-%) test-manual test-install
 
 test-unit:
-	@scripts/build --sanitized unit_tests
+	@scripts/build --preset sanitized unit_tests
 	ASAN_OPTIONS=detect_container_overflow=0 build/sanitized/bin/unit_tests --gtest_brief=1
 
 # One at a time, since they share the build folder.
@@ -74,7 +77,7 @@ test-%: build
 
 # Ten minutes for each parser. FUZZ may hold --seconds and the names of targets.
 fuzz: build/fuzz/tests
-	@scripts/build --sanitized fuzzer
+	@scripts/build --preset sanitized fuzzer
 	$(call python,lint) scripts/fuzz.py $(FUZZ)
 
 build/fuzz/tests:
@@ -82,7 +85,7 @@ build/fuzz/tests:
 	for name in $(FORMATS) paddle2; do \
 	  $(MAKE) test-$$name PYTEST="$(PYTEST) --basetemp $@/$$name -o tmp_path_retention_policy=all" || exit; done
 
-lint: build
+lint:
 	@$(call python,lint) scripts/lint.py $(FILES)
 
 format:
@@ -94,7 +97,7 @@ docs: build
 
 bench: $(FORMATS:%=bench-%) bench-x2paddle bench-scale bench-large bench-limits
 
-bench-%: build
+bench-%: release
 	$(call python,$(or $(BENCH_ENVIRONMENT),$*)) bench/$*_bench.py
 
 bench-scale bench-large bench-limits: BENCH_ENVIRONMENT := onnx

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-NETGRAFT = ROOT / "build/bin/netgraft"
+NETGRAFT = Path(os.environ.get("NETGRAFT", ROOT / "build/release/bin/netgraft"))
 # Models are made once and kept here.
 MODELS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "netgraft" / "bench"
 

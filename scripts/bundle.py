@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+RELEASE = ROOT / "build/release"
 # These are opened on first use, so the executable doesn't list them.
 LOADED_LATER = re.compile(rb"lib(?:onnxruntime|hdf5)\.so[.0-9]+")
 
@@ -56,16 +57,16 @@ def copy_licences(libraries: list[Path], prefix: Path, folder: Path) -> None:
 
 
 def make_bundle(folder: Path) -> None:
-    subprocess.run([ROOT / "scripts/build"], check=True)
+    subprocess.run([ROOT / "scripts/build", "--preset", "release"], check=True)
     prefix = Path(output_of(ROOT / "scripts/environment", "build"))
     program = folder / "bin/netgraft"
-    output_of(prefix / "bin/cmake", "--install", ROOT / "build", "--component", "program", "--prefix", folder)
+    output_of(prefix / "bin/cmake", "--install", RELEASE, "--component", "program", "--prefix", folder)
     script = folder / "relocate.cmake"
     script.write_text(f'file(RPATH_SET FILE [[{program}]] NEW_RPATH "$ORIGIN/../lib")')
     output_of(prefix / "bin/cmake", "-P", script)
     script.unlink()
 
-    libraries = libraries_of(ROOT / "build/bin/netgraft", prefix)
+    libraries = libraries_of(RELEASE / "bin/netgraft", prefix)
     (folder / "lib").mkdir()
     copies = [Path(shutil.copy(library, folder / "lib")) for library in libraries]
     # The others are stripped already, and stripping can damage a library whose search path was edited.

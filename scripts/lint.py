@@ -38,21 +38,13 @@ def with_includes(file: Path) -> frozenset[Path]:
     return frozenset(found)
 
 
-@functools.cache
-def precompiled_headers() -> list[str]:
-    command = [str(ROOT / "scripts/precompile"), "clang", "-O1", "-DNDEBUG", "-fPIE"]
-    flags = subprocess.check_output(command, text=True).split()
-    # The build's command includes a header of the same name, which only suits GCC.
-    return [f"--extra-arg-before=-isystem{Path(flags[-1]).parent}", *(f"--extra-arg={flag}" for flag in flags)]
-
-
 def is_tidy(entry: dict[str, str]) -> bool:
     # The command and the tools' folder name both environments, whose names follow their content.
     key = hashlib.sha256(f"{TOOLS} {entry['command']}".replace(str(ROOT), "").encode())
     for file in [ROOT / ".clang-tidy", *sorted(with_includes(Path(entry["file"])))]:
         key.update(file.read_bytes())
     stamp = CACHE / key.hexdigest()
-    if not stamp.exists() and passes("clang-tidy", "--quiet", "-p", "build", *precompiled_headers(), entry["file"]):
+    if not stamp.exists() and passes("clang-tidy", "--quiet", "-p", "build/lint", entry["file"]):
         stamp.touch()
     return stamp.exists()
 
@@ -82,8 +74,8 @@ def main() -> int:
     if python:
         results += [passes("ruff", "format", "--diff", *python), passes("ruff", "check", *python)]
         results.append(passes("mypy", "--cache-dir", CACHE / "mypy"))
-    precompiled_headers()
-    entries = json.loads((ROOT / "build/compile_commands.json").read_text())
+    subprocess.run([ROOT / "scripts/build", "--preset", "lint", "lint_inputs"], check=True, stdout=subprocess.DEVNULL)
+    entries = json.loads((ROOT / "build/lint/compile_commands.json").read_text())
     with ThreadPoolExecutor(int(os.environ.get("JOBS", os.cpu_count() or 1))) as pool:
         results += pool.map(is_tidy, [entry for entry in entries if Path(entry["file"]).resolve() in cpp])
     print(f"lint: {results.count(False)} of {len(results)} checks failed")

@@ -94,18 +94,13 @@ class Labels {
     if (operands.size() < 2 || !node.is_standard()) return;
     const Shape& first = operands[0]->shape();
     const Shape& second = operands[1]->shape();
-    if (is_broadcasting(node)) {
-      for (size_t i = 1; i < operands.size(); ++i) {
-        meet(first, operands[i]->shape());
-        meet(operands[i - 1]->shape(), operands[i]->shape());
-      }
-    } else if (node.op == "Concat" && !first.empty()) {
+    // Broadcasting proves nothing, since either dimension may be 1.
+    if (node.op == "Concat" && !first.empty()) {
       Shape others = first;
       others[normalize_axis(node.attributes.integer("axis"), std::ssize(first))] = 0;
       for (const Value* operand : operands) meet(others, operand->shape());
     } else if (node.op == "MatMul" && first.size() >= 2 && second.size() >= 2) {
       meet({first.back()}, {second[second.size() - 2]});
-      meet({first.begin(), first.end() - 2}, {second.begin(), second.end() - 2});
     }
   }
 

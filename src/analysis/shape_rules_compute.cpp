@@ -149,28 +149,6 @@ Types resize(const Node& node) {
 
 Types cast_like(const Node& node) { return {{node.required_input(1)->dtype(), node.input(0)->shape()}}; }
 
-constexpr auto kRules = std::to_array<ShapeRule>({
-    {"AveragePool", convolve_or_pool},
-    {"BatchNormalization", same_as_input},
-    {"CastLike", cast_like},
-    {"Conv", convolve_or_pool, 2},
-    {"ConvTranspose", conv_transpose, 2},
-    {"Gemm", gemm, 2},
-    {"GlobalAveragePool", global_pool},
-    {"GlobalMaxPool", global_pool},
-    {"GroupNormalization", same_as_input},
-    {"LayerNormalization", same_as_input},
-    {"LogSoftmax", same_as_input},
-    {"LpPool", convolve_or_pool},
-    {"MatMul", matmul, 2},
-    {"MaxPool", convolve_or_pool},
-    {"MeanVarianceNormalization", same_as_input},
-    {"Resize", resize},
-    {"Softmax", same_as_input},
-    {"StringNormalizer", normalized_strings},
-    {"Upsample", resize},
-});
-
 }  // namespace
 
 Types elementwise_types(const Node& node) {
@@ -202,6 +180,29 @@ Types reduction_types(const Node& node) {
   return shaped_like_input(node, shape);
 }
 
-std::span<const ShapeRule> compute_shape_rules() { return kRules; }
+std::span<const ShapeRule> compute_shape_rules() {
+  static constexpr auto kRules = std::to_array<ShapeRule>({
+      {"AveragePool", convolve_or_pool},
+      {"BatchNormalization", same_as_input},
+      {"CastLike", cast_like},
+      {"Conv", convolve_or_pool, 2},
+      {"ConvTranspose", conv_transpose, 2},
+      {"Gemm", gemm, 2},
+      {"GlobalAveragePool", global_pool},
+      {"GlobalMaxPool", global_pool},
+      {"GroupNormalization", same_as_input},
+      {"LayerNormalization", same_as_input},
+      {"LogSoftmax", same_as_input},
+      {"LpPool", convolve_or_pool},
+      {"MatMul", matmul, 2},
+      {"MaxPool", convolve_or_pool},
+      {"MeanVarianceNormalization", same_as_input},
+      {"Resize", resize},
+      {"Softmax", same_as_input},
+      {"StringNormalizer", normalized_strings},
+      {"Upsample", resize},
+  });
+  return kRules;
+}
 
 }  // namespace netgraft

@@ -238,29 +238,30 @@ Types top_k(const Node& node) {
   return {{node.input(0)->dtype(), shape}, {DType::Int64, shape}};
 }
 
-constexpr auto kRules = std::to_array<ShapeRule>({
-    {"Concat", concat, 0},
-    {"ConstantOfShape", constant_of_shape},
-    {"DepthToSpace", move_blocks},
-    {"Expand", expand},
-    {"Flatten", flatten},
-    {"Gather", gather, 2},
-    {"Pad", pad},
-    {"Range", range},
-    {"Reshape", reshape, 0},
-    {"Shape", shape, 0},
-    {"Slice", slice},
-    {"SpaceToDepth", move_blocks},
-    {"Split", split},
-    {"Squeeze", squeeze},
-    {"Tile", tile},
-    {"TopK", top_k},
-    {"Transpose", transpose},
-    {"Unsqueeze", unsqueeze},
-});
-
 }  // namespace
 
-std::span<const ShapeRule> movement_shape_rules() { return kRules; }
+std::span<const ShapeRule> movement_shape_rules() {
+  static constexpr auto kRules = std::to_array<ShapeRule>({
+      {"Concat", concat, 0},
+      {"ConstantOfShape", constant_of_shape},
+      {"DepthToSpace", move_blocks},
+      {"Expand", expand},
+      {"Flatten", flatten},
+      {"Gather", gather, 2},
+      {"Pad", pad},
+      {"Range", range},
+      {"Reshape", reshape, 0},
+      {"Shape", shape, 0},
+      {"Slice", slice},
+      {"SpaceToDepth", move_blocks},
+      {"Split", split},
+      {"Squeeze", squeeze},
+      {"Tile", tile},
+      {"TopK", top_k},
+      {"Transpose", transpose},
+      {"Unsqueeze", unsqueeze},
+  });
+  return kRules;
+}
 
 }  // namespace netgraft

@@ -16,7 +16,7 @@ namespace netgraft {
 namespace {
 
 using Kind = DataFile::Kind;
-using Files = std::vector<DataFile>;
+using DataFiles = std::vector<DataFile>;
 
 std::optional<Kind> kind_of(const Path& path) {
   const std::string extension = lowercase(path.extension().string());
@@ -93,8 +93,8 @@ std::string advice_for(const Values& inputs) {
 }
 
 /// From the files of each input to those of each set.
-std::vector<Files> paired_in_order(const std::vector<Files>& by_input, const Values& inputs) {
-  std::vector<Files> sets(by_input[0].size());
+std::vector<DataFiles> paired_in_order(const std::vector<DataFiles>& by_input, const Values& inputs) {
+  std::vector<DataFiles> sets(by_input[0].size());
   for (size_t input = 0; input < inputs.size(); ++input) {
     require(by_input[input].size() == sets.size(), "there are {} files for the input '{}', but {} for '{}'",
             sets.size(), inputs[0]->name, by_input[input].size(), inputs[input]->name);
@@ -103,10 +103,10 @@ std::vector<Files> paired_in_order(const std::vector<Files>& by_input, const Val
   return sets;
 }
 
-std::vector<Files> paired_by_name(const std::vector<Files>& by_input, const Values& inputs) {
+std::vector<DataFiles> paired_by_name(const std::vector<DataFiles>& by_input, const Values& inputs) {
   std::map<std::string, std::map<size_t, DataFile>> by_rest;
   Strings order;
-  for (const Files& files : by_input) {
+  for (const DataFiles& files : by_input) {
     for (const DataFile& file : files) {
       const Mention mention = mentions_in(file, inputs).at(0);
       if (!by_rest.contains(mention.rest)) order.push_back(mention.rest);
@@ -115,10 +115,10 @@ std::vector<Files> paired_by_name(const std::vector<Files>& by_input, const Valu
               entry->second.path.string(), file.path.string(), inputs[mention.input]->name);
     }
   }
-  std::vector<Files> sets;
+  std::vector<DataFiles> sets;
   for (const std::string& rest : order) {
     const auto& files = by_rest[rest];
-    Files& set = sets.emplace_back();
+    DataFiles& set = sets.emplace_back();
     for (size_t input = 0; input < inputs.size(); ++input) {
       require(files.contains(input), "no file for the input '{}' goes with {}; {}", inputs[input]->name,
               files.begin()->second.path.string(), advice_for(inputs));
@@ -134,10 +134,10 @@ bool abbreviates(const DataFile& file, const Value& input) {
   return name.size() > 2 && std::ranges::contains(words_of(input.name), name, lowercase);
 }
 
-std::vector<Files> by_position(const Files& files, const Values& inputs) {
+std::vector<DataFiles> by_position(const DataFiles& files, const Values& inputs) {
   require(files.size() % inputs.size() == 0, "the inputs {} need a file each, but there are {}",
           quoted_list(names_of(inputs)), files.size());
-  std::vector<Files> by_input(inputs.size());
+  std::vector<DataFiles> by_input(inputs.size());
   for (size_t i = 0; i < files.size(); ++i) {
     const size_t input = i % inputs.size();
     const std::vector<Mention> mentions = mentions_in(files[i], inputs);
@@ -163,8 +163,8 @@ bool suits(const std::optional<Tensor>& array, const Value& input) {
 }
 
 /// For files whose names say nothing, if each suits only one input.
-std::vector<Files> by_shape_and_type(const Files& files, const Values& inputs) {
-  std::vector<Files> by_input(inputs.size());
+std::vector<DataFiles> by_shape_and_type(const DataFiles& files, const Values& inputs) {
+  std::vector<DataFiles> by_input(inputs.size());
   for (const DataFile& file : files) {
     std::optional<Tensor> array;
     if (file.kind == Kind::Array) array = read_array_file(file.path);
@@ -189,7 +189,7 @@ bool holds_saved_inputs(const Path& json) {
 bool is_hidden(const Path& path) { return path.filename().string().starts_with('.'); }
 
 /// Links to folders are followed at the first level alone, so that no cycle is.
-void collect(const Path& folder, const Path& inside, Files& found, Strings& left_out) {
+void collect(const Path& folder, const Path& inside, DataFiles& found, Strings& left_out) {
   std::vector<Path> folders;
   const size_t before = found.size();
   for (const auto& entry : std::filesystem::directory_iterator(folder / inside)) {
@@ -221,7 +221,7 @@ bool is_data_file(const Path& path) { return kind_of(path).has_value(); }
 DataFile named_data_file(const Path& path) { return {path, kind_of(path).value_or(Kind::Json), path.stem().string()}; }
 
 std::vector<DataFile> data_files_in(const Path& folder, const Values& inputs) {
-  Files found;
+  DataFiles found;
   Strings left_out;
   collect(folder, "", found, left_out);
   const auto is_label = [](const DataFile& file) { return file.kind == Kind::Json && !holds_saved_inputs(file.path); };
@@ -232,7 +232,7 @@ std::vector<DataFile> data_files_in(const Path& folder, const Values& inputs) {
   };
   // Beside arrays that feed the model by themselves, images are what those were made from.
   const bool has_arrays = std::ranges::any_of(found, is_whole);
-  Files files;
+  DataFiles files;
   for (DataFile& file : found) {
     if ((has_data && is_label(file)) || (has_arrays && file.kind == Kind::Image)) {
       left_out.push_back(file.path.lexically_relative(folder).string());
@@ -249,10 +249,10 @@ std::vector<DataFile> data_files_in(const Path& folder, const Values& inputs) {
   return files;
 }
 
-std::vector<std::vector<DataFile>> match_to_inputs(const Files& files, const Values& inputs, bool is_ordered) {
+std::vector<std::vector<DataFile>> match_to_inputs(const DataFiles& files, const Values& inputs, bool is_ordered) {
   require(!inputs.empty(), "the model has no input for {}", files.at(0).path.string());
   if (inputs.size() == 1) return paired_in_order({files}, inputs);
-  std::vector<Files> by_input(inputs.size());
+  std::vector<DataFiles> by_input(inputs.size());
   Strings unnamed;
   for (const DataFile& file : files) {
     const std::vector<Mention> mentions = mentions_in(file, inputs);
@@ -266,7 +266,7 @@ std::vector<std::vector<DataFile>> match_to_inputs(const Files& files, const Val
       unnamed.push_back(file.path.string());
     }
   }
-  const bool names_all_inputs = std::ranges::none_of(by_input, &Files::empty);
+  const bool names_all_inputs = std::ranges::none_of(by_input, &DataFiles::empty);
   if (is_ordered)
     return names_all_inputs && unnamed.empty() ? paired_in_order(by_input, inputs) : by_position(files, inputs);
   if (!names_all_inputs) return by_shape_and_type(files, inputs);

@@ -115,7 +115,7 @@ std::vector<MissingKernel> missing_in(const Model& model) {
   return missing;
 }
 
-std::string_view advice_for(DType dtype) {
+std::string_view advice_on_kernel(DType dtype) {
   if (dtype == DType::BFloat16) return "For a CPU, convert with --fp32 or --fp16.";
   if (dtype == DType::Float64)
     return "For a CPU, export the model in float32, or name those nodes in --layer-precisions NODE:float32.";
@@ -152,7 +152,7 @@ std::string describe(const std::vector<MissingKernel>& kernels) {
   for (const auto& [dtype, names] : ops) {
     const MissingKernel& first = *std::ranges::find(kernels, dtype, &MissingKernel::dtype);
     lines += fmt::format("  ONNX Runtime has no CPU kernel for {} in {}, so it can't load {}.\n    {}\n",
-                         fmt::join(names, ", "), dtype, first.example, advice_for(dtype));
+                         fmt::join(names, ", "), dtype, first.example, advice_on_kernel(dtype));
   }
   return lines;
 }

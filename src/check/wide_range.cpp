@@ -18,7 +18,7 @@ namespace {
 constexpr auto kRanges = std::to_array<ValueRange>({{-100, 100}, {-8, 8}, {0, 100}});
 /// A missing clip or a wrong slope is far above this many times the usual tolerance, and far above this many times
 /// what the probe does.
-constexpr double kMargin = 10;
+constexpr double kWideMargin = 10;
 
 /// Whether float inputs decide how long a loop runs or how large a tensor gets, which wide ones could make endless.
 bool lets_values_decide_the_work(const Graph& graph) {
@@ -144,7 +144,7 @@ std::vector<ComparedOutput> WideRange::judge(const NamedTensors& inputs, const N
         name, ordinary_.input_sets.size(), Type::of(a), statistics_of(a), statistics_of(b), difference_of(a, b)};
     // A probability that has saturated near 0 has no scale of its own.
     y.difference.scale = std::max(y.difference.scale, scales_[name]);
-    if (is_float(a.dtype())) y.limit = std::min(kMargin * rounding.usual, rounding.highest);
+    if (is_float(a.dtype())) y.limit = std::min(kWideMargin * rounding.usual, rounding.highest);
     y.objection = objection_to(name, a, b, y.difference,
                                {.quantiles = tolerances_.quantiles, .statistics = tolerances_.statistics}, y.limit);
     const bool has_16_bits = rounding.precision.ends_with("float16");
@@ -155,7 +155,7 @@ std::vector<ComparedOutput> WideRange::judge(const NamedTensors& inputs, const N
       if (!movements) movements = movements_under_noise(model_, inputs, ordinary_.rounding.step);
       const double moved = (*movements)[name];
       const bool is_ill_conditioned = std::isfinite(y.difference.largest) && is_float(a.dtype())
-                                          ? kMargin * moved >= y.difference.largest
+                                          ? kWideMargin * moved >= y.difference.largest
                                           : moved > y.limit * y.difference.scale;
       shows_nothing = *is_undefined || is_ill_conditioned;
     }

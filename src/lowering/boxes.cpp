@@ -5,7 +5,9 @@
 #include <limits>
 
 #include "lowering/arithmetic.hpp"
+#include "lowering/control_flow.hpp"
 #include "lowering/indexing.hpp"
+#include "lowering/statistics.hpp"
 #include "support/error.hpp"
 
 namespace netgraft {
@@ -31,15 +33,46 @@ Value* without_inversions(Builder& b, Value* boxes) {
   return b.concat({corners[0], b.op("Max", corners)}, -1);
 }
 
-/// Takes [G, K, 4] and [G, K], and returns the survivors' positions among all G * K.
-Value* survivors(Builder& b, Value* boxes, Value* scores, const Suppression& options) {
+/// These three take boxes [G, K, 4] and falling scores [G, K]. This one marks the survivors with ones.
+Value* mark_survivors(Builder& b, Value* boxes, Value* scores, const Suppression& options) {
   Value* per_group = b.sizes_of(scores, {1});
   Value* selected =
       b.op("NonMaxSuppression", {without_inversions(b, extend_boxes(b, boxes, options.counts_last_pixel ? 1 : 0)),
                                  b.unsqueeze(scores, {1}), per_group, b.real(std::min(options.overlap, 1.0)),
                                  options.score_threshold ? b.real(*options.score_threshold) : nullptr});
   Value* group_start = b.mul(b.gather(selected, b.integer(0), 1), per_group);
-  return b.add(group_start, b.gather(selected, b.integer(2), 1));
+  Value* kept = b.add(group_start, b.gather(selected, b.integer(2), 1));
+  return marked(b, b.reshape(scores, Ints{-1}), kept);
+}
+
+/// The same for boxes that need contact, in a loop that takes the best box left in each group.
+Value* mark_survivors_in_turn(Builder& b, Value* boxes, Value* is_candidate, double overlap) {
+  const auto any_left = [](Builder& inner, const Values& state) { return any_true(inner, state[0], {0, 1}, false); };
+  const auto take_best = [&](Builder& inner, const Values& state) {
+    Value* is_left = state[0];
+    Value* best = inner.op("ArgMax", {inner.cast(is_left, DType::Float32)}, {{"axis", 1}});
+    Value* is_best = inner.op("Equal", {positions(inner, size_of(inner, is_left, 1)), best});
+    Value* overlaps = overlap_of(inner, gather_batched(inner, boxes, best, 1, 1), boxes, 1);
+    Value* leaves = inner.op("Or", {is_best, compare(inner, "Greater", overlaps, overlap)});
+    Value* survives = inner.cast(inner.op("And", {is_left, is_best}), DType::Float32);
+    return Values{inner.op("And", {is_left, inner.op("Not", {leaves})}), inner.add(state[1], survives)};
+  };
+  Value* no_marks = b.fill(b.shape_of(is_candidate), b.real(0));
+  return b.reshape(while_loop(b, {is_candidate, no_marks}, any_left, take_best)[1], Ints{-1});
+}
+
+/// NonMaxSuppression knows nothing of contact. But the last pixels of two boxes that lack it exceed the threshold only
+/// if both are very thin, so the loop is seldom needed.
+Value* mark_survivors_with_contact(Builder& b, Value* boxes, Value* scores, const Suppression& options) {
+  const double thickest = options.overlap > 0 ? (1 / options.overlap) - 1 : std::numeric_limits<float>::max();
+  Value* is_candidate = compare(b, "Greater", scores, options.score_threshold.value_or(-INFINITY));
+  Value* is_thin = compare(b, "Less", b.reduce("ReduceMin", box_sizes(b, boxes), {2}, false), thickest);
+  Value* thin_boxes = b.reduce("ReduceSum", b.cast(b.op("And", {is_candidate, is_thin}), DType::Float32), {1}, false);
+  Value* marks = mark_survivors(b, boxes, scores, options);
+  return conditional(
+      b, any_true(b, compare(b, "Greater", thin_boxes, 1), {0}, false),
+      [&](Builder& inner) { return Values{mark_survivors_in_turn(inner, boxes, is_candidate, options.overlap)}; },
+      [&](Builder&) { return Values{marks}; })[0];
 }
 
 /// Clears all but the best `limit` marks in each row.
@@ -145,11 +178,11 @@ Detections suppress_per_class(Builder& b, Value* boxes, Value* scores, const Sup
   Value* candidate_scores = b.reshape(candidates[0], Ints{-1});
   Value* groups = b.concat({b.mul(batch, classes), per_class}, 0);
   Value* grouped_boxes = b.reshape(candidate_boxes, b.concat({groups, b.ints({4})}, 0));
-  Value* kept = survivors(b, grouped_boxes, b.reshape(candidate_scores, groups), options);
+  const auto mark = options.counts_last_pixel && options.needs_contact ? mark_survivors_with_contact : mark_survivors;
 
   // Marks give the promised order, whichever order the runtime lists the survivors in.
   Value* images = b.concat({batch, per_image}, 0);
-  Value* marks = b.reshape(marked(b, candidate_scores, kept), images);
+  Value* marks = b.reshape(mark(b, grouped_boxes, b.reshape(candidate_scores, groups), options), images);
   marks = limited(b, marks, b.reshape(candidate_scores, images), options.results_per_image);
   Value* found = places_where(b, b.reshape(marks, Ints{-1}));
   Value* group = b.div(found, b.squeeze(per_class, {0}));

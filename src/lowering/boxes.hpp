@@ -45,6 +45,8 @@ struct Suppression {
   int64_t background = -1;
   /// Whether a box's width is right - left + 1.
   bool counts_last_pixel = false;
+  /// With that, whether boxes that are less than a pixel apart overlap nothing, although their last pixels do.
+  bool needs_contact = false;
 };
 
 /// One row for each detection, ordered by image, then by class, then by falling score.

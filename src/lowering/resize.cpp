@@ -11,8 +11,6 @@
 namespace netgraft {
 namespace {
 
-constexpr int64_t kFirstSpatialAxis = 2;
-
 Attributes attributes_of(const ResizeMode& mode) {
   constexpr std::array kInterpolations = {"nearest", "linear", "cubic"};
   constexpr std::array kSamplings = {"asymmetric", "half_pixel", "align_corners", "pytorch_half_pixel"};

@@ -5,6 +5,9 @@
 
 namespace netgraft {
 
+/// Of [N, C, ...].
+inline constexpr int64_t kFirstSpatialAxis = 2;
+
 Ints all_axes(const Value* x);
 /// Those of [N, C, ...] after the channels. Throws if there are none.
 Ints spatial_axes(const Value* image);

@@ -12,8 +12,6 @@
 namespace netgraft {
 namespace {
 
-constexpr int64_t kFirstSpatialAxis = 2;
-
 bool all_equal(const Ints& values, int64_t wanted) { return values == Ints(values.size(), wanted); }
 
 void check(const Window& window) {

@@ -43,9 +43,16 @@ def test_one_label_on_two_inputs_may_be_two_lengths(body, tmp_path):
 
 
 def test_one_label_is_one_dimension_where_a_node_joins_the_inputs(tmp_path):
-    body = "a = Add(x, z)  s = Shape(z)  y = Reshape(a, s)"
-    model = model_of("float[n,length] x, float[n,length] z", body)
-    assert operators_of(convert(saved(model, tmp_path), tmp_path / "out.onnx")) == ["Add"]
+    body = "a = Concat<axis = 1>(x, z)  s = Shape<end = 1>(z)  w = Shape<start = 1>(a)"
+    model = model_of("float[n,2] x, float[n,2] z", body + "  t = Concat<axis = 0>(s, w)  y = Reshape(a, t)")
+    assert operators_of(convert(saved(model, tmp_path), tmp_path / "out.onnx")) == ["Concat"]
+
+
+@pytest.mark.parametrize("lengths", [(1, 4), (4, 1), (4, 4)])
+def test_broadcasting_ties_no_labels(lengths, tmp_path):
+    model = model_of("float[n] x, float[n] z", "a = Add(x, z)  y = Shape(a)  y2 = Shape(x)  y3 = Shape(z)")
+    feeds = [np.ones(length, np.float32) for length in lengths]
+    assert_same(run(convert(saved(model, tmp_path), tmp_path / "out.onnx"), feeds), run(model, feeds))
 
 
 def test_an_expansion_ties_no_labels(tmp_path):

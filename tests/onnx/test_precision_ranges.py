@@ -262,3 +262,16 @@ def test_a_sum_over_a_dynamic_dimension_may_be_long(tmp_path):
 def test_one_minus_a_squared_tanh_keeps_its_digits(tmp_path):
     body = "h = MatMul (x, w) t = Tanh (h) s = Mul (t, t) d = Sub (one, s) y = Log (d)"
     halved(tmp_path, model_of(body, w=EYE * 2.5, one=1.0), X)
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_stacked_gates_on_pixels(scale, tmp_path):
+    body = """a = MatMul (x, w) b = MatMul (x, v) g = Mul (a, b)
+        c = MatMul (g, w) d = MatMul (g, v) h = Mul (c, d) y = MatMul (h, w)"""
+    halved(tmp_path, model_of(body, w=EYE, v=EYE[::-1]), X * scale)
+
+
+def test_a_gate_after_a_normalization_has_16_bits(tmp_path):
+    body = "n = LayerNormalization (x, s) a = MatMul (n, w) b = MatMul (n, v) g = Mul (a, b) y = MatMul (g, w)"
+    result = halved(tmp_path, model_of(body, w=EYE, v=EYE[::-1], s=np.ones(4)), X * 100)
+    assert layer_types(result) == [HALF] * 3

@@ -109,6 +109,17 @@ AMBIGUOUS = {
     "steps": lambda x: x[:, :, :: max(x.shape[2] // 2, 3)],
     "windows": lambda x: x.unfold(3, x.shape[3] // 2, 2).sum(3),
 }
+# The same, but they are tried one by one.
+DISGUISED = {
+    "logarithm": lambda x: x / math.log(x.shape[3]),
+    "entropy": lambda x: x + math.log2(x.shape[2] * x.shape[3]),
+    "patches": lambda x: F.unfold(x, int(x.shape[2]) // 2, stride=int(x.shape[2]) // 2),
+    "six bins": lambda x: F.adaptive_avg_pool2d(x, 6),
+    "dropped crop": lambda x: F.interpolate(x[:, :, ::2, ::2], scale_factor=2.0)[:, :, : x.shape[2], : x.shape[3]],
+    "output padding": lambda x: F.conv_transpose2d(
+        F.conv2d(x, KERNEL, stride=2, padding=1), KERNEL, None, 2, 1, 1 - int(x.shape[2]) % 2
+    ),
+}
 STEPS = FOLLOWING | AMBIGUOUS
 FORMS = ["exported", "traced", "onnx"]
 
@@ -204,6 +215,19 @@ def test_a_size_that_a_dense_layer_needs_is_fixed(tmp_path):
 def test_a_number_that_may_be_the_old_size_names_its_node(name, node, tmp_path):
     source = saved(AMBIGUOUS[name], torch.randn(nchw(1, 8, 8)), "exported", tmp_path)
     assert f"(aten::{node}" in refusal(source, tmp_path / "out.onnx", "--input-size", 12)
+
+
+@pytest.mark.parametrize("form", ["exported", "onnx"])
+@pytest.mark.parametrize("name", DISGUISED)
+def test_a_size_in_disguise_is_right_or_refused(name, form, tmp_path):
+    source = saved(DISGUISED[name], torch.randn(nchw(1, 18, 18)), form, tmp_path)
+    if resized(source, nchw(1, 27, 27)) is not None:
+        assert_follows(DISGUISED[name], source, nchw(1, 27, 27))
+
+
+def test_upsampling_that_still_restores_the_size_follows(tmp_path):
+    program = DISGUISED["output padding"]
+    assert_follows(program, saved(program, torch.randn(nchw(1, 18, 18)), "exported", tmp_path), nchw(1, 28, 24))
 
 
 @pytest.mark.parametrize("form", ["exported", "onnx"])

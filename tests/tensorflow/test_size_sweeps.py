@@ -267,6 +267,23 @@ def test_tensorflow(name, tmp_path):
     sweep(session_for(model), traced, [size for size in sizes if size >= least], compare)
 
 
+@pytest.mark.parametrize("opset", [9, 18])
+@pytest.mark.parametrize(
+    ("function", "sizes"),
+    [
+        (lambda x: tf.nn.avg_pool2d(x, [1, 4], [1, 3], "VALID"), range(2, 9)),
+        (lambda x: tf.reduce_mean(x, 2, keepdims=True), range(3)),
+        (lambda x: tf.reduce_mean(x, [1, 2]), range(3)),
+    ],
+)
+def test_too_few_elements(function, sizes, opset, tmp_path):
+    named = tf.function(lambda x: [tf.identity(function(x), "y")], autograph=False)
+    traced = named.get_concrete_function(tf.TensorSpec([1, 2, None, 2], name="x"))
+    (tmp_path / "graph.pb").write_bytes(traced.graph.as_graph_def().SerializeToString())
+    model = convert(tmp_path / "graph.pb", tmp_path / "model.onnx", "--outputs", "y", "--opset", opset)
+    sweep(session_for(model), traced, sizes, assert_same)
+
+
 @pytest.mark.parametrize("k", [tf_keras, keras], ids=["keras2", "keras3"])
 def test_keras(k, tmp_path):
     layers = [

@@ -33,7 +33,7 @@ DType element_type(const Json& type) {
   return found == kPirTypes.end() ? DType::Undefined : found->second;
 }
 
-Type type_from(const Json& type) {
+Type pir_type(const Json& type) {
   if (!type.contains("D")) return {};
   const Json& data = type.at("D");
   if (kind_of(type) == "0.t_dtensor") return {element_type(data.at(0)), shape_from(data.at(1).get<Ints>())};
@@ -75,7 +75,7 @@ AttributeValue list_of(const Json::array_t& items) {
   return integers.size() == reals.size() ? AttributeValue(integers) : AttributeValue(reals);
 }
 
-AttributeValue value_of(const Json& attribute) {
+AttributeValue pir_value(const Json& attribute) {
   if (!attribute.contains("D") || !attribute.at("D").is_array()) return scalar_of(attribute);
   const Json& data = attribute.at("D");
   if (kind_of(attribute) != "1.a_scalar") return list_of(items_of(data));
@@ -101,7 +101,7 @@ std::optional<size_t> overwritten_operand(std::string_view op) {
   return std::nullopt;
 }
 
-class Reader {
+class PirReader {
  public:
   Program run(const Json& root) {
     const Json& program = root.at("program");
@@ -129,7 +129,7 @@ class Reader {
   }
 
   std::string define(int64_t id, std::string name, const Json& type) {
-    program_.types[name] = type_from(type);
+    program_.types[name] = pir_type(type);
     return variables_[id] = std::move(name);
   }
 
@@ -153,7 +153,7 @@ class Reader {
     for (const Json& operand : items_of(op.at("I"))) statement.operands.push_back(variable_of(operand));
     for (const Json& attribute : items_of(op.at("A"))) {
       const std::string& name = text_of(attribute.at("N"));
-      if (!is_bookkeeping(name)) statement.attributes.set({name, value_of(attribute.at("AT"))});
+      if (!is_bookkeeping(name)) statement.attributes.set({name, pir_value(attribute.at("AT"))});
     }
     if (read_interface(op, statement, block)) return;
     // The fifth is the state of dropout, which is for training and may not have been saved.
@@ -211,7 +211,7 @@ class Reader {
       } else if (kind_of(result.at("TT")) == "0.t_vec") {
         Strings& list = lists_[new_lists.emplace_back(define(result, name))];
         for (const Json& type : items_of(result.at("TT").at("D"))) {
-          program_.types[list.emplace_back(fmt::format("{}.{}", name, list.size()))] = type_from(type);
+          program_.types[list.emplace_back(fmt::format("{}.{}", name, list.size()))] = pir_type(type);
           statement.results.push_back(list.back());
         }
       } else {
@@ -252,7 +252,7 @@ Program parse_pir(std::string_view content) {
   constexpr int kLevelsInBlock = 8;
   const Json json =
       in_context([&] { return kFault; }, [&] { return parse_model_json(content, kLevelsInBlock * kDeepestBlock); });
-  return reading_json(kFault, [&] { return Reader().run(json); });
+  return reading_json(kFault, [&] { return PirReader().run(json); });
 }
 
 }  // namespace netgraft::paddle

@@ -119,9 +119,9 @@ const std::string& only_variable(const Slots& slots, std::string_view name) {
   return found->second[0];
 }
 
-class Reader {
+class ProgramDescReader {
  public:
-  Reader(const proto::ProgramDesc& desc, const Strings& slotted)
+  ProgramDescReader(const proto::ProgramDesc& desc, const Strings& slotted)
       : desc_(desc), slotted_(slotted), was_read_(desc.blocks_size()) {}
 
   Program run() {
@@ -318,7 +318,7 @@ Program parse_program_desc(std::string_view content, const Strings& slotted_oper
   require(content.size() <= INT32_MAX && desc->ParseFromArray(content.data(), static_cast<int>(content.size())) &&
               desc->blocks_size() > 0,
           "it is not a whole Paddle program; it may be cut short or damaged");
-  return Reader(*desc, slotted_operators).run();
+  return ProgramDescReader(*desc, slotted_operators).run();
 }
 
 }  // namespace netgraft::paddle

@@ -12,7 +12,7 @@
 namespace netgraft::tensorflow {
 namespace {
 
-using Nodes = std::vector<int>;
+using NodeIndices = std::vector<int>;
 using Marks = std::vector<bool>;
 
 bool is_feed(const proto::NodeDef& node) { return node.op() == "Placeholder" || is_dequeue(node); }
@@ -40,7 +40,7 @@ bool may_end_a_network(const proto::NodeDef& node) {
 }
 
 /// Along `edges`, which lead to readers or to sources.
-Marks reached_from(Nodes waiting, const std::vector<Nodes>& edges, const Marks& barred) {
+Marks reached_from(NodeIndices waiting, const std::vector<NodeIndices>& edges, const Marks& barred) {
   Marks reached(edges.size());
   while (!waiting.empty()) {
     const int node = waiting.back();
@@ -55,7 +55,7 @@ Marks reached_from(Nodes waiting, const std::vector<Nodes>& edges, const Marks& 
 /// Divides the main graph into the networks, which follow from inputs and weights, and the losses, which need labels.
 class TrainingGraph {
  public:
-  TrainingGraph(Program& program, const Nodes& unread)
+  TrainingGraph(Program& program, const NodeIndices& unread)
       : program_(program),
         nodes_(program.main().body->nodes),
         readers_(nodes_.size()),
@@ -68,8 +68,8 @@ class TrainingGraph {
 
     // A feed that reaches no layer holds labels.
     const Marks reaches_a_layer = reached_from(all([&](int i) { return !weights_[i].empty(); }), sources_, barred);
-    Nodes inputs;
-    Nodes labels;
+    NodeIndices inputs;
+    NodeIndices labels;
     for (const int feed : nodes_where(is_feed)) {
       if (reaches_a_layer[feed]) {
         inputs.push_back(feed);
@@ -82,7 +82,7 @@ class TrainingGraph {
     for (const int node : nodes_where(passes_no_values)) is_loss_[node] = false;
 
     // What leads only to summaries and to updates of moving averages is no part of a network.
-    Nodes goals = all([&](int i) { return is_loss_[i] || is_differentiated(i, backward); });
+    NodeIndices goals = all([&](int i) { return is_loss_[i] || is_differentiated(i, backward); });
     goals.insert(goals.end(), unread.begin(), unread.end());
     const Marks needed = reached_from(goals, sources_, barred);
     const Marks fed = reached_from(inputs, readers_, barred);
@@ -91,13 +91,13 @@ class TrainingGraph {
       is_network_.push_back(needed[i] && fed[i] && weighted[i] && !is_loss_[i]);
   }
 
-  Nodes ends() const {
+  NodeIndices ends() const {
     const auto is_network = [&](int node) { return is_network_[node]; };
     return all([&](int i) { return is_network(i) && std::ranges::none_of(readers_[i], is_network); });
   }
 
   /// Whether all of `ends` come from one last layer, and a loss compares one of them with labels.
-  bool has_one_head(const Nodes& ends) const {
+  bool has_one_head(const NodeIndices& ends) const {
     constexpr size_t kMostEnds = 100;
     if (ends.empty() || ends.size() > kMostEnds) return false;
     const std::set<int> head = last_weights(ends[0]);
@@ -118,9 +118,9 @@ class TrainingGraph {
   }
 
   /// The ends, and what lies between each of them and the layer before it.
-  Nodes candidates(const Nodes& ends) const {
+  NodeIndices candidates(const NodeIndices& ends) const {
     Marks seen(nodes_.size());
-    Nodes found = ends;
+    NodeIndices found = ends;
     for (const int end : ends) seen[end] = true;
     for (size_t next = 0; next < found.size(); ++next) {
       const int node = found[next];
@@ -149,12 +149,12 @@ class TrainingGraph {
     }
   }
 
-  Nodes all(const auto& is_wanted) const {
+  NodeIndices all(const auto& is_wanted) const {
     const auto count = static_cast<int>(nodes_.size());
-    return std::views::iota(0, count) | std::views::filter(is_wanted) | std::ranges::to<Nodes>();
+    return std::views::iota(0, count) | std::views::filter(is_wanted) | std::ranges::to<NodeIndices>();
   }
 
-  Nodes nodes_where(Program::NodeTest is_wanted) const {
+  NodeIndices nodes_where(Program::NodeTest is_wanted) const {
     return all([&](int i) { return is_wanted(*nodes_[i]); });
   }
 
@@ -167,7 +167,7 @@ class TrainingGraph {
   std::set<int> last_weights(int end) const {
     std::set<int> weights;
     std::set<int> seen;
-    for (Nodes waiting{end}; !waiting.empty();) {
+    for (NodeIndices waiting{end}; !waiting.empty();) {
       const int node = waiting.back();
       waiting.pop_back();
       if (!is_network_[node] || !seen.insert(node).second) continue;
@@ -179,10 +179,10 @@ class TrainingGraph {
 
   Program& program_;
   const std::vector<const proto::NodeDef*>& nodes_;
-  std::vector<Nodes> readers_;
-  std::vector<Nodes> sources_;
+  std::vector<NodeIndices> readers_;
+  std::vector<NodeIndices> sources_;
   /// The variables that each node reads.
-  std::vector<Nodes> weights_;
+  std::vector<NodeIndices> weights_;
   Marks is_loss_;
   Marks is_network_;
 };
@@ -204,7 +204,7 @@ Predictions find_predictions(Program& program, const std::vector<int>& unread) {
   const TrainingGraph graph(program, unread);
   Scopes scopes(program);
   const auto is_guarded = [&](int node) { return scopes.of_node({&program.main(), node}) != nullptr; };
-  Nodes ends = graph.ends();
+  NodeIndices ends = graph.ends();
   std::erase_if(ends, [&](int node) { return is_guarded(node) || is_switch(*program.main().body->nodes[node]); });
   Predictions found{.candidates = graph.candidates(ends)};
   std::erase_if(found.candidates, is_guarded);

@@ -12,7 +12,6 @@
 namespace netgraft::torch {
 namespace {
 
-using Form = Formula::Form;
 using syntax::Token;
 
 // Python's levels of precedence, where they are needed by name.
@@ -83,9 +82,9 @@ Formula joined(std::string op, Formula left, Formula right) {
   return result;
 }
 
-class Parser {
+class FormulaParser {
  public:
-  explicit Parser(std::string_view text) : tokens_(text) {}
+  explicit FormulaParser(std::string_view text) : tokens_(text) {}
 
   Formula whole() {
     Formula result = choice(0);
@@ -192,7 +191,7 @@ class Parser {
   }
 
   Formula source() {
-    Formula result{Form::Source};
+    Formula result{Formula::Form::Source};
     while (true) {
       if (tokens_.accept("[")) {
         const std::string sign = tokens_.accept("-") ? "-" : "";
@@ -213,8 +212,8 @@ class Parser {
 };
 
 int level_of(const Formula& formula) {
-  if (formula.form == Form::Number) return formula.number.known_real() < 0 ? kSign : kAtom;
-  if (formula.form != Form::Operation) return kAtom;
+  if (formula.form == Formula::Form::Number) return formula.number.known_real() < 0 ? kSign : kAtom;
+  if (formula.form != Formula::Form::Operation) return kAtom;
   if (const Infix* infix = find_infix(formula.name)) return infix->level;
   if (formula.is("if")) return kChoice;
   if (formula.is("not")) return kNot;
@@ -226,7 +225,8 @@ std::string operand_text(const Formula& operand, int lowest) {
 }
 
 void collect_symbols(const Formula& formula, Strings& names) {
-  if (formula.form == Form::Symbol && !std::ranges::contains(names, formula.name)) names.push_back(formula.name);
+  if (formula.form == Formula::Form::Symbol && !std::ranges::contains(names, formula.name))
+    names.push_back(formula.name);
   for (const Formula& operand : formula.operands) collect_symbols(operand, names);
 }
 
@@ -245,13 +245,13 @@ Dim combined(std::string_view op, Dim left, Dim right) {
 
 Formula parse_formula(std::string_view text) {
   return in_context([&] { return fmt::format("the formula {:?} can't be read", text.substr(0, 200)); },
-                    [&] { return Parser(text).whole(); });
+                    [&] { return FormulaParser(text).whole(); });
 }
 
 std::string to_string(const Formula& formula) {
-  if (formula.form == Form::Number) return to_string(formula.number);
-  if (formula.form == Form::Symbol) return formula.name;
-  if (formula.form == Form::Source) return fmt::to_string(fmt::join(formula.path, "."));
+  if (formula.form == Formula::Form::Number) return to_string(formula.number);
+  if (formula.form == Formula::Form::Symbol) return formula.name;
+  if (formula.form == Formula::Form::Source) return fmt::to_string(fmt::join(formula.path, "."));
   const std::vector<Formula>& operands = formula.operands;
   const int level = level_of(formula);
   if (formula.is("if") && operands.size() == 3) {
@@ -278,8 +278,8 @@ Strings symbols_in(const Formula& formula) {
 }
 
 Formula substituted(const Formula& formula, const std::function<Formula(const Formula&)>& replace) {
-  if (formula.form == Form::Number) return formula;
-  if (formula.form != Form::Operation) return replace(formula);
+  if (formula.form == Formula::Form::Number) return formula;
+  if (formula.form != Formula::Form::Operation) return replace(formula);
   Formula result = Formula::operation(formula.name, {});
   for (const Formula& operand : formula.operands) result.operands.push_back(substituted(operand, replace));
   return result;
@@ -287,7 +287,7 @@ Formula substituted(const Formula& formula, const std::function<Formula(const Fo
 
 Dim dim_of(const Formula& formula) {
   if (formula.is_integer()) return formula.number.integer;
-  if (formula.form == Form::Symbol) return Dim::named(formula.name);
+  if (formula.form == Formula::Form::Symbol) return Dim::named(formula.name);
   if (formula.is("neg") && formula.operands.size() == 1) return -dim_of(formula.operands[0]);
   if (formula.operands.size() < 2) return Dim::unknown();
   Dim result = dim_of(formula.operands[0]);
@@ -297,8 +297,8 @@ Dim dim_of(const Formula& formula) {
 }
 
 Datum evaluate(const Formula& formula, Machine& machine, const std::function<Datum(const std::string&)>& symbol) {
-  if (formula.form == Form::Number) return formula.number;
-  if (formula.form != Form::Operation) return symbol(formula.name);
+  if (formula.form == Formula::Form::Number) return formula.number;
+  if (formula.form != Formula::Form::Operation) return symbol(formula.name);
   const auto operand = [&](size_t index) { return evaluate(formula.operands[index], machine, symbol); };
   machine.heap.allow_translation();
   if (formula.is("if") && formula.operands.size() == 3) {
@@ -322,7 +322,7 @@ Datum evaluate(const Formula& formula, Machine& machine, const std::function<Dat
   for (size_t i = 1; i < formula.operands.size(); ++i) {
     Datum next = operand(i);
     // An input that breaks another guard may make a divisor 0, which would kill the runtime's process.
-    if ((formula.is("%") || formula.is("//")) && formula.operands[i].form != Form::Number)
+    if ((formula.is("%") || formula.is("//")) && formula.operands[i].form != Formula::Form::Number)
       next = machine.call(operator_of_function("max"), {next, Datum::of(int64_t{1})});
     result = machine.call(op, {result, next});
   }

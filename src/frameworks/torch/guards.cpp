@@ -16,8 +16,6 @@
 namespace netgraft::torch {
 namespace {
 
-using Form = Formula::Form;
-
 /// torch.export takes every dimension to be at least this, and still accepts less.
 constexpr int64_t kAssumedSize = 2;
 
@@ -28,7 +26,7 @@ Dim value_at(const Formula& formula, int64_t symbols) {
 }
 
 bool is_bound(const Formula& condition, std::string_view sign) {
-  return condition.is(sign) && condition.operands.size() == 2 && condition.operands[0].form == Form::Symbol &&
+  return condition.is(sign) && condition.operands.size() == 2 && condition.operands[0].form == Formula::Form::Symbol &&
          condition.operands[1].is_integer();
 }
 
@@ -86,7 +84,8 @@ void Guards::enforce_relations() {
   std::map<std::string, Formula> definitions;
   std::set<const Place*> defining;
   for (const Place& place : places_) {
-    if (place.stated.form == Form::Symbol && definitions.emplace(place.stated.name, Formula::symbol(place.name)).second)
+    if (place.stated.form == Formula::Form::Symbol &&
+        definitions.emplace(place.stated.name, Formula::symbol(place.name)).second)
       defining.insert(&place);
   }
   for (const Place& place : places_) {

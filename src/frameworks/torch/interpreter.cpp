@@ -9,7 +9,7 @@
 namespace netgraft::torch {
 namespace {
 
-using Form = syntax::Expression::Form;
+using ExpressionForm = syntax::Expression::Form;
 constexpr int kDeepest = 600;
 
 /// Gives a variable another value until the end of the scope.
@@ -66,8 +66,8 @@ bool is_instance(const Datum& datum, const syntax::Expression& type) {
   require(!datum.is(Kind::Optional) && !datum.is(Kind::Failed),
           "isinstance() is asked about a value whose type depends on data");
   const auto holds = [&](const syntax::Expression& option) { return is_instance(datum, option); };
-  if (type.form == Form::Tuple) return std::ranges::any_of(type.operands, holds);
-  const std::string name = lowercase(type.form == Form::Index ? type.operands[0].text : type.text);
+  if (type.form == ExpressionForm::Tuple) return std::ranges::any_of(type.operands, holds);
+  const std::string name = lowercase(type.form == ExpressionForm::Index ? type.operands[0].text : type.text);
   if (name == "optional" || name == "union") {
     return (name == "optional" && datum.is(Kind::None)) ||
            std::ranges::any_of(type.operands | std::views::drop(1), holds);
@@ -149,11 +149,11 @@ void Interpreter::run(const std::vector<Statement>& block, Cell& frame) {
 }
 
 void Interpreter::assign(const Expression& target, const Datum& value, Cell& frame) {
-  if (target.form == Form::Local) {
+  if (target.form == ExpressionForm::Local) {
     heap_.edit(&frame).items[target.slot] = value;
     return;
   }
-  require(target.form == Form::Attribute, "only variables and attributes can be assigned to");
+  require(target.form == ExpressionForm::Attribute, "only variables and attributes can be assigned to");
   const Datum object = evaluate(target.operands[0], frame);
   require(object.is(Kind::Object), "it sets the attribute {} of {}", target.text, object.kind);
   heap_.set_item(object, heap_.text(target.text), value);
@@ -252,26 +252,26 @@ Datum Interpreter::evaluate(const Expression& expression, Cell& frame, size_t re
     return values;
   };
   switch (expression.form) {
-    case Form::Constant:
+    case ExpressionForm::Constant:
       return expression.constant;
-    case Form::Text:
+    case ExpressionForm::Text:
       return heap_.text(expression.text);
-    case Form::Local:
+    case ExpressionForm::Local:
       return frame.content.items.at(expression.slot);
-    case Form::Name:
+    case ExpressionForm::Name:
       return global(expression.text);
-    case Form::Attribute:
+    case ExpressionForm::Attribute:
       return attribute(operands()[0], expression.text);
-    case Form::Call:
+    case ExpressionForm::Call:
       if (calls_seen_.insert(&expression).second) heap_.allow_translation();
       return call(expression, frame, result_count);
-    case Form::Index:
+    case ExpressionForm::Index:
       return machine_.call(Site{"aten::__getitem__"}, {operands()});
-    case Form::List:
+    case ExpressionForm::List:
       return heap_.list(operands());
-    case Form::Tuple:
+    case ExpressionForm::Tuple:
       return heap_.tuple(operands());
-    case Form::Dict:
+    case ExpressionForm::Dict:
       break;
   }
   const Data pairs = operands();
@@ -290,7 +290,7 @@ std::optional<Datum> Interpreter::call_with_type(const Expression& expression, C
   if (name != "annotate" && name != "unchecked_cast") return std::nullopt;
   const Expression& type = operands[1];
   const Datum value = evaluate(operands[2], frame);
-  const bool stays_optional = type.form == Form::Index && type.operands[0].text == "Optional";
+  const bool stays_optional = type.form == ExpressionForm::Index && type.operands[0].text == "Optional";
   if (value.is(Kind::Optional) && !stays_optional) return value.items()[0];
   const std::string_view conversion = conversion_to(type.text);
   return value.is(Kind::Tensor) && !conversion.empty() ? machine_.call(Site{std::string(conversion)}, {{value}})
@@ -299,11 +299,12 @@ std::optional<Datum> Interpreter::call_with_type(const Expression& expression, C
 
 Datum Interpreter::call(const Expression& expression, Cell& frame, size_t result_count) {
   const Expression& callee = expression.operands[0];
-  if (callee.form == Form::Name) {
+  if (callee.form == ExpressionForm::Name) {
     if (const auto result = call_with_type(expression, frame)) return *result;
   }
-  const bool is_method = callee.form == Form::Attribute;
-  const Datum subject = callee.form == Form::Name ? Datum() : evaluate(is_method ? callee.operands[0] : callee, frame);
+  const bool is_method = callee.form == ExpressionForm::Attribute;
+  const Datum subject =
+      callee.form == ExpressionForm::Name ? Datum() : evaluate(is_method ? callee.operands[0] : callee, frame);
   Arguments arguments{.keywords = expression.keywords};
   for (const Expression& operand : expression.operands | std::views::drop(1))
     arguments.values.push_back(evaluate(operand, frame));
@@ -312,8 +313,9 @@ Datum Interpreter::call(const Expression& expression, Cell& frame, size_t result
     arguments.values[1] = machine_.call("aten::item", {arguments.values[1]});
   }
   if (is_method) return call_method(subject, callee.text, std::move(arguments));
-  require(callee.form == Form::Name || subject.is(Kind::Global), "{} can't be called", subject.kind);
-  return call_global(callee.form == Form::Name ? callee.text : subject.cell->text, std::move(arguments), result_count);
+  require(callee.form == ExpressionForm::Name || subject.is(Kind::Global), "{} can't be called", subject.kind);
+  return call_global(callee.form == ExpressionForm::Name ? callee.text : subject.cell->text, std::move(arguments),
+                     result_count);
 }
 
 Datum Interpreter::call_global(const std::string& name, Arguments arguments, size_t result_count) {

@@ -9,7 +9,7 @@
 namespace netgraft::torch {
 namespace {
 
-constexpr int kDeepestNesting = 32;
+constexpr int kDeepestContainer = 32;
 
 /// torch.zeros(0) stands for "nothing yet", whatever rank and type come later.
 bool is_placeholder(const Type& type) { return type.shape == Shape{0}; }
@@ -52,7 +52,7 @@ Form Join::describe(const Datum& datum, int depth) {
   if (cell == nullptr || datum.is(Kind::Text) || datum.is(Kind::Global) || datum.is(Kind::Failed))
     return {datum, is_visible};
   // A module is the same in all runs, or else nothing can be said of it.
-  if ((datum.is(Kind::Object) && is_old) || depth > kDeepestNesting) return {datum, is_old};
+  if ((datum.is(Kind::Object) && is_old) || depth > kDeepestContainer) return {datum, is_old};
   Form form = describe_content(cell, depth);
   Cell* root = root_of(cell);
   if (root->content.doubt.is(Kind::Failed)) return {is_old ? datum : root->content.doubt, is_old};

@@ -9,7 +9,7 @@
 namespace netgraft::torch::syntax {
 namespace {
 
-using Form = Expression::Form;
+using ExpressionForm = Expression::Form;
 constexpr int kDeepestNesting = 200;
 
 Expression constant(const Datum& datum) { return {.constant = datum}; }
@@ -90,28 +90,28 @@ class Parser {
     if (text == "None") return constant(Datum::none());
     if (text == "True" || text == "False") return constant(Datum::of(text == "True"));
     if (const auto local = slots_.find(text); local != slots_.end())
-      return {.form = Form::Local, .text = text, .slot = local->second};
+      return {.form = ExpressionForm::Local, .text = text, .slot = local->second};
     if (text == "inf" || text == "nan") return number(text);
-    return {.form = Form::Name, .text = std::move(text)};
+    return {.form = ExpressionForm::Name, .text = std::move(text)};
   }
 
   Expression atom() {
     Token token = tokens_.take();
     if (token.form == Token::Form::Number) return number(token.text);
-    if (token.form == Token::Form::Text) return {.form = Form::Text, .text = std::move(token.text)};
+    if (token.form == Token::Form::Text) return {.form = ExpressionForm::Text, .text = std::move(token.text)};
     if (token.form == Token::Form::Word) return name(std::move(token.text));
     if (token.text == "-") return number("-" + tokens_.take().text);
     Expression display;
     const auto item = [&] { display.operands.push_back(expression()); };
     if (token.text == "(") {
-      display.form = Form::Tuple;
+      display.form = ExpressionForm::Tuple;
       if (!until(")", item) && !display.operands.empty()) return std::move(display.operands[0]);
     } else if (token.text == "[") {
-      display.form = Form::List;
+      display.form = ExpressionForm::List;
       until("]", item);
     } else {
       require(token.text == "{", "{:?} is not expected here", token.text);
-      display.form = Form::Dict;
+      display.form = ExpressionForm::Dict;
       until("}", [&] {
         item();
         tokens_.expect(":");
@@ -134,7 +134,7 @@ class Parser {
   Expression expression() {
     Nesting nesting(depth_);
     Expression result = atom();
-    const auto wrap = [&](Form form) {
+    const auto wrap = [&](ExpressionForm form) {
       nesting.deepen();
       Expression outer{.form = form};
       outer.operands.push_back(std::move(result));
@@ -142,13 +142,13 @@ class Parser {
     };
     while (true) {
       if (tokens_.accept(".")) {
-        if (result.form != Form::Name) wrap(Form::Attribute);
+        if (result.form != ExpressionForm::Name) wrap(ExpressionForm::Attribute);
         result.text += (result.text.empty() ? "" : ".") + word();
       } else if (tokens_.accept("(")) {
-        wrap(Form::Call);
+        wrap(ExpressionForm::Call);
         until(")", [&] { argument(result); });
       } else if (tokens_.accept("[")) {
-        wrap(Form::Index);
+        wrap(ExpressionForm::Index);
         until("]", [&] { result.operands.push_back(expression()); });
       } else {
         return result;
@@ -157,14 +157,14 @@ class Parser {
   }
 
   Expression declared(Expression target) {
-    if (target.form != Form::Name) return target;
+    if (target.form != ExpressionForm::Name) return target;
     slots_.emplace(target.text, slots_.size());
     return name(target.text);
   }
 
   /// Expressions with commas between them, as one tuple if there is a comma.
   Expression expression_list(bool& has_comma) {
-    Expression list{.form = Form::Tuple};
+    Expression list{.form = ExpressionForm::Tuple};
     list.operands.push_back(expression());
     has_comma = false;
     while (tokens_.accept(",")) {

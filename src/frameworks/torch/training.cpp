@@ -10,7 +10,7 @@
 namespace netgraft::torch {
 namespace {
 
-constexpr std::string_view kAdvice =
+constexpr std::string_view kTrainingAdvice =
     "Add --training-mode eval to convert it as after eval(), or --training-mode keep for what the file computes as it "
     "is";
 
@@ -67,7 +67,7 @@ void require_mode_is_irrelevant(const Model& after_eval, const std::function<Mod
         error.what());
   }
   const std::string place = GraphComparison().difference(*saved.graph, *after_eval.graph);
-  require(place.empty(), "{} is in training mode, and would differ after eval(). {}", place, kAdvice);
+  require(place.empty(), "{} is in training mode, and would differ after eval(). {}", place, kTrainingAdvice);
 }
 
 }  // namespace netgraft::torch

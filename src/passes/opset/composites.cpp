@@ -163,25 +163,26 @@ void affine_grid(Node& node, Crossing& b) {
   b.replace(grid);
 }
 
-constexpr auto kSteps = std::to_array<Step>({
-    // MeanVarianceNormalization had other attributes while it was experimental.
-    introduced(9, "MeanVarianceNormalization Shrink", by_definition),
-    introduced(11, "DynamicQuantizeLinear", by_definition),
-    introduced(12, "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", by_definition),
-    // Its text gives 1 with probability p, and its body with 1 - p, so either form would change it for some runtime.
-    introduced(15, "Bernoulli"),
-    introduced(17, "BlackmanWindow HammingWindow HannWindow", by_definition),
-    introduced(18, "CenterCropPad", by_definition),
-    introduced(20, "AffineGrid", affine_grid),
-    introduced(23, "Attention", attention),
-    introduced(23, "RotaryEmbedding", by_definition),
-    {24, "Attention", attention_with_padded_mask, attention_with_broadcast_mask},
-    introduced(27, "CausalConvWithState", by_definition),
-    introduced(27, "LinearAttention"),
-});
-
 }  // namespace
 
-std::span<const Step> composite_steps() { return kSteps; }
+std::span<const Step> composite_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({
+      // MeanVarianceNormalization had other attributes while it was experimental.
+      introduced(9, "MeanVarianceNormalization Shrink", by_definition),
+      introduced(11, "DynamicQuantizeLinear", by_definition),
+      introduced(12, "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", by_definition),
+      // Its text gives 1 with probability p, and its body with 1 - p, so either form would change it for some runtime.
+      introduced(15, "Bernoulli"),
+      introduced(17, "BlackmanWindow HammingWindow HannWindow", by_definition),
+      introduced(18, "CenterCropPad", by_definition),
+      introduced(20, "AffineGrid", affine_grid),
+      introduced(23, "Attention", attention),
+      introduced(23, "RotaryEmbedding", by_definition),
+      {24, "Attention", attention_with_padded_mask, attention_with_broadcast_mask},
+      introduced(27, "CausalConvWithState", by_definition),
+      introduced(27, "LinearAttention"),
+  });
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

@@ -89,18 +89,19 @@ void sequence_map_by_loop(Node& node, Crossing& b) {
   b.replace(b.finish(loop));
 }
 
-constexpr auto kSteps = std::to_array<Step>({
-    {9, "Scan", nullptr, scan_without_batch},
-    {11, "If", if_with_alike_branches},
-    {11, "Scan", scan_axes_from_front},
-    {14, "Identity", identity_of_tensors},
-    {16, "Identity", identity_of_tensors},
-    introduced(17, "SequenceMap", sequence_map_by_loop),
-    {18, "OptionalGetElement OptionalHasElement", optional_operand},
-});
-
 }  // namespace
 
-std::span<const Step> control_steps() { return kSteps; }
+std::span<const Step> control_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({
+      {9, "Scan", nullptr, scan_without_batch},
+      {11, "If", if_with_alike_branches},
+      {11, "Scan", scan_axes_from_front},
+      {14, "Identity", identity_of_tensors},
+      {16, "Identity", identity_of_tensors},
+      introduced(17, "SequenceMap", sequence_map_by_loop),
+      {18, "OptionalGetElement OptionalHasElement", optional_operand},
+  });
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

@@ -88,10 +88,11 @@ void einsum_by_products(Node& node, Crossing& b) {
   b.replace(einsum(b, total.labels + "->" + result, {total.value}));
 }
 
-constexpr auto kSteps = std::to_array<Step>({introduced(12, "Einsum", einsum_by_products)});
-
 }  // namespace
 
-std::span<const Step> einsum_steps() { return kSteps; }
+std::span<const Step> einsum_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({introduced(12, "Einsum", einsum_by_products)});
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

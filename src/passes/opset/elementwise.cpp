@@ -248,35 +248,36 @@ void cast_like(Node& node, Crossing& b) {
   b.replace(b.cast(node.required_input(0), known_dtype(node.required_input(1))));
 }
 
-constexpr auto kSteps = std::to_array<Step>({
-    {7, "Add And Div Equal Greater Less Mul Or Pow PRelu Sub Xor", nullptr, broadcast_from_the_end},
-    {8, "Max Mean Min Sum", without_broadcasting},
-    introduced(9, "Sign", sign_by_order),
-    introduced(10, "IsInf", is_inf_by_order),
-    introduced(10, "Mod", mod_by_division),
-    // It was an experimental operator before, with the same meaning.
-    {10, "ThresholdedRelu", thresholded_relu},
-    {11, "Clip", clip_bounds_to_attributes, clip_bounds_to_inputs},
-    {11, "Equal", equal_floats_by_order},
-    introduced(11, "Round", round_by_floor),
-    introduced(12, "Celu", celu),
-    {12, "Clip", clip_wide_types},
-    introduced(12, "GreaterOrEqual LessOrEqual", or_equal),
-    {12, "Max Min", integer_extreme_by_where},
-    {12, "Pow", pow_in_one_float_type},
-    introduced(14, "HardSwish", hard_swish),
-    {14, "Relu", relu_integers},
-    introduced(15, "CastLike", cast_like),
-    introduced(18, "BitwiseNot", bitwise_not),
-    introduced(18, "Mish", mish),
-    {19, "Cast CastLike QuantizeLinear", drop_saturate},
-    introduced(20, "Gelu", gelu),
-    {24, "Cast CastLike", keep_infinities, keep_infinities},
-    introduced(24, "Swish", swish),
-});
-
 }  // namespace
 
-std::span<const Step> elementwise_steps() { return kSteps; }
+std::span<const Step> elementwise_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({
+      {7, "Add And Div Equal Greater Less Mul Or Pow PRelu Sub Xor", nullptr, broadcast_from_the_end},
+      {8, "Max Mean Min Sum", without_broadcasting},
+      introduced(9, "Sign", sign_by_order),
+      introduced(10, "IsInf", is_inf_by_order),
+      introduced(10, "Mod", mod_by_division),
+      // It was an experimental operator before, with the same meaning.
+      {10, "ThresholdedRelu", thresholded_relu},
+      {11, "Clip", clip_bounds_to_attributes, clip_bounds_to_inputs},
+      {11, "Equal", equal_floats_by_order},
+      introduced(11, "Round", round_by_floor),
+      introduced(12, "Celu", celu),
+      {12, "Clip", clip_wide_types},
+      introduced(12, "GreaterOrEqual LessOrEqual", or_equal),
+      {12, "Max Min", integer_extreme_by_where},
+      {12, "Pow", pow_in_one_float_type},
+      introduced(14, "HardSwish", hard_swish),
+      {14, "Relu", relu_integers},
+      introduced(15, "CastLike", cast_like),
+      introduced(18, "BitwiseNot", bitwise_not),
+      introduced(18, "Mish", mish),
+      {19, "Cast CastLike QuantizeLinear", drop_saturate},
+      introduced(20, "Gelu", gelu),
+      {24, "Cast CastLike", keep_infinities, keep_infinities},
+      introduced(24, "Swish", swish),
+  });
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

@@ -201,23 +201,24 @@ void tensor_scatter(Node& node, Crossing& b) {
   b.replace(b.op("ScatterElements", {cache, b.op("Expand", {places, b.shape_of(update)}), update}, {{"axis", axis}}));
 }
 
-constexpr auto kSteps = std::to_array<Step>({
-    introduced(10, "ReverseSequence", reverse_sequence),
-    {11, "Gather", indices_from_front},
-    introduced(11, "GatherElements", gather_elements),
-    introduced(11, "GatherND", gather_nd),
-    {11, "OneHot", one_hot_from_front},
-    {11, "Scatter", indices_from_front, scatter_to_scatter_elements},
-    introduced(11, "ScatterElements", scatter_elements_to_scatter),
-    introduced(11, "ScatterND", scatter_by_rows),
-    {12, "GatherND", gather_nd_without_batch},
-    {16, "ScatterElements ScatterND", scatter_without_reduction},
-    {18, "ScatterElements ScatterND", scatter_without_extremes},
-    introduced(24, "TensorScatter", tensor_scatter),
-});
-
 }  // namespace
 
-std::span<const Step> indexing_steps() { return kSteps; }
+std::span<const Step> indexing_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({
+      introduced(10, "ReverseSequence", reverse_sequence),
+      {11, "Gather", indices_from_front},
+      introduced(11, "GatherElements", gather_elements),
+      introduced(11, "GatherND", gather_nd),
+      {11, "OneHot", one_hot_from_front},
+      {11, "Scatter", indices_from_front, scatter_to_scatter_elements},
+      introduced(11, "ScatterElements", scatter_elements_to_scatter),
+      introduced(11, "ScatterND", scatter_by_rows),
+      {12, "GatherND", gather_nd_without_batch},
+      {16, "ScatterElements ScatterND", scatter_without_reduction},
+      {18, "ScatterElements ScatterND", scatter_without_extremes},
+      introduced(24, "TensorScatter", tensor_scatter),
+  });
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

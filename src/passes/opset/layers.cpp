@@ -214,25 +214,26 @@ void dft_axis_to_input(Node& node, Crossing& b) {
   node.attributes.erase("axis");
 }
 
-constexpr auto kSteps = std::to_array<Step>({
-    {7, "BatchNormalization Dropout Gemm GRU LSTM RNN", nullptr, without_switches},
-    {9, "BatchNormalization", same, batch_norm_without_spatial},
-    {10, "Dropout", dropout_without_mask, dropout_without_mask},
-    {11, "Gemm", gemm_with_bias},
-    {12, "Dropout", dropout_for_inference, dropout_ratio_to_input},
-    {14, "BatchNormalization", batch_norm_without_training, batch_norm_for_inference},
-    {14, "GRU LSTM RNN", recurrent_time_major},
-    {15, "BatchNormalization", batch_norm_in_one_type},
-    // ONNX Runtime's optimiser writes it into older models, with the same meaning.
-    {17, "LayerNormalization", layer_normalization},
-    introduced(18, "GroupNormalization", withdrawn_group_normalization),
-    {20, "DFT", dft_axis_to_attribute, dft_axis_to_input},
-    {21, "GroupNormalization", group_normalization, group_parameters_to_channels},
-    introduced(23, "RMSNormalization", rms_normalization),
-});
-
 }  // namespace
 
-std::span<const Step> layer_steps() { return kSteps; }
+std::span<const Step> layer_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({
+      {7, "BatchNormalization Dropout Gemm GRU LSTM RNN", nullptr, without_switches},
+      {9, "BatchNormalization", same, batch_norm_without_spatial},
+      {10, "Dropout", dropout_without_mask, dropout_without_mask},
+      {11, "Gemm", gemm_with_bias},
+      {12, "Dropout", dropout_for_inference, dropout_ratio_to_input},
+      {14, "BatchNormalization", batch_norm_without_training, batch_norm_for_inference},
+      {14, "GRU LSTM RNN", recurrent_time_major},
+      {15, "BatchNormalization", batch_norm_in_one_type},
+      // ONNX Runtime's optimiser writes it into older models, with the same meaning.
+      {17, "LayerNormalization", layer_normalization},
+      introduced(18, "GroupNormalization", withdrawn_group_normalization),
+      {20, "DFT", dft_axis_to_attribute, dft_axis_to_input},
+      {21, "GroupNormalization", group_normalization, group_parameters_to_channels},
+      introduced(23, "RMSNormalization", rms_normalization),
+  });
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

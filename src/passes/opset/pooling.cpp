@@ -185,17 +185,18 @@ void max_pool_without_indices(Node& node, Crossing& /*b*/) {
   node.attributes.erase("storage_order");
 }
 
-constexpr auto kSteps = std::to_array<Step>({
-    {8, "MaxPool", max_pool_without_indices},
-    {10, "AveragePool", without_ceil_mode},
-    {10, "MaxPool", without_dilations_or_ceil_mode},
-    {18, "LpPool", without_dilations_or_ceil_mode},
-    {19, "AveragePool", average_before_dilations, average_with_overhang_as_padding},
-    {22, "AveragePool LpPool MaxPool", without_window_in_padding},
-});
-
 }  // namespace
 
-std::span<const Step> pooling_steps() { return kSteps; }
+std::span<const Step> pooling_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({
+      {8, "MaxPool", max_pool_without_indices},
+      {10, "AveragePool", without_ceil_mode},
+      {10, "MaxPool", without_dilations_or_ceil_mode},
+      {18, "LpPool", without_dilations_or_ceil_mode},
+      {19, "AveragePool", average_before_dilations, average_with_overhang_as_padding},
+      {22, "AveragePool LpPool MaxPool", without_window_in_padding},
+  });
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

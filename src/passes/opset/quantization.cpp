@@ -36,14 +36,15 @@ void in_the_scale_type(Node& node, Crossing& /*b*/) {
   node.attributes.erase(attribute);
 }
 
-constexpr auto kSteps = std::to_array<Step>({
-    {13, "DequantizeLinear QuantizeLinear", per_tensor},
-    {21, "DequantizeLinear QuantizeLinear", without_blocks},
-    {23, "DequantizeLinear QuantizeLinear", in_the_scale_type},
-});
-
 }  // namespace
 
-std::span<const Step> quantization_steps() { return kSteps; }
+std::span<const Step> quantization_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({
+      {13, "DequantizeLinear QuantizeLinear", per_tensor},
+      {21, "DequantizeLinear QuantizeLinear", without_blocks},
+      {23, "DequantizeLinear QuantizeLinear", in_the_scale_type},
+  });
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

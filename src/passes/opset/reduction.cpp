@@ -127,25 +127,26 @@ void softmax_over_flattened_axes(Node& node, Crossing& b) {
   b.replace(b.reshape(flat, b.shape_of(x)));
 }
 
-constexpr auto kSteps = std::to_array<Step>({
-    {10, "TopK", top_k_count_to_attribute, top_k_count_to_input},
-    {11, "ArgMax ArgMin Hardmax LogSoftmax Softmax", count_axis_from_front},
-    introduced(11, "CumSum", cum_sum_by_scan),
-    {11,
-     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "
-     "ReduceSumSquare",
-     count_axes_from_front},
-    {11, "TopK", top_k_of_largest},
-    {12, "ArgMax ArgMin", arg_extreme_from_front},
-    {13, "Hardmax LogSoftmax Softmax", softmax_over_last_axis, softmax_over_flattened_axes},
-    {13, "ReduceSum", reduced_axes_to_attribute, reduced_axes_to_input},
-    {18, "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare",
-     reduced_axes_to_attribute, reduced_axes_to_input},
-    {20, "ReduceMax ReduceMin", reduce_bools},
-});
-
 }  // namespace
 
-std::span<const Step> reduction_steps() { return kSteps; }
+std::span<const Step> reduction_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({
+      {10, "TopK", top_k_count_to_attribute, top_k_count_to_input},
+      {11, "ArgMax ArgMin Hardmax LogSoftmax Softmax", count_axis_from_front},
+      introduced(11, "CumSum", cum_sum_by_scan),
+      {11,
+       "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "
+       "ReduceSumSquare",
+       count_axes_from_front},
+      {11, "TopK", top_k_of_largest},
+      {12, "ArgMax ArgMin", arg_extreme_from_front},
+      {13, "Hardmax LogSoftmax Softmax", softmax_over_last_axis, softmax_over_flattened_axes},
+      {13, "ReduceSum", reduced_axes_to_attribute, reduced_axes_to_input},
+      {18, "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare",
+       reduced_axes_to_attribute, reduced_axes_to_input},
+      {20, "ReduceMax ReduceMin", reduce_bools},
+  });
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

@@ -229,22 +229,23 @@ void roi_align_stating_no_shift(Node& node, Crossing& /*b*/) {
   node.attributes.set({kTransformation, std::string("output_half_pixel")});
 }
 
-constexpr auto kSteps = std::to_array<Step>({
-    {7, "Upsample", nullptr, nullptr},
-    {9, "Upsample", upsample_scales_to_attribute, upsample_scales_to_input},
-    introduced(10, "Resize", resize_to_upsample),
-    {10, "Upsample", same, upsample_to_resize},
-    {11, "Resize", to_first_resize, from_first_resize},
-    {13, "Resize", resize_with_empty_operands, resize_without_empty_operands},
-    introduced(16, "GridSample", grid_sample_by_gather),
-    {16, "RoiAlign", roi_align_without_shift, roi_align_stating_no_shift},
-    {18, "Resize", resize_without_policies},
-    {19, "Resize", resize_without_symmetry},
-    {20, "GridSample", grid_sample_of_images, grid_sample_of_any_rank},
-});
-
 }  // namespace
 
-std::span<const Step> sampling_steps() { return kSteps; }
+std::span<const Step> sampling_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({
+      {7, "Upsample", nullptr, nullptr},
+      {9, "Upsample", upsample_scales_to_attribute, upsample_scales_to_input},
+      introduced(10, "Resize", resize_to_upsample),
+      {10, "Upsample", same, upsample_to_resize},
+      {11, "Resize", to_first_resize, from_first_resize},
+      {13, "Resize", resize_with_empty_operands, resize_without_empty_operands},
+      introduced(16, "GridSample", grid_sample_by_gather),
+      {16, "RoiAlign", roi_align_without_shift, roi_align_stating_no_shift},
+      {18, "Resize", resize_without_policies},
+      {19, "Resize", resize_without_symmetry},
+      {20, "GridSample", grid_sample_of_images, grid_sample_of_any_rank},
+  });
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

@@ -302,30 +302,31 @@ void trilu(Node& node, Crossing& b) {
                                       : b.where(cleared, number(b, x, 0), x));
 }
 
-constexpr auto kSteps = std::to_array<Step>({
-    {9, "Constant", constant_as_initializer},
-    introduced(9, "ConstantOfShape", fill_by_expand),
-    {10, "Slice", slice_bounds_to_attributes, slice_bounds_to_inputs},
-    {11, "Compress Concat Flatten Split", count_axis_from_front},
-    {11, "Constant", constant_as_initializer},
-    {11, "DepthToSpace", depth_to_space_without_mode},
-    {11, "Pad", pad_amounts_to_attributes, pad_amounts_to_inputs},
-    introduced(11, "Range", range_by_non_zero),
-    {11, "Slice", slice_axes_from_front},
-    {11, "Squeeze Unsqueeze", count_axes_from_front},
-    {12, "Constant", constant_as_initializer},
-    {13, "Split", split_sizes_to_attribute, split_sizes_to_input},
-    {13, "Squeeze Unsqueeze", unit_axes_to_attribute, unit_axes_to_input},
-    {14, "Reshape", reshape_without_allowzero},
-    introduced(14, "Trilu", trilu),
-    {15, "Shape", shape_by_slice},
-    {18, "Pad", pad_all_axes},
-    {18, "Split", split_without_count, split_with_count},
-    {19, "Pad", pad_without_wrap},
-});
-
 }  // namespace
 
-std::span<const Step> shaping_steps() { return kSteps; }
+std::span<const Step> shaping_steps() {
+  static constexpr auto kSteps = std::to_array<Step>({
+      {9, "Constant", constant_as_initializer},
+      introduced(9, "ConstantOfShape", fill_by_expand),
+      {10, "Slice", slice_bounds_to_attributes, slice_bounds_to_inputs},
+      {11, "Compress Concat Flatten Split", count_axis_from_front},
+      {11, "Constant", constant_as_initializer},
+      {11, "DepthToSpace", depth_to_space_without_mode},
+      {11, "Pad", pad_amounts_to_attributes, pad_amounts_to_inputs},
+      introduced(11, "Range", range_by_non_zero),
+      {11, "Slice", slice_axes_from_front},
+      {11, "Squeeze Unsqueeze", count_axes_from_front},
+      {12, "Constant", constant_as_initializer},
+      {13, "Split", split_sizes_to_attribute, split_sizes_to_input},
+      {13, "Squeeze Unsqueeze", unit_axes_to_attribute, unit_axes_to_input},
+      {14, "Reshape", reshape_without_allowzero},
+      introduced(14, "Trilu", trilu),
+      {15, "Shape", shape_by_slice},
+      {18, "Pad", pad_all_axes},
+      {18, "Split", split_without_count, split_with_count},
+      {19, "Pad", pad_without_wrap},
+  });
+  return kSteps;
+}
 
 }  // namespace netgraft::opset

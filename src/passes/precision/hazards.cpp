@@ -72,6 +72,8 @@ class Hazards {
   bool is_out_of_range(const Value* value) {
     const Range& range = ranges_.of(value);
     const double measured = measured_peak(value);
+    // Products of activations multiply the scale of the inputs, which no constant of the graph gives away.
+    if (range.degree > 1 && range.typical_for_pixels() * kCrestFactor > plan_.format.largest) return true;
     return range.peak() > plan_.format.largest || (!range.is_constant && is_tiny(range.peak())) ||
            measured * kHeadroom > plan_.format.largest || is_tiny(measured / kHeadroom);
   }

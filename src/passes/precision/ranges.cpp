@@ -42,6 +42,24 @@ Range carried(const Range& before, const Range& next, bool is_late, double large
   return result;
 }
 
+double degree_of(const Step& step, std::span<const Range> operands, const Range& result) {
+  const Node& node = *step.node;
+  const Range& first = operands.front();
+  if (result.is_proven || step.role == Role::Normalizes || squashes(node) || node.is("Log")) return 0;
+  if (node.is("LSTM") || node.is("GRU") || node.is("RNN")) return 0;
+  if (node.is("Sqrt")) return first.degree / 2;
+  if (node.is("Reciprocal")) return -first.degree;
+  if (node.is("Pow")) return first.degree * constant_scalar(node.input(1)).value_or(1);
+  if (node.is("Div")) return first.degree - operands.back().degree;
+  const bool multiplies = node.is("Mul") || node.is("MatMul") || node.is("Einsum");
+  if (multiplies && operands.size() == 2) {
+    // An input that is a factor before any layer has seen it is a mask, or a weight.
+    const auto is_mask = [](const Range& x) { return x.is_raw && x.degree > 0; };
+    if (!is_mask(first) && !is_mask(operands[1])) return first.degree + operands[1].degree;
+  }
+  return std::ranges::max(operands, {}, &Range::degree).degree;
+}
+
 }  // namespace
 
 void Ranges::estimate(const Plan& plan, const Masks& masks) {
@@ -81,7 +99,7 @@ const Range& Ranges::of(const Value* value) {
   const auto& content = value->constant ? value->constant : value->default_value;
   if (!content || content->dtype() != DType::Float32) {
     const bool is_fed = value->is_input() && value->graph().parent() == nullptr && !has_initializer(*value);
-    return ranges_[value] = {.is_raw = is_fed};
+    return ranges_[value] = {.degree = is_fed ? 1.0 : 0.0, .is_raw = is_fed};
   }
   // One pass over the weights serves both purposes.
   for (const Use& use : value->uses()) {
@@ -133,6 +151,10 @@ Range Ranges::result_of(const Step& step, const Plan& plan, const Masks& masks) 
   result.is_constant = !picks && std::ranges::all_of(operands, &Range::is_constant);
   const bool brings_to_scale = step.role == Role::Multiplies || step.role == Role::Normalizes || squashes(node);
   result.is_raw = !brings_to_scale && std::ranges::any_of(operands, &Range::is_raw);
+  result.degree = degree_of(step, operands, result);
+  // The graph itself has scaled pixels down.
+  constexpr double kScaledDown = 4;
+  if (result.is_raw && result.typical_for_pixels() < kScaledDown) result.degree = 0;
   return result;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <optional>
 
@@ -36,6 +37,8 @@ struct Range {
   double gain = 0;
   /// How many layers lie between it and the last value of known size.
   int depth = 0;
+  /// It grows with this power of the size of the model's inputs: 1 after a layer, 2 after a gate, 0 once normalised.
+  double degree = 0;
   Kind kind = Kind::Plain;
   /// The bounds hold for any input.
   bool is_proven = false;
@@ -44,6 +47,8 @@ struct Range {
   bool is_raw = false;
 
   double peak() const { return std::max(-low, high); }
+  /// Its typical size if the inputs are pixels, which nobody has scaled down.
+  double typical_for_pixels() const { return typical * std::pow(kOrdinary / 2, degree); }
   bool has_one_sign() const { return low >= 0 || high <= 0; }
   bool operator==(const Range&) const = default;
 };

@@ -158,16 +158,17 @@ bool recognize_hard_sigmoid(Node& node, Rewriter& r) {
   return r.replace(node, r.op("HardSigmoid", {x}, {{"alpha", ramp->alpha}, {"beta", ramp->beta}}));
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"fuse-clip", "Clip Max Min Relu", merge_clamps},
-    {"fuse-leaky-relu", "Max", recognize_leaky_relu},
-    {"fuse-gelu", "Add Div Mul", recognize_gated<gelu>},
-    {"fuse-hard-swish", "Div Mul", recognize_gated<hard_swish>},
-    {"fuse-hard-sigmoid", "Clip Div Mul", recognize_hard_sigmoid},
-});
-
 }  // namespace
 
-Rewrites activation_rewrites() { return kRewrites; }
+Rewrites activation_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"fuse-clip", "Clip Max Min Relu", merge_clamps},
+      {"fuse-leaky-relu", "Max", recognize_leaky_relu},
+      {"fuse-gelu", "Add Div Mul", recognize_gated<gelu>},
+      {"fuse-hard-swish", "Div Mul", recognize_gated<hard_swish>},
+      {"fuse-hard-sigmoid", "Clip Div Mul", recognize_hard_sigmoid},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

@@ -90,24 +90,25 @@ bool compute_before_filling(Node& node, Rewriter& r) {
 }
 
 /// One step of a chain: `x` combined with a constant.
-struct Step {
+struct ConstantStep {
   Value* x;
   Value* constant;
   bool inverts_x;         ///< c - x
   bool inverts_constant;  ///< x - c, or x / c
 };
 
-std::optional<Step> step_of(const Node* node, std::string_view op, std::string_view inverse) {
+std::optional<ConstantStep> step_of(const Node* node, std::string_view op, std::string_view inverse) {
   if (node == nullptr || !is_broadcasting(*node) || (node->op != op && node->op != inverse)) return std::nullopt;
   Value* left = node->input(0);
   Value* right = node->input(1);
   if (left->constant.has_value() == right->constant.has_value()) return std::nullopt;
-  if (right->constant) return Step{left, right, false, node->op == inverse};
-  return Step{right, left, node->op == inverse, false};
+  if (right->constant) return ConstantStep{left, right, false, node->op == inverse};
+  return ConstantStep{right, left, node->op == inverse, false};
 }
 
 /// The two steps that end in `node`, if one constant can stand for both without growing.
-std::optional<std::pair<Step, Step>> chain_of(const Node& node, std::string_view op, std::string_view inverse) {
+std::optional<std::pair<ConstantStep, ConstantStep>> chain_of(const Node& node, std::string_view op,
+                                                              std::string_view inverse) {
   constexpr int64_t kLargestConstant = 1 << 16;
   const auto second = step_of(&node, op, inverse);
   const auto first = second && second->x->has_one_use() ? step_of(second->x->producer(), op, inverse) : std::nullopt;
@@ -121,7 +122,7 @@ std::optional<std::pair<Step, Step>> chain_of(const Node& node, std::string_view
 }
 
 /// Whether it holds for the two constants that each element meets.
-bool all_pairs(const Step& first, const Step& second, const auto& holds) {
+bool all_pairs(const ConstantStep& first, const ConstantStep& second, const auto& holds) {
   const Ints shape = *to_ints(broadcast(first.constant->shape(), second.constant->shape()));
   return std::ranges::equal(broadcast_to(*first.constant->constant, shape).reals(),
                             broadcast_to(*second.constant->constant, shape).reals(), holds);
@@ -173,19 +174,20 @@ bool merge_factors(Node& node, Rewriter& r) {
   return r.replace(node, r.mul(first.x, factor));
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"no-ops", "Add And Div Mul Or Pow Sub Xor", drop_neutral_operand},
-    {"where", "Where", choose_known_side},
-    {"where", "Where", swap_negated_sides},
-    {"implicit-broadcast", "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Mul Or Sub Where Xor",
-     broadcast_implicitly},
-    {"constant-fills", "", compute_before_filling},
-    {"merge-arithmetic", "Add Sub", merge_offsets},
-    {"merge-arithmetic", "Div Mul", merge_factors},
-});
-
 }  // namespace
 
-Rewrites arithmetic_rewrites() { return kRewrites; }
+Rewrites arithmetic_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"no-ops", "Add And Div Mul Or Pow Sub Xor", drop_neutral_operand},
+      {"where", "Where", choose_known_side},
+      {"where", "Where", swap_negated_sides},
+      {"implicit-broadcast", "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Mul Or Sub Where Xor",
+       broadcast_implicitly},
+      {"constant-fills", "", compute_before_filling},
+      {"merge-arithmetic", "Add Sub", merge_offsets},
+      {"merge-arithmetic", "Div Mul", merge_factors},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

@@ -45,15 +45,16 @@ bool use_uncast_indices(Node& node, Rewriter& r) {
   return (source->dtype() == DType::Int32 || holds_positions(*source)) && r.set_input(node, 1, source);
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"casts", "Cast", drop_idle_cast},
-    {"casts", "Cast", merge_casts},
-    {"casts", "CastLike", name_the_type},
-    {"cast-indices", "Gather GatherElements ScatterElements", use_uncast_indices},
-});
-
 }  // namespace
 
-Rewrites cast_rewrites() { return kRewrites; }
+Rewrites cast_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"casts", "Cast", drop_idle_cast},
+      {"casts", "Cast", merge_casts},
+      {"casts", "CastLike", name_the_type},
+      {"cast-indices", "Gather GatherElements ScatterElements", use_uncast_indices},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

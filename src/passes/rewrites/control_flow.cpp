@@ -134,16 +134,17 @@ bool drop_needless_state(Node& node, Rewriter& r) {
   return true;
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"constant-if", "If", inline_taken_branch},
-    {"unused-outputs", "If", drop_needless_results},
-    {"loops", "Loop", skip_idle_loop},
-    {"loops", "Loop", capture_unchanging_state},
-    {"loops", "Loop", drop_needless_state},
-});
-
 }  // namespace
 
-Rewrites control_flow_rewrites() { return kRewrites; }
+Rewrites control_flow_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"constant-if", "If", inline_taken_branch},
+      {"unused-outputs", "If", drop_needless_results},
+      {"loops", "Loop", skip_idle_loop},
+      {"loops", "Loop", capture_unchanging_state},
+      {"loops", "Loop", drop_needless_state},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

@@ -8,12 +8,13 @@ namespace {
 /// Where an output needs one, because it is also an input or another output, the writer adds it again.
 bool remove_identity(Node& node, Rewriter& r) { return r.replace(node, node.required_input(0)); }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"remove-identity", "Identity", remove_identity},
-});
-
 }  // namespace
 
-Rewrites identity_rewrites() { return kRewrites; }
+Rewrites identity_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"remove-identity", "Identity", remove_identity},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

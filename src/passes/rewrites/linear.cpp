@@ -264,15 +264,16 @@ bool fuse_matmul_add(Node& node, Rewriter& r) {
   return false;
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"fuse-batch-norm", "BatchNormalization", fuse_channel_map},
-    {"fuse-bias", "Add Sub", fuse_channel_map},
-    {"fuse-scale", "Div Mul", fuse_channel_map},
-    {"fuse-bias", "Add", fuse_matmul_add},
-});
-
 }  // namespace
 
-Rewrites linear_rewrites() { return kRewrites; }
+Rewrites linear_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"fuse-batch-norm", "BatchNormalization", fuse_channel_map},
+      {"fuse-bias", "Add Sub", fuse_channel_map},
+      {"fuse-scale", "Div Mul", fuse_channel_map},
+      {"fuse-bias", "Add", fuse_matmul_add},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

@@ -89,24 +89,25 @@ bool drop_unused_outputs(Node& node, Rewriter&) {
   return node.output_count() != count;
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"no-ops", "Dropout", drop_dropout},
-    {"no-ops", "Concat Max Mean Min Sum", drop_with_one_operand},
-    {"no-ops", "Split", drop_with_one_result},
-    {"no-ops", "Pad", drop_pad},
-    {"no-ops", "Tile", drop_tile},
-    {"no-ops", "Expand", drop_expand},
-    {"no-ops", "Gather", drop_gather},
-    {"no-ops", "Resize Upsample", drop_resize},
-    {"no-ops", "AveragePool MaxPool", drop_pool},
-    {"no-ops", "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum", drop_reduction},
-    {"no-ops", "Abs Ceil Floor Relu Round Sign", drop_repeat},
-    {"no-ops", "BitwiseNot Neg Not", cancel_pair},
-    {"unused-outputs", "Dropout GRU LayerNormalization LSTM MaxPool RNN Unique", drop_unused_outputs},
-});
-
 }  // namespace
 
-Rewrites no_op_rewrites() { return kRewrites; }
+Rewrites no_op_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"no-ops", "Dropout", drop_dropout},
+      {"no-ops", "Concat Max Mean Min Sum", drop_with_one_operand},
+      {"no-ops", "Split", drop_with_one_result},
+      {"no-ops", "Pad", drop_pad},
+      {"no-ops", "Tile", drop_tile},
+      {"no-ops", "Expand", drop_expand},
+      {"no-ops", "Gather", drop_gather},
+      {"no-ops", "Resize Upsample", drop_resize},
+      {"no-ops", "AveragePool MaxPool", drop_pool},
+      {"no-ops", "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum", drop_reduction},
+      {"no-ops", "Abs Ceil Floor Relu Round Sign", drop_repeat},
+      {"no-ops", "BitwiseNot Neg Not", cancel_pair},
+      {"unused-outputs", "Dropout GRU LayerNormalization LSTM MaxPool RNN Unique", drop_unused_outputs},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

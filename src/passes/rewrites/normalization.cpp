@@ -139,13 +139,14 @@ bool recognize_sum(Node& node, Rewriter& r) {
   return false;
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"fuse-layer-norm", "Div Mul", recognize_quotient},
-    {"fuse-layer-norm", "Add Sub", recognize_sum},
-});
-
 }  // namespace
 
-Rewrites normalization_rewrites() { return kRewrites; }
+Rewrites normalization_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"fuse-layer-norm", "Div Mul", recognize_quotient},
+      {"fuse-layer-norm", "Add Sub", recognize_sum},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

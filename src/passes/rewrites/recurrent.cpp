@@ -267,14 +267,15 @@ bool join_directions(Node& node, Rewriter& r) {
   return r.replace(*pair[0], results[0]) && r.replace(*pair[1], results[1]);
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"recurrent", "Loop", fuse_loop},
-    {"recurrent", "LSTM GRU RNN", run_backwards},
-    {"recurrent", "LSTM GRU RNN", join_directions},
-});
-
 }  // namespace
 
-Rewrites recurrent_rewrites() { return kRewrites; }
+Rewrites recurrent_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"recurrent", "Loop", fuse_loop},
+      {"recurrent", "LSTM GRU RNN", run_backwards},
+      {"recurrent", "LSTM GRU RNN", join_directions},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

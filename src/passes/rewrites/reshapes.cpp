@@ -193,17 +193,6 @@ bool resize_by_whole_scales(Node& node, Rewriter& r) {
 
 constexpr std::string_view kReshaping = "Flatten Reshape Squeeze Unsqueeze";
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"no-ops", kReshaping, drop_idle_reshape},
-    {"merge-reshapes", kReshaping, merge_reshapes},
-    {"merge-reshapes", "Squeeze", cancel_unsqueeze},
-    {"reshaped-reduction", kReshaping, reshape_by_keepdims},
-    {"reshaped-matmul", kReshaping, unwrap_matmul},
-    {"constant-targets", "Reshape", make_target_constant},
-    {"constant-targets", "Expand", make_expansion_constant},
-    {"constant-targets", "Resize", resize_by_whole_scales},
-});
-
 }  // namespace
 
 Value* reshaped(Builder& b, Value* x, const Shape& shape, const Shape& nonzero) {
@@ -217,6 +206,18 @@ Value* reshaped(Builder& b, Value* x, const Shape& shape, const Shape& nonzero) 
   return axis ? b.op("Flatten", {x}, {{"axis", *axis}}) : nullptr;
 }
 
-Rewrites reshape_rewrites() { return kRewrites; }
+Rewrites reshape_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"no-ops", kReshaping, drop_idle_reshape},
+      {"merge-reshapes", kReshaping, merge_reshapes},
+      {"merge-reshapes", "Squeeze", cancel_unsqueeze},
+      {"reshaped-reduction", kReshaping, reshape_by_keepdims},
+      {"reshaped-matmul", kReshaping, unwrap_matmul},
+      {"constant-targets", "Reshape", make_target_constant},
+      {"constant-targets", "Expand", make_expansion_constant},
+      {"constant-targets", "Resize", resize_by_whole_scales},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

@@ -101,18 +101,19 @@ bool gather_item(Node& node, Rewriter& r) {
   return r.replace(node, r.gather(split->input(0), position, split->attributes.integer("axis", 0)));
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"sequences", "SequenceInsert", insert_item},
-    {"sequences", "SequenceErase", erase_item},
-    {"sequences", "SequenceAt", read_item},
-    {"sequences", "SequenceAt", gather_item},
-    {"sequences", "SequenceLength", count_items},
-    {"sequences", "ConcatFromSequence", join_items},
-    {"sequences", "SplitToSequence", split_into_items},
-});
-
 }  // namespace
 
-Rewrites sequence_rewrites() { return kRewrites; }
+Rewrites sequence_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"sequences", "SequenceInsert", insert_item},
+      {"sequences", "SequenceErase", erase_item},
+      {"sequences", "SequenceAt", read_item},
+      {"sequences", "SequenceAt", gather_item},
+      {"sequences", "SequenceLength", count_items},
+      {"sequences", "ConcatFromSequence", join_items},
+      {"sequences", "SplitToSequence", split_into_items},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

@@ -254,23 +254,24 @@ bool merge_pads(Node& node, Rewriter& r) {
   return r.replace(node, r.pad(x, *margins, "constant", *value == 0 ? nullptr : r.scalar_like(x, *value)));
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"no-ops", "Slice", drop_full_slice},
-    {"no-ops", "Concat", drop_empty_parts},
-    {"constant-targets", "Slice", make_bounds_constant},
-    {"merge-slices", "Slice", merge_slices},
-    {"cut-and-join", "Slice", take_part_of_concat},
-    {"cut-and-join", "Concat", cancel_split},
-    {"cut-and-join", "Split", cancel_concat},
-    {"slices-to-split", "Slice", split_instead_of_slices},
-    {"single-index", "Squeeze", gather_instead_of_squeeze},
-    {"single-index", "Unsqueeze", gather_with_the_axis_kept},
-    {"merge-concats", "Concat", merge_concats},
-    {"merge-pads", "Pad", merge_pads},
-});
-
 }  // namespace
 
-Rewrites slice_rewrites() { return kRewrites; }
+Rewrites slice_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"no-ops", "Slice", drop_full_slice},
+      {"no-ops", "Concat", drop_empty_parts},
+      {"constant-targets", "Slice", make_bounds_constant},
+      {"merge-slices", "Slice", merge_slices},
+      {"cut-and-join", "Slice", take_part_of_concat},
+      {"cut-and-join", "Concat", cancel_split},
+      {"cut-and-join", "Split", cancel_concat},
+      {"slices-to-split", "Slice", split_instead_of_slices},
+      {"single-index", "Squeeze", gather_instead_of_squeeze},
+      {"single-index", "Unsqueeze", gather_with_the_axis_kept},
+      {"merge-concats", "Concat", merge_concats},
+      {"merge-pads", "Pad", merge_pads},
+  });
+  return kRewrites;
+}
 
 }  // namespace netgraft

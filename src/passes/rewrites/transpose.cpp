@@ -121,22 +121,24 @@ bool reshape_instead_of_transposing(Node& node, Rewriter& r) {
   return r.replace(node, r.reshape(x, target));
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {kMergeTransposes, "Transpose", merge_transposes},
-    {kMergeTransposes, "Shape Size", skip_transpose_before_shape},
-    {kMergeTransposes, "Squeeze", squeeze_before_transposing},
-    {kMergeTransposes, "Transpose", transpose_before_unsqueezing},
-    {"fuse-transpose", "Gemm", fuse_transpose_into_gemm},
-    {"fuse-transpose", "Gemm MatMul", fuse_transpose_into_weights},
-});
-
-constexpr auto kLateRewrites = std::to_array<Rewrite>({
-    {"transpose-to-reshape", "Transpose", reshape_instead_of_transposing},
-});
-
 }  // namespace
 
-Rewrites transpose_rewrites() { return kRewrites; }
-Rewrites late_transpose_rewrites() { return kLateRewrites; }
+Rewrites transpose_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {kMergeTransposes, "Transpose", merge_transposes},
+      {kMergeTransposes, "Shape Size", skip_transpose_before_shape},
+      {kMergeTransposes, "Squeeze", squeeze_before_transposing},
+      {kMergeTransposes, "Transpose", transpose_before_unsqueezing},
+      {"fuse-transpose", "Gemm", fuse_transpose_into_gemm},
+      {"fuse-transpose", "Gemm MatMul", fuse_transpose_into_weights},
+  });
+  return kRewrites;
+}
+Rewrites late_transpose_rewrites() {
+  static constexpr auto kLateRewrites = std::to_array<Rewrite>({
+      {"transpose-to-reshape", "Transpose", reshape_instead_of_transposing},
+  });
+  return kLateRewrites;
+}
 
 }  // namespace netgraft

@@ -106,18 +106,20 @@ bool pool_globally(Node& node, Rewriter& r) {
   return r.replace(node, r.op("GlobalAveragePool", {x}));
 }
 
-constexpr auto kRewrites = std::to_array<Rewrite>({
-    {"fuse-pad", "AveragePool Conv MaxPool", fuse_pad},
-    {"drop-unit-axis", "Squeeze", drop_unit_axis},
-});
-
-constexpr auto kLateRewrites = std::to_array<Rewrite>({
-    {"mean-to-pooling", "ReduceMean", pool_globally},
-});
-
 }  // namespace
 
-Rewrites window_rewrites() { return kRewrites; }
-Rewrites late_window_rewrites() { return kLateRewrites; }
+Rewrites window_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"fuse-pad", "AveragePool Conv MaxPool", fuse_pad},
+      {"drop-unit-axis", "Squeeze", drop_unit_axis},
+  });
+  return kRewrites;
+}
+Rewrites late_window_rewrites() {
+  static constexpr auto kLateRewrites = std::to_array<Rewrite>({
+      {"mean-to-pooling", "ReduceMean", pool_globally},
+  });
+  return kLateRewrites;
+}
 
 }  // namespace netgraft

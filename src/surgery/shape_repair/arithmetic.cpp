@@ -50,8 +50,16 @@ bool scales_by_size(const SizeRepair& repair, double factor, bool divides, int64
   // Pixels are scaled by 255 and 127.5 whatever the size of the image.
   if (repair.counts().contains(size) && size > 3 && size != 256) forms.push_back(count - 1);
   if (repair.counts().contains(size) && size > 5 && size != 256)
-    forms.insert(forms.end(), {count / 2, (count - 1) / 2});
+    forms.insert(forms.end(), {count / 2, (count - 1) / 2, count + 1, count * count});
   return std::ranges::any_of(forms, [&](double form) { return is_about(factor, form) || is_about(factor, 1 / form); });
+}
+
+/// As in the entropy of a uniform distribution. A whole number is too common to tell.
+bool is_logarithm_of(double number, int64_t size) {
+  const auto count = static_cast<double>(size);
+  return size > 2 && std::ranges::any_of(Reals{std::log(count), std::log2(count), std::log10(count)}, [&](double form) {
+           return !is_about(form, std::round(form)) && (is_about(number, form) || is_about(number, 1 / form));
+         });
 }
 
 std::optional<int64_t> size_behind(const SizeRepair& repair, const Node& node, size_t index, double number) {
@@ -66,7 +74,7 @@ std::optional<int64_t> size_behind(const SizeRepair& repair, const Node& node, s
     const bool matches = scales(node)
                              ? scales_by_size(repair, std::abs(divides ? 1 / number : number), divides, size)
                              : is_last || (size > (repair.is_specialised() ? 1 : 2) && std::abs(number) == count);
-    if (matches) return size;
+    if (matches || (repair.counts().contains(size) && is_logarithm_of(std::abs(number), size))) return size;
   }
   return std::nullopt;
 }

@@ -210,13 +210,18 @@ void check_reversal(SizeRepair& repair, const NodeChange& change) {
 
 /// A window that spans the whole axis is how a global pooling is often written, and likewise for a few bins.
 void check_pooling(SizeRepair& repair, const NodeChange& change) {
-  constexpr int64_t kMostBins = 4;
+  constexpr int64_t kMostBins = 8;
   const auto window = window_of(change.node);
   const Ints kernel = change.old.attributes.ints("kernel_shape", {});
   if (!window || kernel.size() != window->rank()) return;
   for (size_t i = 0; i < kernel.size(); ++i) {
     const auto old = change.changed_from(0, static_cast<int64_t>(i) + 2);
-    if (!old || kernel[i] != window->kernel[i] || kernel[i] < 2) continue;
+    if (!old || kernel[i] != window->kernel[i]) continue;
+    // Nobody writes such a pooling, but an adaptive one becomes it where the image has the wanted size already.
+    const bool does_nothing = std::ranges::count(kernel, 1) == std::ssize(kernel) && window->strides[i] == 1;
+    if (does_nothing && !repair.is_translation())
+      doubt_number(repair, change.node, "its result has the size", *old, *old);
+    if (kernel[i] < 2) continue;
     const bool keeps_size = window->strides[i] == 1 && (window->pads[i] > 0 || window->pads_automatically());
     const bool spans_axis = window->extent(i) == *old && window->pads[i] == 0;
     const int64_t bins = *old / kernel[i];
@@ -260,6 +265,17 @@ void check_loop(SizeRepair& repair, const NodeChange& change) {
     check_counts(repair, change, "its iterations number", {count});
     if (count > 1 && count < INT64_MAX && repair.changed_sizes().contains(count + 1))
       doubt_number(repair, change.node, "its iterations number", count, count + 1);
+  }
+}
+
+/// An exporter spells the places of patches as a Range, whose step is their size.
+void check_range_step(SizeRepair& repair, const NodeChange& change) {
+  const auto& old_limit = change.old_input(1).elements;
+  if (!old_limit || !old_limit->at(0).is_constant() || change.is_baked(1, 0)) return;
+  for (const int64_t step : baked_integers(change, 2)) {
+    const int64_t old = old_limit->at(0).value() + step - 1;
+    if (step > 2 && repair.may_derive_from(step, old))
+      doubt_number(repair, change.node, "it takes steps of", step, old);
   }
 }
 
@@ -331,6 +347,7 @@ void check_fixed_sizes(SizeRepair& repair, const NodeChange& change) {
   if (draws_noise(node)) check_noise(repair, change);
   if (node.is("Loop")) check_loop(repair, change);
   if (node.is("OneHot")) check_counts(repair, change, "its depth is", baked_integers(change, 1));
+  if (node.is("Range") && !repair.is_translation()) check_range_step(repair, change);
   if (node.is("Range") && repair.stems_from(node, {"range"}))
     check_counts(repair, change, "it counts up to", baked_integers(change, 1));
   if (!node.is_standard() || !is_standard_operator(node.op)) check_unknown_operator(repair, change);

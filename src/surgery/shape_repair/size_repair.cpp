@@ -213,12 +213,40 @@ MergedAxes SizeRepair::inherited_axes(const NodeChange& change, const Value& out
   return inherited;
 }
 
+/// Where upsampling gave an earlier size back and no longer does, the code may crop or pad to that size. An exporter
+/// drops a crop that takes nothing off, and writes a padding as the number that it came to.
+void SizeRepair::check_upsampling(const Node& node, const Shape& old) {
+  if (!is_specialised() || is_kept(node)) return;
+  for (const int64_t axis : axis_range(2, std::ssize(old))) {
+    const Dim size = node.output()->dim(axis);
+    if (!is_changed(old[axis], size) || !size.is_constant()) continue;
+    const std::vector<Shape> earlier = successors(old, {axis});
+    const auto has_this_size = [&](const Shape& shape) { return std::ranges::contains(shape, size); };
+    if (earlier.empty() || std::ranges::any_of(earlier, has_this_size)) continue;
+    doubt(node, {.reason = fmt::format("it restored the size {}, and would give {} in place of {}", old[axis], size,
+                                       earlier[0][axis])});
+  }
+}
+
+/// A few patches may be a fixed number of them, whose size follows from the image's.
+void SizeRepair::check_window_count(const Node& source, const Shape& old, const Shape& now) {
+  const auto count_in = [&](const Shape& shape) { return shape.size() == 4 ? shape[1] * shape[2] : shape.back(); };
+  const int64_t most = is_specialised() ? 16 : 4;
+  const int64_t count = count_in(old).constant().value_or(INT64_MAX);
+  if (count > most || count_in(now) == count) return;
+  doubts.push_back(
+      {.reason = fmt::format("it cuts {} patches, whose size may be fixed or follow from the old one", count),
+       .subject = source.describe(),
+       .origin = source.origin});
+}
+
 void SizeRepair::note_results(const NodeChange& change) {
   const Node& node = change.node;
   for (const auto& [output, before] : std::views::zip(node.outputs(), change.old.outputs)) {
     merged_.erase(output);
     const Shape* old = old_shape_of(output, before);
     if (old == nullptr) continue;
+    if (node.is("ConvTranspose") || node.is("DepthToSpace") || node.is("Resize")) check_upsampling(node, *old);
     remember(*old, output->shape());
     MergedAxes axes = node.is("Reshape") || node.is("Flatten") ? regrouped_ : inherited_axes(change, *output, *old);
     std::erase_if(axes, [](const auto& entry) { return entry.second.size() < 2; });
@@ -235,6 +263,7 @@ void SizeRepair::check_stated_result(const Node& source, const Snapshot& old, co
   for (const auto& [operand, before] : std::views::zip(operands, old.inputs)) {
     for (const int64_t axis : changed_axes_of(operand, before)) changed.push_back((*before.shape)[axis].value());
   }
+  if (stems_from(source, {"im2col", "extractimagepatches", ".unfold"})) check_window_count(source, *to, result.shape());
   const bool cuts_windows = stems_from(source, {"::unfold"});
   int64_t added_axes = 0;
   if (cuts_windows || stems_from(source, {"one_hot", "onehot"})) added_axes = 1;

@@ -64,6 +64,8 @@ class SizeRepair {
 
  private:
   void check_stated_result(const Node& source, const Snapshot& old, const Values& operands, const Value& result);
+  void check_window_count(const Node& source, const Shape& old, const Shape& now);
+  void check_upsampling(const Node& node, const Shape& old);
   void remember(const Shape& old, const Shape& now);
   /// Of each run of `axes` that has changed.
   void remember_counts(const Shape& old, const Shape& now, const Ints& axes);

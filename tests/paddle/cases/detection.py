@@ -99,7 +99,19 @@ RPN_LIMITS = {"pre_nms_topN": 30, "post_nms_topN": 8, "nms_thresh": 0.6, "min_si
 FIRST_RPN = {"ImInfo": Input(np.float32([[50, 60, 2], [40, 45, 0.5]]), (1,))} | RPN
 del FIRST_RPN["ImShape"]
 
+
+def slivers():
+    """In pixels, and each a quarter of a pixel from the next."""
+    left = np.arange(12, dtype=np.float32) * 0.25
+    return Input(
+        np.stack([left, left * 0, left + (left > 1.5) * np.float32(0.25), left * 0 + 30], -1)[None].repeat(2, 0), (2,)
+    )
+
+
 SUPPRESSION = [
+    api("multiclass_nms3/", multiclass_nms, slivers(), scores(2, 3, 12), normalized=False, keep=-1),
+    api("multiclass_nms3/", multiclass_nms, boxes(2, 12, extent=2), scores(2, 3, 12), normalized=False),
+    old("multiclass_nms3", ALL, BBoxes=slivers(), Scores=scores(2, 3, 12), **LIMITS, normalized=False),
     api("multiclass_nms3/", multiclass_nms, boxes(2, 12), scores(2, 4, 12)),
     api("multiclass_nms3/", multiclass_nms, boxes(2, 12), second_image_empty(scores(2, 3, 12)), normalized=False),
     api("multiclass_nms3/", multiclass_nms, boxes(2, 12, extent=1), scores(2, 3, 12), top=-1, keep=-1, background=-1),

@@ -152,28 +152,29 @@ Outputs filter(Layer& l) {
   return tops;
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"BatchReindex", layer<batch_reindex, 2>},
-    {"Concat", layer<concat, 1, kAnyNumber>},
-    {"Crop", layer<crop, 2>},
-    {"DummyData", layer<nothing, 0>},
-    {"Filter", layer<filter, 2, kAnyNumber>},
-    {"Flatten", layer<flatten>},
-    {"Input", layer<nothing, 0>},
-    {"MemoryData", layer<nothing, 0>},
-    {"Permute", layer<permute>},
-    {"Reorg", layer<reorganize>},
-    {"Reshape", layer<reshape>},
-    {"Select", layer<select>},
-    {"ShuffleChannel", layer<shuffle_channels>},
-    {"Silence", layer<nothing, 1, kAnyNumber>},
-    {"Slice", layer<slice>},
-    {"Split", layer<split>},
-    {"Tile", layer<tile>},
-});
-
 }  // namespace
 
-Family array_layers() { return kTranslators; }
+Family array_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"BatchReindex", layer<batch_reindex, 2>},
+      {"Concat", layer<concat, 1, kAnyNumber>},
+      {"Crop", layer<crop, 2>},
+      {"DummyData", layer<nothing, 0>},
+      {"Filter", layer<filter, 2, kAnyNumber>},
+      {"Flatten", layer<flatten>},
+      {"Input", layer<nothing, 0>},
+      {"MemoryData", layer<nothing, 0>},
+      {"Permute", layer<permute>},
+      {"Reorg", layer<reorganize>},
+      {"Reshape", layer<reshape>},
+      {"Select", layer<select>},
+      {"ShuffleChannel", layer<shuffle_channels>},
+      {"Silence", layer<nothing, 1, kAnyNumber>},
+      {"Slice", layer<slice>},
+      {"Split", layer<split>},
+      {"Tile", layer<tile>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::caffe

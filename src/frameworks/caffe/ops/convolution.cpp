@@ -118,19 +118,20 @@ Outputs embed(Layer& l) {
 
 Outputs parameter(Layer& l) { return l.take_blob(to_shape(l.ints_param("shape_dim"))); }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Convolution", layer<convolution<false>, 1, kAnyNumber>},
-    {"ConvolutionDepthwise", layer<depthwise_convolution>},
-    {"Deconvolution", layer<convolution<true>, 1, kAnyNumber>},
-    {"DepthwiseConvolution", layer<depthwise_convolution>},
-    {"Embed", layer<embed>},
-    {"Im2col", layer<image_to_columns>},
-    {"InnerProduct", layer<inner_product>},
-    {"Parameter", layer<parameter, 0>},
-});
-
 }  // namespace
 
-Family convolution_layers() { return kTranslators; }
+Family convolution_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Convolution", layer<convolution<false>, 1, kAnyNumber>},
+      {"ConvolutionDepthwise", layer<depthwise_convolution>},
+      {"Deconvolution", layer<convolution<true>, 1, kAnyNumber>},
+      {"DepthwiseConvolution", layer<depthwise_convolution>},
+      {"Embed", layer<embed>},
+      {"Im2col", layer<image_to_columns>},
+      {"InnerProduct", layer<inner_product>},
+      {"Parameter", layer<parameter, 0>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::caffe

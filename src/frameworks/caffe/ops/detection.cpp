@@ -128,14 +128,15 @@ Outputs detection_output(Layer& l) {
                      {0, 1});
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"DetectionOutput", layer<detection_output, 3, 4>},
-    {"PriorBox", layer<prior_box, 2>},
-});
-
 }  // namespace
 
-Family detection_layers() { return kTranslators; }
+Family detection_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"DetectionOutput", layer<detection_output, 3, 4>},
+      {"PriorBox", layer<prior_box, 2>},
+  });
+  return kTranslators;
+}
 
 Value* as_column(Layer& l, Value* x) { return l.unsqueeze(l.cast(x, DType::Float32), {1}); }
 

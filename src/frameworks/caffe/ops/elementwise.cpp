@@ -121,31 +121,32 @@ Outputs axpy(Layer& l) {
   return l.add(l.mul(l.bottom(1), l.aligned(l.bottom(0), l.bottom(1), 0)), l.bottom(2));
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"AbsVal", layer<unary<"Abs">>},
-    {"Axpy", layer<axpy, 3>},
-    {"BNLL", layer<unary<"Softplus">>},
-    {"Bias", layer<bias, 1, 2>},
-    {"Clip", layer<clip>},
-    {"Dropout", layer<dropout>},
-    {"ELU", layer<elu>},
-    {"Eltwise", layer<eltwise, 2, kAnyNumber>},
-    {"Exp", layer<exponential>},
-    {"Log", layer<logarithm>},
-    {"Mish", layer<mish>},
-    {"PReLU", layer<prelu>},
-    {"Power", layer<power>},
-    {"ReLU", layer<relu>},
-    {"ReLU6", layer<relu6>},
-    {"Scale", layer<scale, 1, 2>},
-    {"Sigmoid", layer<unary<"Sigmoid">>},
-    {"Swish", layer<swish>},
-    {"TanH", layer<unary<"Tanh">>},
-    {"Threshold", layer<threshold>},
-});
-
 }  // namespace
 
-Family elementwise_layers() { return kTranslators; }
+Family elementwise_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"AbsVal", layer<unary<"Abs">>},
+      {"Axpy", layer<axpy, 3>},
+      {"BNLL", layer<unary<"Softplus">>},
+      {"Bias", layer<bias, 1, 2>},
+      {"Clip", layer<clip>},
+      {"Dropout", layer<dropout>},
+      {"ELU", layer<elu>},
+      {"Eltwise", layer<eltwise, 2, kAnyNumber>},
+      {"Exp", layer<exponential>},
+      {"Log", layer<logarithm>},
+      {"Mish", layer<mish>},
+      {"PReLU", layer<prelu>},
+      {"Power", layer<power>},
+      {"ReLU", layer<relu>},
+      {"ReLU6", layer<relu6>},
+      {"Scale", layer<scale, 1, 2>},
+      {"Sigmoid", layer<unary<"Sigmoid">>},
+      {"Swish", layer<swish>},
+      {"TanH", layer<unary<"Tanh">>},
+      {"Threshold", layer<threshold>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::caffe

@@ -125,19 +125,20 @@ Outputs arg_max(Layer& l) {
   return l.unsqueeze(top, axis_range(3, std::max<int64_t>(l.bottom()->rank(), 3)));
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"ArgMax", layer<arg_max>},
-    {"BN", layer<fork_batch_norm>},
-    {"BatchNorm", layer<batch_norm>},
-    {"LRN", layer<local_response>},
-    {"MVN", layer<mean_variance>},
-    {"Normalize", layer<normalize>},
-    {"Reduction", layer<reduction>},
-    {"Softmax", layer<softmax>},
-});
-
 }  // namespace
 
-Family normalization_layers() { return kTranslators; }
+Family normalization_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"ArgMax", layer<arg_max>},
+      {"BN", layer<fork_batch_norm>},
+      {"BatchNorm", layer<batch_norm>},
+      {"LRN", layer<local_response>},
+      {"MVN", layer<mean_variance>},
+      {"Normalize", layer<normalize>},
+      {"Reduction", layer<reduction>},
+      {"Softmax", layer<softmax>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::caffe

@@ -10,12 +10,11 @@
 #include "frameworks/caffe/ops/families.hpp"
 #include "lowering/pooling.hpp"
 #include "lowering/resize.hpp"
+#include "lowering/tensors.hpp"
 #include "lowering/windows.hpp"
 
 namespace netgraft::caffe {
 namespace {
-
-constexpr int64_t kFirstSpatialAxis = 2;
 
 bool takes_maximum(Layer& l) {
   const std::string_view method = l.enum_param("pool", {"MAX", "AVE", "STOCHASTIC"}, "MAX");
@@ -176,15 +175,16 @@ Outputs interpolate(Layer& l) {
   return resize_to(l, x, interpolated_sizes(l, x), {Interpolation::Linear, Sampling::AlignCorners});
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Interp", layer<interpolate, 1, 2>},
-    {"Pooling", layer<pooling>},
-    {"SPP", layer<pyramid_pooling>},
-    {"Upsample", layer<upsample, 1, 2>},
-});
-
 }  // namespace
 
-Family pooling_layers() { return kTranslators; }
+Family pooling_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Interp", layer<interpolate, 1, 2>},
+      {"Pooling", layer<pooling>},
+      {"SPP", layer<pyramid_pooling>},
+      {"Upsample", layer<upsample, 1, 2>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::caffe

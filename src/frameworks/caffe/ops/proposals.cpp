@@ -120,13 +120,14 @@ Outputs python_proposal(Layer& l) {
   return propose(l, settings);
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Proposal", layer<proposal, 3>},
-    {"Python_ProposalLayer", layer<python_proposal, 3>},
-});
-
 }  // namespace
 
-Family proposal_layers() { return kTranslators; }
+Family proposal_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Proposal", layer<proposal, 3>},
+      {"Python_ProposalLayer", layer<python_proposal, 3>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::caffe

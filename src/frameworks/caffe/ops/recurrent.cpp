@@ -137,14 +137,15 @@ Outputs lstm_unit(Layer& l) {
   return {states[1], states[0]};
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"LSTM", layer<lstm, 2, 5>},
-    {"LSTMUnit", layer<lstm_unit, 3>},
-    {"RNN", layer<rnn, 2, 4>},
-});
-
 }  // namespace
 
-Family recurrent_layers() { return kTranslators; }
+Family recurrent_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"LSTM", layer<lstm, 2, 5>},
+      {"LSTMUnit", layer<lstm_unit, 3>},
+      {"RNN", layer<rnn, 2, 4>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::caffe

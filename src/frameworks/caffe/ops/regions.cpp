@@ -64,13 +64,14 @@ Outputs position_sensitive_pooling(Layer& l) {
   return l.transpose(pooled, {3, 0, 1, 2});
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"PSROIPooling", layer<position_sensitive_pooling, 2>},
-    {"ROIPooling", layer<roi_pooling, 2>},
-});
-
 }  // namespace
 
-Family region_layers() { return kTranslators; }
+Family region_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"PSROIPooling", layer<position_sensitive_pooling, 2>},
+      {"ROIPooling", layer<roi_pooling, 2>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::caffe

@@ -17,7 +17,7 @@ Value* sizes(Context& c, std::initializer_list<const char*> names) {
 }
 
 Outputs shape(Context& c) { return c.cast(c.shape_of(first(c)), dtype_option(c, "out_type").value_or(DType::Int32)); }
-Outputs reshape(Context& c) { return tf_op(c, "Reshape", {first(c), sizes(c, {"newshape", "shape"})}); }
+Outputs reshape_op(Context& c) { return tf_op(c, "Reshape", {first(c), sizes(c, {"newshape", "shape"})}); }
 Outputs ravel(Context& c) { return flattened(c, first(c)); }
 Outputs expand_dims(Context& c) { return c.unsqueeze(first(c), integers(c, "axis")); }
 
@@ -48,7 +48,7 @@ Outputs move_axes(Context& c) {
   return c.transpose(x, moved_axes(x->rank(), from, integers(c, "destination", from.size())));
 }
 
-Outputs concatenate(Context& c) { return c.concat(promoted(c, items_of(c, "0")), axis_of(c)); }
+Outputs concatenate_op(Context& c) { return c.concat(promoted(c, items_of(c, "0")), axis_of(c)); }
 Outputs stack(Context& c) { return tf_op(c, "Pack", promoted(c, items_of(c, "0")), {{"axis", axis_of(c)}}); }
 
 Outputs unstack(Context& c) {
@@ -162,51 +162,52 @@ Outputs range(Context& c) {
   return tf_op(c, "Range", bounds);
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"ops.BroadcastTo", broadcast_to},
-    {"ops.Concatenate", concatenate},
-    {"ops.ExpandDims", expand_dims},
-    {"ops.Flip", flip},
-    {"ops.Moveaxis", move_axes},
-    {"ops.Pad", pad},
-    {"ops.Ravel", ravel},
-    {"ops.Repeat", repeat},
-    {"ops.Reshape", reshape},
-    {"ops.Roll", rotate},
-    {"ops.Split", split},
-    {"ops.Squeeze", squeeze},
-    {"ops.Stack", stack},
-    {"ops.Swapaxes", swap_axes},
-    {"ops.Tile", tile},
-    {"ops.Transpose", transpose},
-    {"ops.Tril", triangle<false>},
-    {"ops.Triu", triangle<true>},
-    {"ops.Unstack", unstack},
-    {"tf.broadcast_to", broadcast_to},
-    {"tf.concat", concatenate},
-    {"tf.depth_to_space", move_blocks<"DepthToSpace">},
-    {"tf.expand_dims", expand_dims},
-    {"tf.fill", fill},
-    {"tf.ones", filled<1>},
-    {"tf.pad", pad},
-    {"tf.range", range},
-    {"tf.repeat", repeat},
-    {"tf.reshape", reshape},
-    {"tf.reverse", flip},
-    {"tf.roll", rotate},
-    {"tf.shape", shape},
-    {"tf.space_to_depth", move_blocks<"SpaceToDepth">},
-    {"tf.split", split},
-    {"tf.squeeze", squeeze},
-    {"tf.stack", stack},
-    {"tf.tile", tile},
-    {"tf.transpose", transpose},
-    {"tf.unstack", unstack},
-    {"tf.zeros", filled<0>},
-});
-
 }  // namespace
 
-Family array_operators() { return kTranslators; }
+Family array_operators() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"ops.BroadcastTo", broadcast_to},
+      {"ops.Concatenate", concatenate_op},
+      {"ops.ExpandDims", expand_dims},
+      {"ops.Flip", flip},
+      {"ops.Moveaxis", move_axes},
+      {"ops.Pad", pad},
+      {"ops.Ravel", ravel},
+      {"ops.Repeat", repeat},
+      {"ops.Reshape", reshape_op},
+      {"ops.Roll", rotate},
+      {"ops.Split", split},
+      {"ops.Squeeze", squeeze},
+      {"ops.Stack", stack},
+      {"ops.Swapaxes", swap_axes},
+      {"ops.Tile", tile},
+      {"ops.Transpose", transpose},
+      {"ops.Tril", triangle<false>},
+      {"ops.Triu", triangle<true>},
+      {"ops.Unstack", unstack},
+      {"tf.broadcast_to", broadcast_to},
+      {"tf.concat", concatenate_op},
+      {"tf.depth_to_space", move_blocks<"DepthToSpace">},
+      {"tf.expand_dims", expand_dims},
+      {"tf.fill", fill},
+      {"tf.ones", filled<1>},
+      {"tf.pad", pad},
+      {"tf.range", range},
+      {"tf.repeat", repeat},
+      {"tf.reshape", reshape_op},
+      {"tf.reverse", flip},
+      {"tf.roll", rotate},
+      {"tf.shape", shape},
+      {"tf.space_to_depth", move_blocks<"SpaceToDepth">},
+      {"tf.split", split},
+      {"tf.squeeze", squeeze},
+      {"tf.stack", stack},
+      {"tf.tile", tile},
+      {"tf.transpose", transpose},
+      {"tf.unstack", unstack},
+      {"tf.zeros", filled<0>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::keras

@@ -165,15 +165,16 @@ Outputs plain_attention(Context& c) {
   return {y, c.flag("return_attention_scores") ? scores : nullptr};
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"AdditiveAttention", plain_attention},
-    {"Attention", plain_attention},
-    {"GroupQueryAttention", multi_head},
-    {"MultiHeadAttention", multi_head},
-});
-
 }  // namespace
 
-Family attention_layers() { return kTranslators; }
+Family attention_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"AdditiveAttention", plain_attention},
+      {"Attention", plain_attention},
+      {"GroupQueryAttention", multi_head},
+      {"MultiHeadAttention", multi_head},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::keras

@@ -160,44 +160,45 @@ Outputs global_pooling(Context& c) {
   return keep_dims ? format.from_onnx(c, y) : c.squeeze(y, spatial_axes(y));
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"AdaptiveAveragePooling1D", adaptive_pooling<true>},
-    {"AdaptiveAveragePooling2D", adaptive_pooling<true>},
-    {"AdaptiveAveragePooling3D", adaptive_pooling<true>},
-    {"AdaptiveMaxPooling1D", adaptive_pooling<false>},
-    {"AdaptiveMaxPooling2D", adaptive_pooling<false>},
-    {"AdaptiveMaxPooling3D", adaptive_pooling<false>},
-    {"AveragePooling1D", pooling<true>},
-    {"AveragePooling2D", pooling<true>},
-    {"AveragePooling3D", pooling<true>},
-    {"Conv1D", convolution},
-    {"Conv1DTranspose", transposed},
-    {"Conv2D", convolution},
-    {"Conv2DTranspose", transposed},
-    {"Conv3D", convolution},
-    {"Conv3DTranspose", transposed},
-    {"DepthwiseConv1D", depthwise<false>},
-    {"DepthwiseConv2D", depthwise<false>},
-    {"GlobalAveragePooling1D", global_pooling<true>},
-    {"GlobalAveragePooling2D", global_pooling<true>},
-    {"GlobalAveragePooling3D", global_pooling<true>},
-    {"GlobalMaxPooling1D", global_pooling<false>},
-    {"GlobalMaxPooling2D", global_pooling<false>},
-    {"GlobalMaxPooling3D", global_pooling<false>},
-    {"LocallyConnected1D", locally_connected},
-    {"LocallyConnected2D", locally_connected},
-    {"MaxPooling1D", pooling<false>},
-    {"MaxPooling2D", pooling<false>},
-    {"MaxPooling3D", pooling<false>},
-    {"SeparableConv1D", depthwise<true>},
-    {"SeparableConv2D", depthwise<true>},
-    {"ops.AveragePool", pooling_operator<true>},
-    {"ops.MaxPool", pooling_operator<false>},
-});
-
 }  // namespace
 
-Family convolution_layers() { return kTranslators; }
+Family convolution_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"AdaptiveAveragePooling1D", adaptive_pooling<true>},
+      {"AdaptiveAveragePooling2D", adaptive_pooling<true>},
+      {"AdaptiveAveragePooling3D", adaptive_pooling<true>},
+      {"AdaptiveMaxPooling1D", adaptive_pooling<false>},
+      {"AdaptiveMaxPooling2D", adaptive_pooling<false>},
+      {"AdaptiveMaxPooling3D", adaptive_pooling<false>},
+      {"AveragePooling1D", pooling<true>},
+      {"AveragePooling2D", pooling<true>},
+      {"AveragePooling3D", pooling<true>},
+      {"Conv1D", convolution},
+      {"Conv1DTranspose", transposed},
+      {"Conv2D", convolution},
+      {"Conv2DTranspose", transposed},
+      {"Conv3D", convolution},
+      {"Conv3DTranspose", transposed},
+      {"DepthwiseConv1D", depthwise<false>},
+      {"DepthwiseConv2D", depthwise<false>},
+      {"GlobalAveragePooling1D", global_pooling<true>},
+      {"GlobalAveragePooling2D", global_pooling<true>},
+      {"GlobalAveragePooling3D", global_pooling<true>},
+      {"GlobalMaxPooling1D", global_pooling<false>},
+      {"GlobalMaxPooling2D", global_pooling<false>},
+      {"GlobalMaxPooling3D", global_pooling<false>},
+      {"LocallyConnected1D", locally_connected},
+      {"LocallyConnected2D", locally_connected},
+      {"MaxPooling1D", pooling<false>},
+      {"MaxPooling2D", pooling<false>},
+      {"MaxPooling3D", pooling<false>},
+      {"SeparableConv1D", depthwise<true>},
+      {"SeparableConv2D", depthwise<true>},
+      {"ops.AveragePool", pooling_operator<true>},
+      {"ops.MaxPool", pooling_operator<false>},
+  });
+  return kTranslators;
+}
 
 Window convolution_window(Context& c, int64_t rank, const std::string& prefix) {
   Window window = plain_window(integers(c, prefix + "kernel_size", rank));

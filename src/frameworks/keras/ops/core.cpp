@@ -111,29 +111,30 @@ Outputs scaled_residual(Context& c) {
   return c.add(autocast(c, inputs[0]), times(c, autocast(c, inputs[1]), number(c, "scale")));
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"ActivityRegularization", training_only<"l1">},
-    {"AlphaDropout", training_only<"rate">},
-    {"CustomScaleLayer", scaled_residual},
-    {"Dense", dense},
-    {"Dropout", training_only<"rate">},
-    {"EinsumDense", einsum_dense},
-    {"Embedding", embedding},
-    {"GaussianDropout", training_only<"rate">},
-    {"GaussianNoise", training_only<"stddev">},
-    {"Identity", identity},
-    {"InputLayer", nested_input},
-    {"LayerScale", layer_scale},
-    {"Masking", masking},
-    {"SpatialDropout1D", training_only<"rate">},
-    {"SpatialDropout2D", training_only<"rate">},
-    {"SpatialDropout3D", training_only<"rate">},
-    {"StochasticDepth", training_only<"drop_path_rate">},
-    {"TimeDistributed", time_distributed},
-});
-
 }  // namespace
 
-Family core_layers() { return kTranslators; }
+Family core_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"ActivityRegularization", training_only<"l1">},
+      {"AlphaDropout", training_only<"rate">},
+      {"CustomScaleLayer", scaled_residual},
+      {"Dense", dense},
+      {"Dropout", training_only<"rate">},
+      {"EinsumDense", einsum_dense},
+      {"Embedding", embedding},
+      {"GaussianDropout", training_only<"rate">},
+      {"GaussianNoise", training_only<"stddev">},
+      {"Identity", identity},
+      {"InputLayer", nested_input},
+      {"LayerScale", layer_scale},
+      {"Masking", masking},
+      {"SpatialDropout1D", training_only<"rate">},
+      {"SpatialDropout2D", training_only<"rate">},
+      {"SpatialDropout3D", training_only<"rate">},
+      {"StochasticDepth", training_only<"drop_path_rate">},
+      {"TimeDistributed", time_distributed},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::keras

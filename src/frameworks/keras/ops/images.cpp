@@ -179,45 +179,46 @@ Outputs random_size(Context& c) {
   return input(c);
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"AugMix", augmentation<true>},
-    {"CenterCrop", center_crop},
-    {"CutMix", augmentation<true>},
-    {"MixUp", augmentation<false>},
-    {"RandAugment", augmentation<true>},
-    {"RandomBrightness", augmentation<false>},
-    {"RandomColorDegeneration", augmentation<false>},
-    {"RandomColorJitter", augmentation<false>},
-    {"RandomContrast", augmentation<false>},
-    {"RandomCrop", random_crop},
-    {"RandomElasticTransform", augmentation<true>},
-    {"RandomErasing", augmentation<true>},
-    {"RandomFlip", augmentation<true>},
-    {"RandomGaussianBlur", augmentation<true>},
-    {"RandomGrayscale", augmentation<false>},
-    {"RandomHeight", random_size},
-    {"RandomHue", augmentation<false>},
-    {"RandomInvert", augmentation<false>},
-    {"RandomPerspective", augmentation<true>},
-    {"RandomPosterization", augmentation<false>},
-    {"RandomRotation", augmentation<true>},
-    {"RandomSaturation", augmentation<false>},
-    {"RandomSharpness", augmentation<true>},
-    {"RandomShear", augmentation<true>},
-    {"RandomTranslation", augmentation<true>},
-    {"RandomWidth", random_size},
-    {"RandomZoom", augmentation<true>},
-    {"Resizing", resizing},
-    {"Solarization", augmentation<true>},
-    {"UpSampling1D", up_sampling},
-    {"UpSampling2D", up_sampling},
-    {"UpSampling3D", up_sampling},
-    {"ops.Resize", resize_operator},
-    {"tf.image.resize", tensorflow_resize},
-});
-
 }  // namespace
 
-Family image_layers() { return kTranslators; }
+Family image_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"AugMix", augmentation<true>},
+      {"CenterCrop", center_crop},
+      {"CutMix", augmentation<true>},
+      {"MixUp", augmentation<false>},
+      {"RandAugment", augmentation<true>},
+      {"RandomBrightness", augmentation<false>},
+      {"RandomColorDegeneration", augmentation<false>},
+      {"RandomColorJitter", augmentation<false>},
+      {"RandomContrast", augmentation<false>},
+      {"RandomCrop", random_crop},
+      {"RandomElasticTransform", augmentation<true>},
+      {"RandomErasing", augmentation<true>},
+      {"RandomFlip", augmentation<true>},
+      {"RandomGaussianBlur", augmentation<true>},
+      {"RandomGrayscale", augmentation<false>},
+      {"RandomHeight", random_size},
+      {"RandomHue", augmentation<false>},
+      {"RandomInvert", augmentation<false>},
+      {"RandomPerspective", augmentation<true>},
+      {"RandomPosterization", augmentation<false>},
+      {"RandomRotation", augmentation<true>},
+      {"RandomSaturation", augmentation<false>},
+      {"RandomSharpness", augmentation<true>},
+      {"RandomShear", augmentation<true>},
+      {"RandomTranslation", augmentation<true>},
+      {"RandomWidth", random_size},
+      {"RandomZoom", augmentation<true>},
+      {"Resizing", resizing},
+      {"Solarization", augmentation<true>},
+      {"UpSampling1D", up_sampling},
+      {"UpSampling2D", up_sampling},
+      {"UpSampling3D", up_sampling},
+      {"ops.Resize", resize_operator},
+      {"tf.image.resize", tensorflow_resize},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::keras

@@ -128,25 +128,26 @@ Outputs one_hot(Context& c) {
   return levels.empty() ? c.cast(mask, dtype) : select(c, mask, level("on_value", 1), level("off_value", 0));
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"ops.GetItem", get_item},
-    {"ops.OneHot", one_hot},
-    {"ops.Slice", slice},
-    {"ops.Take", take},
-    {"ops.TakeAlongAxis", take_along_axis},
-    {"tf.gather", gather},
-    {"tf.getitem", get_item},
-    {"tf.one_hot", one_hot},
-    {"tf.slice", slice},
-    {"tf.tensor_scatter_nd_add", scatter<"TensorScatterAdd">},
-    {"tf.tensor_scatter_nd_max", scatter<"TensorScatterMax">},
-    {"tf.tensor_scatter_nd_min", scatter<"TensorScatterMin">},
-    {"tf.tensor_scatter_nd_sub", scatter<"TensorScatterSub">},
-    {"tf.tensor_scatter_nd_update", scatter<"TensorScatterUpdate">},
-});
-
 }  // namespace
 
-Family indexing_operators() { return kTranslators; }
+Family indexing_operators() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"ops.GetItem", get_item},
+      {"ops.OneHot", one_hot},
+      {"ops.Slice", slice},
+      {"ops.Take", take},
+      {"ops.TakeAlongAxis", take_along_axis},
+      {"tf.gather", gather},
+      {"tf.getitem", get_item},
+      {"tf.one_hot", one_hot},
+      {"tf.slice", slice},
+      {"tf.tensor_scatter_nd_add", scatter<"TensorScatterAdd">},
+      {"tf.tensor_scatter_nd_max", scatter<"TensorScatterMax">},
+      {"tf.tensor_scatter_nd_min", scatter<"TensorScatterMin">},
+      {"tf.tensor_scatter_nd_sub", scatter<"TensorScatterSub">},
+      {"tf.tensor_scatter_nd_update", scatter<"TensorScatterUpdate">},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::keras

@@ -85,7 +85,7 @@ Outputs multiply(Context& c) {
 }
 
 template <OpName op>
-Outputs extreme(Context& c) {
+Outputs merge_by_extreme(Context& c) {
   const Values inputs = aligned_inputs(c);
   Value* best = inputs[0];
   Value* has_best = carried_mask(c, 0, best);
@@ -135,19 +135,20 @@ Outputs dot(Context& c) {
   return kept.size() == 1 ? c.unsqueeze(product, {1}) : product;
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Add", plain_merge<"Add">},
-    {"Average", average},
-    {"Concatenate", concatenate},
-    {"Dot", dot},
-    {"Maximum", extreme<"Max">},
-    {"Minimum", extreme<"Min">},
-    {"Multiply", multiply},
-    {"Subtract", plain_merge<"Sub">},
-});
-
 }  // namespace
 
-Family merge_layers() { return kTranslators; }
+Family merge_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Add", plain_merge<"Add">},
+      {"Average", average},
+      {"Concatenate", concatenate},
+      {"Dot", dot},
+      {"Maximum", merge_by_extreme<"Max">},
+      {"Minimum", merge_by_extreme<"Min">},
+      {"Multiply", multiply},
+      {"Subtract", plain_merge<"Sub">},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::keras

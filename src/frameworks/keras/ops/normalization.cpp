@@ -15,7 +15,7 @@ Value* wide_input(Context& c) {
   return c.cast(raw_input(c), compute_dtype(c) == DType::Float64 ? DType::Float64 : DType::Float32);
 }
 
-Ints axes_of(Context& c, const Value* x) {
+Ints normalized_axes(Context& c, const Value* x) {
   Ints axes = distinct_axes(integers(c, "axis"), x);
   require(!axes.empty(), "it has no axis");
   return axes;
@@ -68,7 +68,7 @@ Outputs batch_normalization(Context& c) {
     if (is_for_training || name == "fused" || name == "virtual_batch_size") c.ignore(name);
   }
   Value* x = wide_input(c);
-  const Ints axes = axes_of(c, x);
+  const Ints axes = normalized_axes(c, x);
   Shape shape = permuted(x->shape(), axes);
   if (axes.size() > 1) {
     shape.assign(x->rank(), 1);
@@ -103,7 +103,7 @@ Outputs batch_normalization(Context& c) {
 
 Outputs layer_normalization(Context& c) {
   Value* x = wide_input(c);
-  const Ints axes = axes_of(c, x);
+  const Ints axes = normalized_axes(c, x);
   const Shape shape = permuted(x->shape(), axes);
   const double epsilon = number(c, "epsilon");
   Weights weights(c);
@@ -126,7 +126,7 @@ Outputs layer_normalization(Context& c) {
 
 Outputs rms_normalization(Context& c) {
   Value* x = wide_input(c);
-  const Ints axes = axes_of(c, x);
+  const Ints axes = normalized_axes(c, x);
   Weights weights(c);
   Value* scale = weights.next(permuted(x->shape(), axes), x->dtype());
   weights.finish();
@@ -156,20 +156,21 @@ Outputs group_normalization(Context& c) {
 
 Outputs unit_normalization(Context& c) {
   Value* x = real_input(c);
-  return unit_length(c, x, axes_of(c, x), is_keras_3(c) ? 1e-12 : 1e-6);
+  return unit_length(c, x, normalized_axes(c, x), is_keras_3(c) ? 1e-12 : 1e-6);
 }
-
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"BatchNormalization", batch_normalization},
-    {"GroupNormalization", group_normalization},
-    {"LayerNormalization", layer_normalization},
-    {"RMSNormalization", rms_normalization},
-    {"UnitNormalization", unit_normalization},
-});
 
 }  // namespace
 
-Family normalization_layers() { return kTranslators; }
+Family normalization_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"BatchNormalization", batch_normalization},
+      {"GroupNormalization", group_normalization},
+      {"LayerNormalization", layer_normalization},
+      {"RMSNormalization", rms_normalization},
+      {"UnitNormalization", unit_normalization},
+  });
+  return kTranslators;
+}
 
 Value* unit_length(Builder& b, Value* x, const Ints& axes, double least) {
   Value* norm = b.op("Sqrt", {b.reduce("ReduceSum", b.mul(x, x), axes, true)});

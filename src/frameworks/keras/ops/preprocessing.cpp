@@ -77,15 +77,16 @@ Outputs discretization(Context& c) {
                  boundaries->count() + 1);
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"CategoryEncoding", category_encoding},
-    {"Discretization", discretization},
-    {"Normalization", normalization},
-    {"Rescaling", rescaling},
-});
-
 }  // namespace
 
-Family preprocessing_layers() { return kTranslators; }
+Family preprocessing_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"CategoryEncoding", category_encoding},
+      {"Discretization", discretization},
+      {"Normalization", normalization},
+      {"Rescaling", rescaling},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::keras

@@ -78,12 +78,13 @@ Outputs raw_operator(Context& c) {
   return tf_op_n(c, c.text_attr("node_def.op"), inputs, c.source().output_count(), attributes);
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"TensorFlowOpLayer", raw_operator},
-});
-
 }  // namespace
 
-Family raw_operators() { return kTranslators; }
+Family raw_operators() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"TensorFlowOpLayer", raw_operator},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::keras

@@ -310,21 +310,22 @@ Outputs bidirectional(Context& c) {
   return outputs;
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Bidirectional", bidirectional},
-    {"ConvLSTM1D", recurrent},
-    {"ConvLSTM2D", recurrent},
-    {"ConvLSTM3D", recurrent},
-    {"CuDNNGRU", recurrent},
-    {"CuDNNLSTM", recurrent},
-    {"GRU", recurrent},
-    {"LSTM", recurrent},
-    {"RNN", recurrent},
-    {"SimpleRNN", recurrent},
-});
-
 }  // namespace
 
-Family recurrent_layers() { return kTranslators; }
+Family recurrent_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Bidirectional", bidirectional},
+      {"ConvLSTM1D", recurrent},
+      {"ConvLSTM2D", recurrent},
+      {"ConvLSTM3D", recurrent},
+      {"CuDNNGRU", recurrent},
+      {"CuDNNLSTM", recurrent},
+      {"GRU", recurrent},
+      {"LSTM", recurrent},
+      {"RNN", recurrent},
+      {"SimpleRNN", recurrent},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::keras

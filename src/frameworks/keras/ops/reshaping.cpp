@@ -65,21 +65,22 @@ Outputs cropping(Context& c) {
   return c.slice(format.checked(input(c)), ranges);
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Cropping1D", cropping},
-    {"Cropping2D", cropping},
-    {"Cropping3D", cropping},
-    {"Flatten", flatten},
-    {"Permute", permute},
-    {"RepeatVector", repeat_vector},
-    {"Reshape", reshape},
-    {"ZeroPadding1D", zero_padding},
-    {"ZeroPadding2D", zero_padding},
-    {"ZeroPadding3D", zero_padding},
-});
-
 }  // namespace
 
-Family reshaping_layers() { return kTranslators; }
+Family reshaping_layers() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Cropping1D", cropping},
+      {"Cropping2D", cropping},
+      {"Cropping3D", cropping},
+      {"Flatten", flatten},
+      {"Permute", permute},
+      {"RepeatVector", repeat_vector},
+      {"Reshape", reshape},
+      {"ZeroPadding1D", zero_padding},
+      {"ZeroPadding2D", zero_padding},
+      {"ZeroPadding3D", zero_padding},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::keras

@@ -107,38 +107,39 @@ Outputs maxout(Context& c) {
   return c.reduce("ReduceMax", split_axis(c, x, axis, -1, groups), {axis + 1}, false);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"celu", "celu", celu},
-    {"elu", "elu", elu},
-    {"gelu", "gelu", gelu},
-    {"hardshrink", "hard_shrink", hard_shrink},
-    {"hardsigmoid", "hard_sigmoid", hard_sigmoid},
-    {"hardswish", "hard_swish", hard_swish},
-    {"hardtanh", "brelu", hard_tanh},
-    {"leaky_relu", "leaky_relu", leaky_relu},
-    {"log_softmax", "log_softmax", softmax<"LogSoftmax">},
-    {"logsigmoid", "logsigmoid", log_sigmoid},
-    {"maxout", "maxout", maxout},
-    {"mish", "mish", mish},
-    {"prelu", "prelu", prelu, "X Alpha"},
-    {"relu", "relu", direct<"Relu">},
-    {"relu6", "relu6", relu6},
-    {"selu", "selu", selu},
-    {"sigmoid", "sigmoid", direct<"Sigmoid">},
-    {"silu swish", "silu swish", swish},
-    {"softmax", "softmax", softmax<"Softmax">},
-    {"softplus", "softplus", softplus},
-    {"softshrink", "softshrink", soft_shrink},
-    {"softsign", "softsign", direct<"Softsign">},
-    {"stanh", "stanh", scaled_tanh},
-    {"swiglu", "", swiglu},
-    {"tanh", "tanh", direct<"Tanh">},
-    {"tanh_shrink", "tanh_shrink", tanh_shrink},
-    {"thresholded_relu", "thresholded_relu", thresholded_relu},
-});
-
 }  // namespace
 
-Family activation_ops() { return kOperators; }
+Family activation_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"celu", "celu", celu},
+      {"elu", "elu", elu},
+      {"gelu", "gelu", gelu},
+      {"hardshrink", "hard_shrink", hard_shrink},
+      {"hardsigmoid", "hard_sigmoid", hard_sigmoid},
+      {"hardswish", "hard_swish", hard_swish},
+      {"hardtanh", "brelu", hard_tanh},
+      {"leaky_relu", "leaky_relu", leaky_relu},
+      {"log_softmax", "log_softmax", softmax<"LogSoftmax">},
+      {"logsigmoid", "logsigmoid", log_sigmoid},
+      {"maxout", "maxout", maxout},
+      {"mish", "mish", mish},
+      {"prelu", "prelu", prelu, "X Alpha"},
+      {"relu", "relu", direct<"Relu">},
+      {"relu6", "relu6", relu6},
+      {"selu", "selu", selu},
+      {"sigmoid", "sigmoid", direct<"Sigmoid">},
+      {"silu swish", "silu swish", swish},
+      {"softmax", "softmax", softmax<"Softmax">},
+      {"softplus", "softplus", softplus},
+      {"softshrink", "softshrink", soft_shrink},
+      {"softsign", "softsign", direct<"Softsign">},
+      {"stanh", "stanh", scaled_tanh},
+      {"swiglu", "", swiglu},
+      {"tanh", "tanh", direct<"Tanh">},
+      {"tanh_shrink", "tanh_shrink", tanh_shrink},
+      {"thresholded_relu", "thresholded_relu", thresholded_relu},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

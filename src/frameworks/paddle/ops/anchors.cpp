@@ -195,17 +195,18 @@ Outputs yolo_box(Context& c) {
   return results;
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"anchor_generator", "anchor_generator", in_float32<anchor_generator>, "Input", "Anchors Variances"},
-    {"box_clip", "box_clip", in_float32<box_clip>, "Input ImInfo", "Output"},
-    {"box_coder", "box_coder", in_float32<box_coder>, "PriorBox PriorBoxVar TargetBox", "OutputBox"},
-    {"", "density_prior_box", in_float32<density_prior_box>, "Input Image", "Boxes Variances"},
-    {"prior_box", "prior_box", in_float32<prior_box>, "Input Image", "Boxes Variances"},
-    {"yolo_box", "yolo_box", in_float32<yolo_box>, "X ImgSize", "Boxes Scores"},
-});
-
 }  // namespace
 
-Family anchor_ops() { return kOperators; }
+Family anchor_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"anchor_generator", "anchor_generator", in_float32<anchor_generator>, "Input", "Anchors Variances"},
+      {"box_clip", "box_clip", in_float32<box_clip>, "Input ImInfo", "Output"},
+      {"box_coder", "box_coder", in_float32<box_coder>, "PriorBox PriorBoxVar TargetBox", "OutputBox"},
+      {"", "density_prior_box", in_float32<density_prior_box>, "Input Image", "Boxes Variances"},
+      {"prior_box", "prior_box", in_float32<prior_box>, "Input Image", "Boxes Variances"},
+      {"yolo_box", "yolo_box", in_float32<yolo_box>, "X ImgSize", "Boxes Scores"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

@@ -36,7 +36,7 @@ bool is_length_of(const Value* index, const Value* array) {
 Outputs create(Context& c) { return array_of(c, {}, type_attr(c, "dtype", DType::Float32)); }
 Outputs length(Context& c) { return c.unsqueeze(length_of(c, c.input(0)), {0}); }
 Outputs read(Context& c) { return array_item(c, c.input(0), c.input(1)); }
-Outputs slice(Context& c) {
+Outputs slice_array(Context& c) {
   return array_slice(c, c.input(0), required_ints(c, 1, "starts"), required_ints(c, 2, "ends"));
 }
 
@@ -91,16 +91,6 @@ Outputs join(Context& c) {
   return {joined, c.cast(iterate(c, length_of(c, array), {}, {}, note_size)[0], DType::Int32)};
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"array_length", "lod_array_length", length},
-    {"array_pop", "", pop},
-    {"array_read slice_array_dense", "read_from_array", read, "X I"},
-    {"array_to_tensor", "tensor_array_to_tensor", join, "X", "Out OutIndex"},
-    {"array_write_", "write_to_array", write, "&Out X I"},
-    {"create_array", "", create},
-    {"slice_array", "", slice},
-});
-
 }  // namespace
 
 Value* array_item(Builder& b, Value* array, Value* index) {
@@ -125,6 +115,17 @@ Value* array_slice(Builder& b, Value* array, Value* start, Value* end) {
   return iterate(b, b.op("Size", {chosen}), {empty_sequence_of(b, array->type)}, {}, copy)[0];
 }
 
-Family array_ops() { return kOperators; }
+Family array_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"array_length", "lod_array_length", length},
+      {"array_pop", "", pop},
+      {"array_read slice_array_dense", "read_from_array", read, "X I"},
+      {"array_to_tensor", "tensor_array_to_tensor", join, "X", "Out OutIndex"},
+      {"array_write_", "write_to_array", write, "&Out X I"},
+      {"create_array", "", create},
+      {"slice_array", "", slice_array},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

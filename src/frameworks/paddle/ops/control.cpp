@@ -126,23 +126,24 @@ Outputs increment(Context& c) {
   return c.add(c.input(0), c.scalar_like(c.input(0), number_attr(c, either_name(c, "value", "step"), 1)));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"assign assign_array assign_array_ assign_out assign_out_", "assign", pass_through},
-    {"builtin.combine", "", combine},
-    {"builtin.slice", "", list_item},
-    {"builtin.split", "", list_items},
-    {"if", "conditional_block", branch},
-    {"increment", "increment", increment},
-    {"", "lod_reset", pass_through, "X Y"},
-    {"memcpy", "memcpy", pass_through},
-    {"print", "print", pass_through, "In"},
-    {"", "select_input", select_input, "X Mask"},
-    {"share_data share_data_", "share_data", pass_through},
-    {"while", "while", loop},
-});
-
 }  // namespace
 
-Family control_ops() { return kOperators; }
+Family control_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"assign assign_array assign_array_ assign_out assign_out_", "assign", pass_through},
+      {"builtin.combine", "", combine},
+      {"builtin.slice", "", list_item},
+      {"builtin.split", "", list_items},
+      {"if", "conditional_block", branch},
+      {"increment", "increment", increment},
+      {"", "lod_reset", pass_through, "X Y"},
+      {"memcpy", "memcpy", pass_through},
+      {"print", "print", pass_through, "In"},
+      {"", "select_input", select_input, "X Mask"},
+      {"share_data share_data_", "share_data", pass_through},
+      {"while", "while", loop},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

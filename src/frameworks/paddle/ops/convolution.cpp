@@ -64,16 +64,17 @@ Outputs deformable(Context& c) {
   return convolve_deformably(c, c.input(0), c.input(2), shifts, window_for(c, c.input(2)), groups_of(c));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"conv2d conv3d depthwise_conv2d", "conv2d conv3d depthwise_conv2d", convolution, "Input Filter", "Output"},
-    {"conv2d_transpose conv3d_transpose depthwise_conv2d_transpose",
-     "conv2d_transpose conv3d_transpose depthwise_conv2d_transpose", transposed_convolution, "Input Filter output_size",
-     "Output"},
-    {"deformable_conv", "deformable_conv deformable_conv_v1", deformable, "Input Offset Filter Mask", "Output"},
-});
-
 }  // namespace
 
-Family convolution_ops() { return kOperators; }
+Family convolution_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"conv2d conv3d depthwise_conv2d", "conv2d conv3d depthwise_conv2d", convolution, "Input Filter", "Output"},
+      {"conv2d_transpose conv3d_transpose depthwise_conv2d_transpose",
+       "conv2d_transpose conv3d_transpose depthwise_conv2d_transpose", transposed_convolution,
+       "Input Filter output_size", "Output"},
+      {"deformable_conv", "deformable_conv deformable_conv_v1", deformable, "Input Offset Filter Mask", "Output"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

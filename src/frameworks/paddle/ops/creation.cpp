@@ -158,33 +158,34 @@ Outputs bernoulli(Context& c) {
   return c.cast(c.op("Less", {draw(c, "RandomUniform", c.shape_of(x), x->dtype()), x}), x->dtype());
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"arange", "range", arange, "Start End Step"},
-    {"assign_value assign_value_", "assign_value", assign_value, "-"},
-    {"bernoulli", "bernoulli", bernoulli},
-    {"empty", "empty", empty, "ShapeTensor|ShapeTensorList"},
-    {"empty_like", "", empty_like},
-    {"eye", "eye", eye, "num_rows num_columns"},
-    {"full full_with_tensor", "fill_constant", full, "ValueTensor ShapeTensor|ShapeTensorList"},
-    {"full_batch_size_like", "fill_constant_batch_size_like", full_like_batch, "Input"},
-    {"full_int_array", "", integer_list},
-    {"full_like", "fill_any_like fill_zeros_like", full_like, "X value"},
-    {"gaussian", "gaussian_random", gaussian, "ShapeTensor|ShapeTensorList"},
-    {"linspace", "linspace", linspace, "Start Stop Num"},
-    {"meshgrid", "meshgrid", meshgrid},
-    {"multinomial", "multinomial", multinomial, "X num_samples"},
-    {"one_hot", "one_hot_v2", one_hot, "X depth_tensor"},
-    {"", "one_hot", one_hot_of_column, "X depth_tensor"},
-    {"randint", "randint", random_integers, "ShapeTensor|ShapeTensorList"},
-    {"sequence_mask", "sequence_mask", sequence_mask, "X MaxLenTensor", "Y"},
-    {"tril", "", triangle<false>},
-    {"triu", "tril_triu", triangle<true>},
-    {"uniform", "uniform_random", uniform, "ShapeTensor|ShapeTensorList min max"},
-    {"", "uniform_random_batch_size_like", uniform_like_batch, "Input"},
-});
-
 }  // namespace
 
-Family creation_ops() { return kOperators; }
+Family creation_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"arange", "range", arange, "Start End Step"},
+      {"assign_value assign_value_", "assign_value", assign_value, "-"},
+      {"bernoulli", "bernoulli", bernoulli},
+      {"empty", "empty", empty, "ShapeTensor|ShapeTensorList"},
+      {"empty_like", "", empty_like},
+      {"eye", "eye", eye, "num_rows num_columns"},
+      {"full full_with_tensor", "fill_constant", full, "ValueTensor ShapeTensor|ShapeTensorList"},
+      {"full_batch_size_like", "fill_constant_batch_size_like", full_like_batch, "Input"},
+      {"full_int_array", "", integer_list},
+      {"full_like", "fill_any_like fill_zeros_like", full_like, "X value"},
+      {"gaussian", "gaussian_random", gaussian, "ShapeTensor|ShapeTensorList"},
+      {"linspace", "linspace", linspace, "Start Stop Num"},
+      {"meshgrid", "meshgrid", meshgrid},
+      {"multinomial", "multinomial", multinomial, "X num_samples"},
+      {"one_hot", "one_hot_v2", one_hot, "X depth_tensor"},
+      {"", "one_hot", one_hot_of_column, "X depth_tensor"},
+      {"randint", "randint", random_integers, "ShapeTensor|ShapeTensorList"},
+      {"sequence_mask", "sequence_mask", sequence_mask, "X MaxLenTensor", "Y"},
+      {"tril", "", triangle<false>},
+      {"triu", "tril_triu", triangle<true>},
+      {"uniform", "uniform_random", uniform, "ShapeTensor|ShapeTensorList min max"},
+      {"", "uniform_random_batch_size_like", uniform_like_batch, "Input"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

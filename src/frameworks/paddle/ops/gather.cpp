@@ -143,27 +143,28 @@ Outputs multiplex(Context& c) {
   return gather_batched(c, stacked, flattened(c, c.input(1)), 1, 1);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"embedding", "lookup_table_v2", embedding, "Ids W"},
-    {"", "lookup_table", embedding_of_column, "Ids W"},
-    {"gather", "gather", gather, "X Index Axis"},
-    {"gather_nd", "gather_nd", gather_nd, "X Index"},
-    {"index_add", "index_add", index_add, "X Index AddValue"},
-    {"index_put", "index_put", index_put, "x indices value", "out"},
-    {"index_sample", "index_sample", index_sample, "X Index"},
-    {"index_select", "index_select", index_select, "X Index"},
-    {"masked_select", "masked_select", masked_select, "X Mask", "Y"},
-    {"multiplex", "multiplex", multiplex, "X Ids"},
-    {"nonzero", "where_index", nonzero, "Condition"},
-    {"put_along_axis", "put_along_axis", put_along_axis, "Input Index Value", "Result"},
-    {"scatter", "scatter", scatter, "X Ids Updates"},
-    {"scatter_nd_add", "scatter_nd_add", scatter_nd_add, "X Index Updates"},
-    {"take_along_axis", "take_along_axis", take_along_axis, "Input Index", "Result"},
-    {"unique", "unique", unique, "X", "Out Indices Index Counts"},
-});
-
 }  // namespace
 
-Family gather_ops() { return kOperators; }
+Family gather_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"embedding", "lookup_table_v2", embedding, "Ids W"},
+      {"", "lookup_table", embedding_of_column, "Ids W"},
+      {"gather", "gather", gather, "X Index Axis"},
+      {"gather_nd", "gather_nd", gather_nd, "X Index"},
+      {"index_add", "index_add", index_add, "X Index AddValue"},
+      {"index_put", "index_put", index_put, "x indices value", "out"},
+      {"index_sample", "index_sample", index_sample, "X Index"},
+      {"index_select", "index_select", index_select, "X Index"},
+      {"masked_select", "masked_select", masked_select, "X Mask", "Y"},
+      {"multiplex", "multiplex", multiplex, "X Ids"},
+      {"nonzero", "where_index", nonzero, "Condition"},
+      {"put_along_axis", "put_along_axis", put_along_axis, "Input Index Value", "Result"},
+      {"scatter", "scatter", scatter, "X Ids Updates"},
+      {"scatter_nd_add", "scatter_nd_add", scatter_nd_add, "X Index Updates"},
+      {"take_along_axis", "take_along_axis", take_along_axis, "Input Index", "Result"},
+      {"unique", "unique", unique, "X", "Out Indices Index Counts"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

@@ -174,15 +174,16 @@ Outputs interpolate(Context& c) {
   return in_layout(c, resize(c, image_input(c), interpolation));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp",
-     "bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp bicubic_interp_v2 "
-     "bilinear_interp_v2 linear_interp_v2 nearest_interp_v2 trilinear_interp_v2",
-     interpolate, "X OutSize SizeTensor Scale"},
-});
-
 }  // namespace
 
-Family interpolation_ops() { return kOperators; }
+Family interpolation_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp",
+       "bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp bicubic_interp_v2 "
+       "bilinear_interp_v2 linear_interp_v2 nearest_interp_v2 trilinear_interp_v2",
+       interpolate, "X OutSize SizeTensor Scale"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

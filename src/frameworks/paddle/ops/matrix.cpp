@@ -96,28 +96,29 @@ Outputs diag_embed(Context& c) {
   return embed_diagonal(c, c.input(0), c.int_attr("offset", 0), c.int_attr("dim1", -2), c.int_attr("dim2", -1));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"addmm baddbmm", "addmm", add_product, "Input X Y"},
-    {"bilinear", "bilinear_tensor_product", bilinear, "X Y Weight Bias"},
-    {"bmm", "bmm", direct<"MatMul">, "X Y"},
-    {"cross", "cross", cross, "X Y"},
-    {"diag", "diag_v2", diag},
-    {"diag_embed", "diag_embed", diag_embed, "Input"},
-    {"diagonal", "diagonal", take_diagonal, "Input"},
-    {"dot", "dot", dot, "X Y"},
-    {"einsum", "einsum", summation, "Operands"},
-    {"", "fc", fully_connected, "Input W Bias"},
-    {"kron", "kron", kron, "X Y"},
-    {"linear_v2", "", linear},
-    {"matmul", "matmul_v2", matmul, "X Y"},
-    {"", "matmul", scaled_matmul, "X Y"},
-    {"", "mul", flattened_product, "X Y"},
-    {"mv", "mv", direct<"MatMul">, "X Vec"},
-    {"trace", "trace", trace, "Input"},
-});
-
 }  // namespace
 
-Family matrix_ops() { return kOperators; }
+Family matrix_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"addmm baddbmm", "addmm", add_product, "Input X Y"},
+      {"bilinear", "bilinear_tensor_product", bilinear, "X Y Weight Bias"},
+      {"bmm", "bmm", direct<"MatMul">, "X Y"},
+      {"cross", "cross", cross, "X Y"},
+      {"diag", "diag_v2", diag},
+      {"diag_embed", "diag_embed", diag_embed, "Input"},
+      {"diagonal", "diagonal", take_diagonal, "Input"},
+      {"dot", "dot", dot, "X Y"},
+      {"einsum", "einsum", summation, "Operands"},
+      {"", "fc", fully_connected, "Input W Bias"},
+      {"kron", "kron", kron, "X Y"},
+      {"linear_v2", "", linear},
+      {"matmul", "matmul_v2", matmul, "X Y"},
+      {"", "matmul", scaled_matmul, "X Y"},
+      {"", "mul", flattened_product, "X Y"},
+      {"mv", "mv", direct<"MatMul">, "X Vec"},
+      {"trace", "trace", trace, "Input"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

@@ -153,22 +153,23 @@ Outputs spectral_norm(Context& c) {
   return c.div(weight, c.reduce("ReduceSum", c.mul(c.op("MatMul", {v, columns}), u), {0}, false));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"affine_channel", "affine_channel", affine_channel, "X Scale Bias"},
-    {"batch_norm batch_norm_ sync_batch_norm_", "batch_norm sync_batch_norm", batch_norm,
-     "X Mean Variance Scale Bias MomentumTensor", "Y"},
-    {"cross_entropy_with_softmax", "softmax_with_cross_entropy", cross_entropy, "Logits Label", "Softmax Loss"},
-    {"", "data_norm", data_norm, "X BatchSize BatchSum BatchSquareSum scale_w bias", "Y Means Scales"},
-    {"dropout", "dropout", dropout, "X Seed dropout_prob"},
-    {"group_norm", "group_norm", group_norm, "X Scale Bias", "Y"},
-    {"instance_norm", "instance_norm", instance_norm, "X Scale Bias", "Y"},
-    {"layer_norm", "layer_norm", layer_norm, "X Scale Bias", "Y"},
-    {"", "lrn", local_response_norm},
-    {"spectral_norm", "spectral_norm", spectral_norm, "Weight U V"},
-});
-
 }  // namespace
 
-Family normalization_ops() { return kOperators; }
+Family normalization_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"affine_channel", "affine_channel", affine_channel, "X Scale Bias"},
+      {"batch_norm batch_norm_ sync_batch_norm_", "batch_norm sync_batch_norm", batch_norm,
+       "X Mean Variance Scale Bias MomentumTensor", "Y"},
+      {"cross_entropy_with_softmax", "softmax_with_cross_entropy", cross_entropy, "Logits Label", "Softmax Loss"},
+      {"", "data_norm", data_norm, "X BatchSize BatchSum BatchSquareSum scale_w bias", "Y Means Scales"},
+      {"dropout", "dropout", dropout, "X Seed dropout_prob"},
+      {"group_norm", "group_norm", group_norm, "X Scale Bias", "Y"},
+      {"instance_norm", "instance_norm", instance_norm, "X Scale Bias", "Y"},
+      {"layer_norm", "layer_norm", layer_norm, "X Scale Bias", "Y"},
+      {"", "lrn", local_response_norm},
+      {"spectral_norm", "spectral_norm", spectral_norm, "Weight U V"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

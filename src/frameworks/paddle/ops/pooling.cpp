@@ -119,16 +119,17 @@ Outputs unpool(Context& c) {
   return max_unpool(c, c.input(0), c.input(1), required_ints(c, 2, "output_size"));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"lp_pool2d", "", power_pool},
-    {"max_pool2d_with_index max_pool3d_with_index", "max_pool2d_with_index max_pool3d_with_index", max_pool_with_index,
-     "X", "Out Mask"},
-    {"pool2d pool3d", "pool2d pool3d", plain_pool, "X ksize"},
-    {"unpool", "unpool", unpool, "X Indices output_size"},
-});
-
 }  // namespace
 
-Family pooling_ops() { return kOperators; }
+Family pooling_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"lp_pool2d", "", power_pool},
+      {"max_pool2d_with_index max_pool3d_with_index", "max_pool2d_with_index max_pool3d_with_index",
+       max_pool_with_index, "X", "Out Mask"},
+      {"pool2d pool3d", "pool2d pool3d", plain_pool, "X ksize"},
+      {"unpool", "unpool", unpool, "X Indices output_size"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

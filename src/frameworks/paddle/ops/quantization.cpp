@@ -182,19 +182,21 @@ Outputs observe(Context& c) {
 
 constexpr std::string_view kLinear = "X Scale ZeroPoint InAccum InState";
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"dequantize_linear dequantize_linear_", "dequantize_linear", dequantize, kLinear, "Y"},
-    {"fake_channel_wise_quantize_dequantize_abs_max", "fake_channel_wise_quantize_dequantize_abs_max",
-     round_trip_by_channel, "X", "Out OutScale"},
-    {"fake_quantize_dequantize_abs_max", "fake_quantize_dequantize_abs_max", round_trip_with_own_range, "X",
-     "Out OutScale"},
-    {"", "fake_quantize_dequantize_moving_average_abs_max", round_trip_with_learnt_range, "X InScale InAccum InState"},
-    {"", "moving_average_abs_max_scale", observe, "X InAccum InState"},
-    {"quantize_linear quantize_linear_", "quantize_linear", quantize, kLinear, "Y"},
-});
-
 }  // namespace
 
-Family quantization_ops() { return kOperators; }
+Family quantization_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"dequantize_linear dequantize_linear_", "dequantize_linear", dequantize, kLinear, "Y"},
+      {"fake_channel_wise_quantize_dequantize_abs_max", "fake_channel_wise_quantize_dequantize_abs_max",
+       round_trip_by_channel, "X", "Out OutScale"},
+      {"fake_quantize_dequantize_abs_max", "fake_quantize_dequantize_abs_max", round_trip_with_own_range, "X",
+       "Out OutScale"},
+      {"", "fake_quantize_dequantize_moving_average_abs_max", round_trip_with_learnt_range,
+       "X InScale InAccum InState"},
+      {"", "moving_average_abs_max_scale", observe, "X InAccum InState"},
+      {"quantize_linear quantize_linear_", "quantize_linear", quantize, kLinear, "Y"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

@@ -134,23 +134,24 @@ Outputs temporal_shift(Context& c) {
   return in_layout(c, reshape_to(c, joined, c.shape_of(x)));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"channel_shuffle", "channel_shuffle shuffle_channel", channel_shuffle},
-    {"crop", "crop_tensor", crop, "X Shape|ShapeTensor Offsets|OffsetsTensor"},
-    {"", "crop", crop_like, "X Y Offsets"},
-    {"fold", "fold", fold, "X", "Y"},
-    {"", "im2sequence", image_to_sequence},
-    {"pad", "pad", pad, "X pad_value"},
-    {"pad3d", "pad2d pad3d", pad_image, "X Paddings"},
-    {"", "pad_constant_like", pad_like, "X Y"},
-    {"pixel_shuffle", "pixel_shuffle", pixel_shuffle},
-    {"pixel_unshuffle", "pixel_unshuffle", pixel_unshuffle},
-    {"temporal_shift", "temporal_shift", temporal_shift},
-    {"unfold", "unfold", unfold, "X", "Y"},
-});
-
 }  // namespace
 
-Family rearrange_ops() { return kOperators; }
+Family rearrange_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"channel_shuffle", "channel_shuffle shuffle_channel", channel_shuffle},
+      {"crop", "crop_tensor", crop, "X Shape|ShapeTensor Offsets|OffsetsTensor"},
+      {"", "crop", crop_like, "X Y Offsets"},
+      {"fold", "fold", fold, "X", "Y"},
+      {"", "im2sequence", image_to_sequence},
+      {"pad", "pad", pad, "X pad_value"},
+      {"pad3d", "pad2d pad3d", pad_image, "X Paddings"},
+      {"", "pad_constant_like", pad_like, "X Y"},
+      {"pixel_shuffle", "pixel_shuffle", pixel_shuffle},
+      {"pixel_unshuffle", "pixel_unshuffle", pixel_unshuffle},
+      {"temporal_shift", "temporal_shift", temporal_shift},
+      {"unfold", "unfold", unfold, "X", "Y"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

@@ -42,12 +42,13 @@ Outputs recurrent(Context& c) {
   return results;
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"rnn rnn_", "rnn", recurrent, "Input PreState WeightList SequenceLength", "Out - State"},
-});
-
 }  // namespace
 
-Family recurrent_ops() { return kOperators; }
+Family recurrent_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"rnn rnn_", "rnn", recurrent, "Input PreState WeightList SequenceLength", "Out - State"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

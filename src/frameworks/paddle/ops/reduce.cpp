@@ -125,33 +125,34 @@ Outputs find_places(Context& c) {
   return c.cast(places, c.flag("out_int32") ? DType::Int32 : DType::Int64);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"all", "reduce_all", all, kReduced},
-    {"any", "reduce_any", any, kReduced},
-    {"argmax", "arg_max", position_of_extreme<"ArgMax">, "X axis"},
-    {"argmin", "arg_min", position_of_extreme<"ArgMin">, "X axis"},
-    {"argsort", "argsort", argsort, "X", "Out Indices"},
-    {"", "cos_sim", cosine, "X Y"},
-    {"cumprod", "cumprod", cumulative_product},
-    {"cumsum", "cumsum", cumulative_sum, "X axis"},
-    {"dist", "dist", distance, "X Y"},
-    {"frobenius_norm", "frobenius_norm", reduction<"ReduceL2">, kReduced},
-    {"kthvalue", "kthvalue", kth_value, "X", "Out Indices"},
-    {"logsumexp", "logsumexp", reduction<"ReduceLogSumExp">},
-    {"max amax", "reduce_max reduce_amax", reduction<"ReduceMax">, kReduced},
-    {"mean", "reduce_mean", reduction<"ReduceMean">, kReduced},
-    {"mean_all", "mean", mean_of_all},
-    {"min amin", "reduce_min reduce_amin", reduction<"ReduceMin">, kReduced},
-    {"norm", "norm", normalize, "X", "Out Norm"},
-    {"p_norm", "p_norm", p_norm},
-    {"prod", "reduce_prod", reduction<"ReduceProd">, kReduced},
-    {"searchsorted", "searchsorted", find_places, "SortedSequence Values"},
-    {"sum", "reduce_sum", sum, kReduced},
-    {"topk", "top_k top_k_v2", top_k, "X K", "Out Indices"},
-});
-
 }  // namespace
 
-Family reduce_ops() { return kOperators; }
+Family reduce_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"all", "reduce_all", all, kReduced},
+      {"any", "reduce_any", any, kReduced},
+      {"argmax", "arg_max", position_of_extreme<"ArgMax">, "X axis"},
+      {"argmin", "arg_min", position_of_extreme<"ArgMin">, "X axis"},
+      {"argsort", "argsort", argsort, "X", "Out Indices"},
+      {"", "cos_sim", cosine, "X Y"},
+      {"cumprod", "cumprod", cumulative_product},
+      {"cumsum", "cumsum", cumulative_sum, "X axis"},
+      {"dist", "dist", distance, "X Y"},
+      {"frobenius_norm", "frobenius_norm", reduction<"ReduceL2">, kReduced},
+      {"kthvalue", "kthvalue", kth_value, "X", "Out Indices"},
+      {"logsumexp", "logsumexp", reduction<"ReduceLogSumExp">},
+      {"max amax", "reduce_max reduce_amax", reduction<"ReduceMax">, kReduced},
+      {"mean", "reduce_mean", reduction<"ReduceMean">, kReduced},
+      {"mean_all", "mean", mean_of_all},
+      {"min amin", "reduce_min reduce_amin", reduction<"ReduceMin">, kReduced},
+      {"norm", "norm", normalize, "X", "Out Norm"},
+      {"p_norm", "p_norm", p_norm},
+      {"prod", "reduce_prod", reduction<"ReduceProd">, kReduced},
+      {"searchsorted", "searchsorted", find_places, "SortedSequence Values"},
+      {"sum", "reduce_sum", sum, kReduced},
+      {"topk", "top_k top_k_v2", top_k, "X K", "Out Indices"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

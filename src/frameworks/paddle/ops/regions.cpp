@@ -110,19 +110,20 @@ Outputs affine_grid(Context& c) {
               {{"align_corners", c.flag("align_corners", true)}});
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"affine_grid", "affine_grid", affine_grid, "Theta OutputShape", "Output"},
-    {"collect_fpn_proposals", "collect_fpn_proposals", collect, "MultiLevelRois MultiLevelScores MultiLevelRoIsNum",
-     "FpnRois RoisNum"},
-    {"distribute_fpn_proposals", "distribute_fpn_proposals", distribute, "FpnRois RoisNum",
-     "MultiFpnRois RestoreIndex MultiLevelRoIsNum"},
-    {"grid_sample", "grid_sampler", grid_sample, "X Grid", "Output"},
-    {"roi_align", "roi_align", roi_align, "X ROIs RoisNum"},
-    {"roi_pool", "roi_pool", roi_pool, "X ROIs RoisNum"},
-});
-
 }  // namespace
 
-Family region_ops() { return kOperators; }
+Family region_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"affine_grid", "affine_grid", affine_grid, "Theta OutputShape", "Output"},
+      {"collect_fpn_proposals", "collect_fpn_proposals", collect, "MultiLevelRois MultiLevelScores MultiLevelRoIsNum",
+       "FpnRois RoisNum"},
+      {"distribute_fpn_proposals", "distribute_fpn_proposals", distribute, "FpnRois RoisNum",
+       "MultiFpnRois RestoreIndex MultiLevelRoIsNum"},
+      {"grid_sample", "grid_sampler", grid_sample, "X Grid", "Output"},
+      {"roi_align", "roi_align", roi_align, "X ROIs RoisNum"},
+      {"roi_pool", "roi_pool", roi_pool, "X ROIs RoisNum"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

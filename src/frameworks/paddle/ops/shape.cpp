@@ -214,40 +214,41 @@ Outputs tile_as(Context& c) {
 
 Outputs broadcast_tensors(Context& c) { return broadcast_together(c, required_list(c, 0)); }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"broadcast_tensors", "broadcast_tensors", broadcast_tensors},
-    {"concat", "concat", concat, "X AxisTensor"},
-    {"expand", "expand_v2", expand, "X Shape|expand_shapes_tensor"},
-    {"expand_as", "expand_as_v2", expand_as, "X Y|target_tensor"},
-    {"", "expand_as", tile_as, "X target_tensor"},
-    {"flatten", "flatten_contiguous_range", flatten},
-    {"", "flatten flatten2", flatten_to_matrix},
-    {"flip", "flip reverse", flip, "X axis"},
-    {"is_empty", "is_empty", is_empty},
-    {"numel", "size", direct<"Size">, "Input"},
-    {"", "partial_concat", partial_concat},
-    {"", "partial_sum", partial_sum},
-    {"repeat_interleave repeat_interleave_with_tensor_index", "repeat_interleave", repeat_interleave,
-     "X RepeatsTensor"},
-    {"reshape", "reshape reshape2", reshape, "X ShapeTensor|Shape"},
-    {"roll", "roll", roll_axes, "X ShiftsTensor"},
-    {"", "sequence_expand", sequence_expand, "X Y"},
-    {"shape", "shape", shape32, "Input"},
-    {"shape64", "", direct<"Shape">},
-    {"split", "split", split, "X SectionsTensorList AxisTensor"},
-    {"split_with_num", "", split_evenly},
-    {"squeeze", "squeeze squeeze2", squeeze, "X axes"},
-    {"stack", "stack", stack, "X", "Y"},
-    {"tile", "tile", tile, "X RepeatTimes|repeat_times_tensor|repeat_times"},
-    {"", "expand", tile, "X ExpandTimes|expand_times_tensor"},
-    {"transpose", "transpose transpose2", transpose},
-    {"unbind", "unbind", unstack},
-    {"unsqueeze", "unsqueeze unsqueeze2", unsqueeze, "X AxesTensorList|AxesTensor"},
-    {"unstack", "unstack", unstack, "X", "Y"},
-});
-
 }  // namespace
 
-Family shape_ops() { return kOperators; }
+Family shape_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"broadcast_tensors", "broadcast_tensors", broadcast_tensors},
+      {"concat", "concat", concat, "X AxisTensor"},
+      {"expand", "expand_v2", expand, "X Shape|expand_shapes_tensor"},
+      {"expand_as", "expand_as_v2", expand_as, "X Y|target_tensor"},
+      {"", "expand_as", tile_as, "X target_tensor"},
+      {"flatten", "flatten_contiguous_range", flatten},
+      {"", "flatten flatten2", flatten_to_matrix},
+      {"flip", "flip reverse", flip, "X axis"},
+      {"is_empty", "is_empty", is_empty},
+      {"numel", "size", direct<"Size">, "Input"},
+      {"", "partial_concat", partial_concat},
+      {"", "partial_sum", partial_sum},
+      {"repeat_interleave repeat_interleave_with_tensor_index", "repeat_interleave", repeat_interleave,
+       "X RepeatsTensor"},
+      {"reshape", "reshape reshape2", reshape, "X ShapeTensor|Shape"},
+      {"roll", "roll", roll_axes, "X ShiftsTensor"},
+      {"", "sequence_expand", sequence_expand, "X Y"},
+      {"shape", "shape", shape32, "Input"},
+      {"shape64", "", direct<"Shape">},
+      {"split", "split", split, "X SectionsTensorList AxisTensor"},
+      {"split_with_num", "", split_evenly},
+      {"squeeze", "squeeze squeeze2", squeeze, "X axes"},
+      {"stack", "stack", stack, "X", "Y"},
+      {"tile", "tile", tile, "X RepeatTimes|repeat_times_tensor|repeat_times"},
+      {"", "expand", tile, "X ExpandTimes|expand_times_tensor"},
+      {"transpose", "transpose transpose2", transpose},
+      {"unbind", "unbind", unstack},
+      {"unsqueeze", "unsqueeze unsqueeze2", unsqueeze, "X AxesTensorList|AxesTensor"},
+      {"unstack", "unstack", unstack, "X", "Y"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

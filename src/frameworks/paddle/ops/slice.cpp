@@ -133,16 +133,17 @@ Outputs assign_tensor(Context& c) {
   return assign_slice(c, c.input(1), 2);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"set_value set_value_", "", assign_listed},
-    {"set_value_with_tensor set_value_with_tensor_", "set_value", assign_tensor,
-     "Input ValueTensor StartsTensorList EndsTensorList StepsTensorList"},
-    {"slice strided_slice", "slice strided_slice", slice,
-     "Input StartsTensor|StartsTensorList EndsTensor|EndsTensorList StridesTensor|StridesTensorList"},
-});
-
 }  // namespace
 
-Family slice_ops() { return kOperators; }
+Family slice_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"set_value set_value_", "", assign_listed},
+      {"set_value_with_tensor set_value_with_tensor_", "set_value", assign_tensor,
+       "Input ValueTensor StartsTensorList EndsTensorList StepsTensorList"},
+      {"slice strided_slice", "slice strided_slice", slice,
+       "Input StartsTensor|StartsTensorList EndsTensor|EndsTensorList StridesTensor|StridesTensorList"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

@@ -29,7 +29,8 @@ Suppression limits_of(Context& c) {
           .candidates_per_class = c.int_attr("nms_top_k"),
           .results_per_image = c.int_attr("keep_top_k"),
           .background = c.int_attr("background_label", 0),
-          .counts_last_pixel = !c.flag("normalized", true)};
+          .counts_last_pixel = !c.flag("normalized", true),
+          .needs_contact = true};
 }
 
 Detections taken(Builder& b, Detections found, Value* places) {
@@ -184,25 +185,27 @@ Outputs generate_proposals(Context& c) {
   const Suppression options{.overlap = c.real_attr("nms_thresh"),
                             .score_threshold = -FLT_MAX,
                             .results_per_image = limit("post_nms_top_n", "post_nms_topN"),
-                            .counts_last_pixel = last_pixel != 0};
+                            .counts_last_pixel = last_pixel != 0,
+                            .needs_contact = true};
   require(options.overlap > 0, "without a positive nms_thresh its results are in no defined order");
   require_steady_threshold(c.real_attr("eta", 1), options.overlap);
   const Detections found = suppress_per_class(c, c.where(has_any, boxes, c.real(0)), scores, options);
   return {found.boxes, c.unsqueeze(found.scores, {1}), rows_per_image(c, found.images, size_of(c, boxes, 0))};
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"generate_proposals", "generate_proposals generate_proposals_v2", generate_proposals,
-     "Scores BboxDeltas ImShape|ImInfo Anchors Variances", "RpnRois RpnRoiProbs RpnRoisNum"},
-    {"matrix_nms", "matrix_nms", matrix_nms, "BBoxes Scores", "Out Index RoisNum"},
-    {"", "multiclass_nms", multiclass_nms_with_filler, "BBoxes Scores"},
-    {"multiclass_nms3", "multiclass_nms2 multiclass_nms3", multiclass_nms, "BBoxes Scores RoisNum",
-     "Out Index NmsRoisNum"},
-    {"nms", "nms", nms, "Boxes", "KeepBoxesIdxs"},
-});
-
 }  // namespace
 
-Family suppression_ops() { return kOperators; }
+Family suppression_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"generate_proposals", "generate_proposals generate_proposals_v2", generate_proposals,
+       "Scores BboxDeltas ImShape|ImInfo Anchors Variances", "RpnRois RpnRoiProbs RpnRoisNum"},
+      {"matrix_nms", "matrix_nms", matrix_nms, "BBoxes Scores", "Out Index RoisNum"},
+      {"", "multiclass_nms", multiclass_nms_with_filler, "BBoxes Scores"},
+      {"multiclass_nms3", "multiclass_nms2 multiclass_nms3", multiclass_nms, "BBoxes Scores RoisNum",
+       "Out Index NmsRoisNum"},
+      {"nms", "nms", nms, "Boxes", "KeepBoxesIdxs"},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::paddle

@@ -10,7 +10,7 @@ namespace netgraft::paddle {
 
 bool is_among(const Node& node, std::string_view operators) {
   const Operator* own = find_operator(node.op);
-  return own != nullptr && std::ranges::any_of(split(operators, ' '), [&](std::string_view name) {
+  return own != nullptr && std::ranges::any_of(netgraft::split(operators, ' '), [&](std::string_view name) {
            return find_operator(name) == own || find_operator(std::string(kPirPrefix).append(name)) == own;
          });
 }

@@ -81,7 +81,7 @@ void move_into_text(Json& ops, std::string& text) {
   ops.clear();
 }
 
-class Printer {
+class PirPrinter {
  public:
   std::string print(Graph& graph) {
     Json ops = Json::array();
@@ -239,6 +239,6 @@ class Printer {
 
 }  // namespace
 
-std::string print_pir(Graph& graph) { return Printer().print(*for_predictor(graph, ProgramFormat::Pir)); }
+std::string print_pir(Graph& graph) { return PirPrinter().print(*for_predictor(graph, ProgramFormat::Pir)); }
 
 }  // namespace netgraft::paddle

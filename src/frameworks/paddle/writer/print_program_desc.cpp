@@ -83,7 +83,7 @@ class Op {
   proto::OpDesc& desc_;
 };
 
-class Printer {
+class ProgramDescPrinter {
  public:
   std::string print(Graph& graph) {
     program_.mutable_version()->set_version(2'006'000);
@@ -296,7 +296,7 @@ class Printer {
 }  // namespace
 
 std::string print_program_desc(Graph& graph) {
-  return Printer().print(*for_predictor(graph, ProgramFormat::ProgramDesc));
+  return ProgramDescPrinter().print(*for_predictor(graph, ProgramFormat::ProgramDesc));
 }
 
 std::string record_header(DType dtype, const Ints& shape) {

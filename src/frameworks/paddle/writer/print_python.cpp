@@ -79,9 +79,9 @@ def run_net(param_dir="./"):
 std::string joined(const Strings& items) { return fmt::to_string(fmt::join(items, ", ")); }
 std::string dtype_of(const Value* value) { return python_string(name_of(value->dtype())); }
 
-class Printer {
+class PythonPrinter {
  public:
-  Printer(Graph& graph, bool is_static) : graph_(graph), is_static_(is_static) {}
+  PythonPrinter(Graph& graph, bool is_static) : graph_(graph), is_static_(is_static) {}
 
   PythonCode print(const std::string& class_name) && {
     Strings inputs;
@@ -279,7 +279,9 @@ class Printer {
 
 }  // namespace
 
-PythonCode print_layer(Graph& graph, const std::string& class_name) { return Printer(graph, false).print(class_name); }
-PythonCode print_static_net(Graph& graph) { return Printer(graph, true).print(""); }
+PythonCode print_layer(Graph& graph, const std::string& class_name) {
+  return PythonPrinter(graph, false).print(class_name);
+}
+PythonCode print_static_net(Graph& graph) { return PythonPrinter(graph, true).print(""); }
 
 }  // namespace netgraft::paddle

@@ -184,32 +184,33 @@ Outputs sparse_cross_entropy(Context& c) {
   return {c.op("Neg", {c.squeeze(chosen, {1})}), c.sub(over_last_axis(c, "Softmax", logits), one_hot)};
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"BatchNormWithGlobalNormalization", retired_batch_norm},
-    {"BiasAdd", bias_add},
-    {"BiasAddV1", direct<"Add">},
-    {"Elu", elu},
-    {"FusedBatchNorm", batch_norm},
-    {"FusedBatchNormV2", batch_norm},
-    {"FusedBatchNormV3", batch_norm},
-    {"L2Loss", l2_loss},
-    {"LRN", local_response_norm},
-    {"LeakyRelu", leaky_relu},
-    {"LogSoftmax", softmax<"LogSoftmax">},
-    {"Relu", relu},
-    {"Relu6", relu6},
-    {"Selu", selu},
-    {"Sigmoid", direct<"Sigmoid">},
-    {"Softmax", softmax<"Softmax">},
-    {"SoftmaxCrossEntropyWithLogits", cross_entropy},
-    {"Softplus", softplus},
-    {"Softsign", softsign},
-    {"SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy},
-    {"Tanh", direct<"Tanh">},
-});
-
 }  // namespace
 
-Family activation_ops() { return kTranslators; }
+Family activation_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"BatchNormWithGlobalNormalization", retired_batch_norm},
+      {"BiasAdd", bias_add},
+      {"BiasAddV1", direct<"Add">},
+      {"Elu", elu},
+      {"FusedBatchNorm", batch_norm},
+      {"FusedBatchNormV2", batch_norm},
+      {"FusedBatchNormV3", batch_norm},
+      {"L2Loss", l2_loss},
+      {"LRN", local_response_norm},
+      {"LeakyRelu", leaky_relu},
+      {"LogSoftmax", softmax<"LogSoftmax">},
+      {"Relu", relu},
+      {"Relu6", relu6},
+      {"Selu", selu},
+      {"Sigmoid", direct<"Sigmoid">},
+      {"Softmax", softmax<"Softmax">},
+      {"SoftmaxCrossEntropyWithLogits", cross_entropy},
+      {"Softplus", softplus},
+      {"Softsign", softsign},
+      {"SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy},
+      {"Tanh", direct<"Tanh">},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -63,18 +63,19 @@ Outputs batch_to_space(Context& c) {
   return pad_or_crop(c, x, c.mul(blocks.margins, c.integer(-1)));
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"BatchToSpace", batch_to_space},
-    {"BatchToSpaceND", batch_to_space},
-    {"DepthToSpace", move_depth<"DepthToSpace">},
-    {"SpaceToBatch", space_to_batch},
-    {"SpaceToBatchND", space_to_batch},
-    {"SpaceToDepth", move_depth<"SpaceToDepth">},
-});
-
 }  // namespace
 
-Family block_ops() { return kTranslators; }
+Family block_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"BatchToSpace", batch_to_space},
+      {"BatchToSpaceND", batch_to_space},
+      {"DepthToSpace", move_depth<"DepthToSpace">},
+      {"SpaceToBatch", space_to_batch},
+      {"SpaceToBatchND", space_to_batch},
+      {"SpaceToDepth", move_depth<"SpaceToDepth">},
+  });
+  return kTranslators;
+}
 
 Blocks blocks_of(Context& c, const Node& node) {
   Value* x = c.lowered(node.required_input(0));

@@ -126,15 +126,16 @@ Outputs lstm_sequence(Context& c) {
   return results;
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"BlockLSTM", lstm_sequence},
-    {"BlockLSTMV2", lstm_sequence},
-    {"GRUBlockCell", gru_cell},
-    {"LSTMBlockCell", lstm_cell},
-});
-
 }  // namespace
 
-Family cell_ops() { return kTranslators; }
+Family cell_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"BlockLSTM", lstm_sequence},
+      {"BlockLSTMV2", lstm_sequence},
+      {"GRUBlockCell", gru_cell},
+      {"LSTMBlockCell", lstm_cell},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

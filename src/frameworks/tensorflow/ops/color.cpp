@@ -79,16 +79,17 @@ Outputs adjust_contrast(Context& c) {
   return c.add(c.mul(deviation, amount(c)), mean);
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"AdjustContrastv2", adjust_contrast},
-    {"AdjustHue", adjust_hue},
-    {"AdjustSaturation", adjust_saturation},
-    {"HSVToRGB", hsv_to_rgb},
-    {"RGBToHSV", rgb_to_hsv},
-});
-
 }  // namespace
 
-Family color_ops() { return kTranslators; }
+Family color_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"AdjustContrastv2", adjust_contrast},
+      {"AdjustHue", adjust_hue},
+      {"AdjustSaturation", adjust_saturation},
+      {"HSVToRGB", hsv_to_rgb},
+      {"RGBToHSV", rgb_to_hsv},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -35,17 +35,18 @@ Outputs conjugate(Context& c) {
   return complex_of(c, {z.real, c.op("Neg", {z.imaginary})});
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Angle", angle},
-    {"Complex", from_parts},
-    {"ComplexAbs", magnitude},
-    {"Conj", conjugate},
-    {"Imag", imaginary_part},
-    {"Real", real_part},
-});
-
 }  // namespace
 
-Family complex_ops() { return kTranslators; }
+Family complex_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Angle", angle},
+      {"Complex", from_parts},
+      {"ComplexAbs", magnitude},
+      {"Conj", conjugate},
+      {"Imag", imaginary_part},
+      {"Real", real_part},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -180,23 +180,24 @@ Outputs fused_matmul(Context& c) {
   return finish_fused(c, c.op("MatMul", {operand(0, "transpose_a"), operand(1, "transpose_b")}), {2});
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Conv", general_convolution},
-    {"Conv2D", convolution<4>},
-    {"Conv2DBackpropInput", transposed<4>},
-    {"Conv3D", convolution<5>},
-    {"Conv3DBackpropInputV2", transposed<5>},
-    {"DepthwiseConv2dNative", depthwise},
-    {"DepthwiseConv2dNativeBackpropInput", transposed_depthwise},
-    {"FusedPadConv2D", pad_and_convolve},
-    {"FusedResizeAndPadConv2D", resize_pad_and_convolve},
-    {"_FusedConv2D", fused_convolution<convolution<4>>},
-    {"_FusedDepthwiseConv2dNative", fused_convolution<depthwise>},
-    {"_FusedMatMul", fused_matmul},
-});
-
 }  // namespace
 
-Family convolution_ops() { return kTranslators; }
+Family convolution_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Conv", general_convolution},
+      {"Conv2D", convolution<4>},
+      {"Conv2DBackpropInput", transposed<4>},
+      {"Conv3D", convolution<5>},
+      {"Conv3DBackpropInputV2", transposed<5>},
+      {"DepthwiseConv2dNative", depthwise},
+      {"DepthwiseConv2dNativeBackpropInput", transposed_depthwise},
+      {"FusedPadConv2D", pad_and_convolve},
+      {"FusedResizeAndPadConv2D", resize_pad_and_convolve},
+      {"_FusedConv2D", fused_convolution<convolution<4>>},
+      {"_FusedDepthwiseConv2dNative", fused_convolution<depthwise>},
+      {"_FusedMatMul", fused_matmul},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

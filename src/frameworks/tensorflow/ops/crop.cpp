@@ -11,7 +11,7 @@
 namespace netgraft::tensorflow {
 namespace {
 
-Value* to_real(Builder& b, Value* x) { return b.cast(x, DType::Float32); }
+Value* as_float32(Builder& b, Value* x) { return b.cast(x, DType::Float32); }
 
 /// Where the crops sample one axis of the image, as [boxes, height, 1] or [boxes, 1, width].
 struct Samples {
@@ -23,13 +23,13 @@ struct Samples {
 Samples samples_along(Context& c, Value* image, Value* boxes, int64_t axis) {
   Value* first = c.gather(boxes, c.ints({axis}), 1);
   Value* last = c.gather(boxes, c.ints({axis + 2}), 1);
-  Value* edge = to_real(c, c.op("Sub", {size_of(c, image, axis + 1), c.integer(1)}));
+  Value* edge = as_float32(c, c.op("Sub", {size_of(c, image, axis + 1), c.integer(1)}));
   Value* count = list_item(c, c.input(3), axis);
-  Value* intervals = to_real(c, c.sub(count, c.integer(1)));
+  Value* intervals = as_float32(c, c.sub(count, c.integer(1)));
   Value* place = c.mul(c.mul(c.add(first, last), c.real(0.5)), edge);
   if (constant_scalar(count) != 1) {
     Value* step = c.div(c.mul(c.sub(last, first), edge), intervals);
-    Value* spread = c.op("Add", {c.mul(first, edge), c.mul(to_real(c, positions(c, count)), step)});
+    Value* spread = c.op("Add", {c.mul(first, edge), c.mul(as_float32(c, positions(c, count)), step)});
     place = count->constant ? spread : c.where(compare(c, "Greater", intervals, 0), spread, place);
   }
   place = c.unsqueeze(place, {2 - axis});
@@ -50,7 +50,7 @@ Outputs crop_and_resize(Context& c) {
     return c.cast(c.op(rounding, {place}), DType::Int64);
   };
   const auto row_start = [&](Value* row) { return c.op("Mul", {c.add(first_row, row), size_of(c, image, 2)}); };
-  const auto read = [&](Value* start, Value* column) { return to_real(c, c.gather(pixels, c.add(start, column))); };
+  const auto read = [&](Value* start, Value* column) { return as_float32(c, c.gather(pixels, c.add(start, column))); };
 
   Value* crops = nullptr;
   if (c.choice_attr("method", {"bilinear", "nearest"}) == "nearest") {
@@ -100,14 +100,14 @@ Attempts draw_sizes(Context& c, Value* image, const Values& chances) {
   const auto is_large = [&](Value* height) { return c.op("Greater", {c.mul(width_at(height), height), most_area}); };
 
   Value* fitting = c.op("Floor", {c.div(c.add(room[1], c.real(0.5)), ratio)});
-  fitting = c.sub(fitting, to_real(c, is_wide(fitting)));
+  fitting = c.sub(fitting, as_float32(c, is_wide(fitting)));
   Value* tallest = c.op("Min", {height_for(most_area), fitting, room[0]});
   Value* shortest = c.op("Min", {height_for(least_area), tallest});
   Value* choices = c.op("Add", {c.sub(tallest, shortest), c.real(1)});
   Value* height = c.add(shortest, c.op("Floor", {c.mul(chances[1], choices)}));
   // An area that rounding has put out of range gets one correction each way.
-  height = c.add(height, to_real(c, is_small(height)));
-  height = c.sub(height, to_real(c, is_large(height)));
+  height = c.add(height, as_float32(c, is_small(height)));
+  height = c.sub(height, as_float32(c, is_large(height)));
   Value* sizes = c.concat({height, width_at(height)}, 1);
   Value* faults = c.concat({is_small(height), is_large(height), c.op("Greater", {sizes, image})}, 1);
   return {sizes, any_true(c, faults, {1}, true)};
@@ -118,8 +118,8 @@ Value* covers_an_object(Context& c, Value* image, Value* starts, Value* sizes) {
   Value* objects = c.reshape(c.input(1), Ints{-1, 4});
   if (c.flag("use_image_if_no_bounding_boxes")) {
     // Beside other objects this one is empty, and so doesn't count.
-    Value* is_alone = to_real(c, compare(c, "Equal", size_of(c, objects, 0), 0));
-    objects = c.concat({objects, c.mul(to_real(c, c.unsqueeze(c.ints({0, 0, 1, 1}), {0})), is_alone)}, 0);
+    Value* is_alone = as_float32(c, compare(c, "Equal", size_of(c, objects, 0), 0));
+    objects = c.concat({objects, c.mul(as_float32(c, c.unsqueeze(c.ints({0, 0, 1, 1}), {0})), is_alone)}, 0);
   }
   const Values corners = c.split(c.op("Floor", {c.mul(objects, c.concat({image, image}, 0))}), 1, {2, 2});
   Value* extent = c.op("Sub", {c.op("Min", {c.unsqueeze(c.add(starts, sizes), {1}), corners[1]}),
@@ -134,14 +134,14 @@ Value* covers_an_object(Context& c, Value* image, Value* starts, Value* sizes) {
 
 /// All attempts are made at once, and the first good one wins. The whole image stands after the last.
 Outputs sample_box(Context& c) {
-  Value* image = to_real(c, c.gather(c.input(0), c.ints({0, 1})));
+  Value* image = as_float32(c, c.gather(c.input(0), c.ints({0, 1})));
   const int64_t count = c.int_attr("max_attempts", 100);
   require(count > 0, "its max_attempts should be positive");
   const Values chances = c.split(draw(c, "RandomUniform", c.ints({count, 4}), DType::Float32), 1, {1, 1, 2});
   const Attempts attempts = draw_sizes(c, image, chances);
   Value* starts = c.op("Floor", {c.mul(chances[2], c.sub(image, attempts.sizes))});
   Value* is_good = c.op("And", {c.op("Not", {attempts.is_void}), covers_an_object(c, image, starts, attempts.sizes)});
-  Value* marks = c.pad(to_real(c, is_good), {0, 0, 1, 0}, "constant", c.real(1));
+  Value* marks = c.pad(as_float32(c, is_good), {0, 0, 1, 0}, "constant", c.real(1));
   Value* winner = c.squeeze(c.op("ArgMax", {marks}, {{"axis", 0}}), {0, 1});
   Value* start = c.gather(c.pad(starts, {0, 0, 1, 0}), winner);
   Value* size = c.gather(c.concat({attempts.sizes, c.unsqueeze(image, {0})}, 0), winner);
@@ -152,14 +152,15 @@ Outputs sample_box(Context& c) {
   return {with_channels(start, 0), with_channels(size, -1), c.unsqueeze(box, {0, 1})};
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"CropAndResize", crop_and_resize},
-    {"SampleDistortedBoundingBox", sample_box},
-    {"SampleDistortedBoundingBoxV2", sample_box},
-});
-
 }  // namespace
 
-Family crop_ops() { return kTranslators; }
+Family crop_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"CropAndResize", crop_and_resize},
+      {"SampleDistortedBoundingBox", sample_box},
+      {"SampleDistortedBoundingBoxV2", sample_box},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

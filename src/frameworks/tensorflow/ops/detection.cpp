@@ -199,18 +199,19 @@ Outputs combined_suppression(Context& c) {
           filled(c.cast(label, DType::Float32)), c.reduce("ReduceSum", c.cast(is_valid, DType::Int32), {1}, false)};
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"CombinedNonMaxSuppression", combined_suppression},
-    {"NonMaxSuppression", hard_suppression},
-    {"NonMaxSuppressionV2", hard_suppression},
-    {"NonMaxSuppressionV3", hard_suppression},
-    {"NonMaxSuppressionV4", hard_suppression},
-    {"NonMaxSuppressionV5", hard_or_soft_suppression},
-    {"NonMaxSuppressionWithOverlaps", suppression_by_overlaps},
-});
-
 }  // namespace
 
-Family detection_ops() { return kTranslators; }
+Family detection_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"CombinedNonMaxSuppression", combined_suppression},
+      {"NonMaxSuppression", hard_suppression},
+      {"NonMaxSuppressionV2", hard_suppression},
+      {"NonMaxSuppressionV3", hard_suppression},
+      {"NonMaxSuppressionV4", hard_suppression},
+      {"NonMaxSuppressionV5", hard_or_soft_suppression},
+      {"NonMaxSuppressionWithOverlaps", suppression_by_overlaps},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

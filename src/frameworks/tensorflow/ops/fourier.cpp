@@ -120,25 +120,26 @@ Outputs cepstrum(Context& c) {
   return c.op("MatMul", {logarithms, c.constant(Tensor::of_reals(DType::Float32, {bands, count}, cosines))});
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"AudioSpectrogram", spectrogram},
-    {"FFT", complex_transform<1, false>},
-    {"FFT2D", complex_transform<2, false>},
-    {"FFT3D", complex_transform<3, false>},
-    {"IFFT", complex_transform<1, true>},
-    {"IFFT2D", complex_transform<2, true>},
-    {"IFFT3D", complex_transform<3, true>},
-    {"IRFFT", to_real<1>},
-    {"IRFFT2D", to_real<2>},
-    {"IRFFT3D", to_real<3>},
-    {"Mfcc", cepstrum},
-    {"RFFT", from_real<1>},
-    {"RFFT2D", from_real<2>},
-    {"RFFT3D", from_real<3>},
-});
-
 }  // namespace
 
-Family fourier_ops() { return kTranslators; }
+Family fourier_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"AudioSpectrogram", spectrogram},
+      {"FFT", complex_transform<1, false>},
+      {"FFT2D", complex_transform<2, false>},
+      {"FFT3D", complex_transform<3, false>},
+      {"IFFT", complex_transform<1, true>},
+      {"IFFT2D", complex_transform<2, true>},
+      {"IFFT3D", complex_transform<3, true>},
+      {"IRFFT", to_real<1>},
+      {"IRFFT2D", to_real<2>},
+      {"IRFFT3D", to_real<3>},
+      {"Mfcc", cepstrum},
+      {"RFFT", from_real<1>},
+      {"RFFT2D", from_real<2>},
+      {"RFFT3D", from_real<3>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -93,29 +93,30 @@ Outputs partition(Context& c) {
   return parts;
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"DynamicPartition", partition},
-    {"Gather", gather},
-    {"GatherNd", gather_nd},
-    {"GatherV2", gather},
-    {"OneHot", one_hot},
-    {"ResourceGather", gather},
-    {"ResourceGatherNd", gather_nd},
-    {"ScatterNd", scatter_into_zeros},
-    {"TensorScatterAdd", scatter<"add">},
-    {"TensorScatterMax", scatter<"max">},
-    {"TensorScatterMin", scatter<"min">},
-    {"TensorScatterSub", scatter<"add">},
-    {"TensorScatterUpdate", scatter<"none">},
-    {"Unique", unique},
-    {"UniqueV2", unique},
-    {"UniqueWithCounts", unique},
-    {"UniqueWithCountsV2", unique},
-    {"Where", true_positions},
-});
-
 }  // namespace
 
-Family gather_ops() { return kTranslators; }
+Family gather_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"DynamicPartition", partition},
+      {"Gather", gather},
+      {"GatherNd", gather_nd},
+      {"GatherV2", gather},
+      {"OneHot", one_hot},
+      {"ResourceGather", gather},
+      {"ResourceGatherNd", gather_nd},
+      {"ScatterNd", scatter_into_zeros},
+      {"TensorScatterAdd", scatter<"add">},
+      {"TensorScatterMax", scatter<"max">},
+      {"TensorScatterMin", scatter<"min">},
+      {"TensorScatterSub", scatter<"add">},
+      {"TensorScatterUpdate", scatter<"none">},
+      {"Unique", unique},
+      {"UniqueV2", unique},
+      {"UniqueWithCounts", unique},
+      {"UniqueWithCountsV2", unique},
+      {"Where", true_positions},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

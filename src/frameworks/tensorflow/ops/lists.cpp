@@ -201,33 +201,6 @@ Outputs split_list(Context& c) {
 
 Outputs split_array(Context& c) { return split_rows(c, c.input(1), c.input(2)); }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"EmptyTensorList", reserve},
-    {"TensorArrayConcatV3", concat_array},
-    {"TensorArrayGatherV3", gather_array},
-    {"TensorArrayReadV3", read_array},
-    {"TensorArrayScatterV3", scatter_array},
-    {"TensorArraySizeV3", length<1>},
-    {"TensorArraySplitV3", split_array},
-    {"TensorArrayV3", new_array},
-    {"TensorArrayWriteV3", write_array},
-    {"TensorListConcatV2", concat_items},
-    {"TensorListFromTensor", from_tensor},
-    {"TensorListGather", gather_items},
-    {"TensorListGetItem", get_item},
-    {"TensorListLength", length<0>},
-    {"TensorListPopBack", pop},
-    {"TensorListPushBack", push},
-    {"TensorListReserve", reserve},
-    {"TensorListResize", resize},
-    {"TensorListScatter", scatter_into_new},
-    {"TensorListScatterIntoExistingList", scatter_into},
-    {"TensorListScatterV2", scatter_into_new},
-    {"TensorListSetItem", set_item},
-    {"TensorListSplit", split_list},
-    {"TensorListStack", stack},
-});
-
 }  // namespace
 
 Value* list_of_rows(Builder& b, Value* rows) { return b.op("SplitToSequence", {rows}, {{"keepdims", 0}}); }
@@ -246,6 +219,34 @@ bool is_blank(const Value* list) {
   return rows != nullptr && rows->has_rank() && std::ranges::contains(std::span(rows->shape()).subspan(1), Dim(0));
 }
 
-Family list_ops() { return kTranslators; }
+Family list_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"EmptyTensorList", reserve},
+      {"TensorArrayConcatV3", concat_array},
+      {"TensorArrayGatherV3", gather_array},
+      {"TensorArrayReadV3", read_array},
+      {"TensorArrayScatterV3", scatter_array},
+      {"TensorArraySizeV3", length<1>},
+      {"TensorArraySplitV3", split_array},
+      {"TensorArrayV3", new_array},
+      {"TensorArrayWriteV3", write_array},
+      {"TensorListConcatV2", concat_items},
+      {"TensorListFromTensor", from_tensor},
+      {"TensorListGather", gather_items},
+      {"TensorListGetItem", get_item},
+      {"TensorListLength", length<0>},
+      {"TensorListPopBack", pop},
+      {"TensorListPushBack", push},
+      {"TensorListReserve", reserve},
+      {"TensorListResize", resize},
+      {"TensorListScatter", scatter_into_new},
+      {"TensorListScatterIntoExistingList", scatter_into},
+      {"TensorListScatterV2", scatter_into_new},
+      {"TensorListSetItem", set_item},
+      {"TensorListSplit", split_list},
+      {"TensorListStack", stack},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

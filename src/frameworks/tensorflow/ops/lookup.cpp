@@ -36,7 +36,7 @@ Outputs find(Context& c) {
   return c.gather(choices, places.output());
 }
 
-Outputs size(Context& c) {
+Outputs table_size(Context& c) {
   const Tensor keys = c.constant_input(0, "keys");
   const auto distinct = [](auto items) {
     std::ranges::sort(items);
@@ -45,17 +45,18 @@ Outputs size(Context& c) {
   return c.integer(keys.dtype() == DType::String ? distinct(keys.strings()) : distinct(keys.ints()));
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"HashTable", table},
-    {"HashTableV2", table},
-    {"LookupTableFind", find},
-    {"LookupTableFindV2", find},
-    {"LookupTableSize", size},
-    {"LookupTableSizeV2", size},
-});
-
 }  // namespace
 
-Family lookup_ops() { return kTranslators; }
+Family lookup_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"HashTable", table},
+      {"HashTableV2", table},
+      {"LookupTableFind", find},
+      {"LookupTableFindV2", find},
+      {"LookupTableSize", table_size},
+      {"LookupTableSizeV2", table_size},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -245,13 +245,14 @@ Outputs loop(Context& c) {
   return LoopTranslation(c).run();
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"StatelessWhile", loop},
-    {"While", loop},
-});
-
 }  // namespace
 
-Family loop_ops() { return kTranslators; }
+Family loop_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"StatelessWhile", loop},
+      {"While", loop},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

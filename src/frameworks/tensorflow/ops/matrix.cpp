@@ -189,30 +189,31 @@ Outputs tensor_diagonal(Context& c) {
   return reshape_to(c, elements, c.sizes_of(x, axis_range(0, half)));
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"BatchMatMul", batch_matmul},
-    {"BatchMatMulV2", batch_matmul},
-    {"BatchMatMulV3", batch_matmul},
-    {"Cross", cross},
-    {"Diag", tensor_from_diagonal},
-    {"DiagPart", tensor_diagonal},
-    {"Einsum", sum_products},
-    {"MatMul", matmul},
-    {"MatrixBandPart", band_part},
-    {"MatrixDeterminant", direct<"Det">},
-    {"MatrixDiag", from_diagonals},
-    {"MatrixDiagPart", diagonal_part},
-    {"MatrixDiagPartV2", diagonal_part},
-    {"MatrixDiagPartV3", diagonal_part},
-    {"MatrixDiagV2", from_diagonals},
-    {"MatrixDiagV3", from_diagonals},
-    {"MatrixSetDiag", set_diagonals},
-    {"MatrixSetDiagV2", set_diagonals},
-    {"MatrixSetDiagV3", set_diagonals},
-});
-
 }  // namespace
 
-Family matrix_ops() { return kTranslators; }
+Family matrix_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"BatchMatMul", batch_matmul},
+      {"BatchMatMulV2", batch_matmul},
+      {"BatchMatMulV3", batch_matmul},
+      {"Cross", cross},
+      {"Diag", tensor_from_diagonal},
+      {"DiagPart", tensor_diagonal},
+      {"Einsum", sum_products},
+      {"MatMul", matmul},
+      {"MatrixBandPart", band_part},
+      {"MatrixDeterminant", direct<"Det">},
+      {"MatrixDiag", from_diagonals},
+      {"MatrixDiagPart", diagonal_part},
+      {"MatrixDiagPartV2", diagonal_part},
+      {"MatrixDiagPartV3", diagonal_part},
+      {"MatrixDiagV2", from_diagonals},
+      {"MatrixDiagV3", from_diagonals},
+      {"MatrixSetDiag", set_diagonals},
+      {"MatrixSetDiagV2", set_diagonals},
+      {"MatrixSetDiagV3", set_diagonals},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -1,6 +1,7 @@
 // Pooling, and the other operators that slide a window over an image.
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "frameworks/tensorflow/ops/families.hpp"
 #include "frameworks/tensorflow/ops/layers.hpp"
@@ -118,19 +119,20 @@ Outputs extract_patches(Context& c) {
   return c.reshape(c.transpose(windows, {0, 1, 3, 2, 4, 5}), {0, 0, 0, depth.constant().value_or(-1)});
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"AvgPool", average_pooling<4>},
-    {"AvgPool3D", average_pooling<5>},
-    {"ExtractImagePatches", extract_patches},
-    {"MaxPool", max_pooling<4>},
-    {"MaxPool3D", max_pooling<5>},
-    {"MaxPoolV2", max_pooling_v2},
-    {"MaxPoolWithArgmax", max_pooling_with_positions},
-});
-
 }  // namespace
 
-Family pooling_ops() { return kTranslators; }
+Family pooling_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"AvgPool", average_pooling<4>},
+      {"AvgPool3D", average_pooling<5>},
+      {"ExtractImagePatches", extract_patches},
+      {"MaxPool", max_pooling<4>},
+      {"MaxPool3D", max_pooling<5>},
+      {"MaxPoolV2", max_pooling_v2},
+      {"MaxPoolWithArgmax", max_pooling_with_positions},
+  });
+  return kTranslators;
+}
 
 Value* without_partial_windows(Context& c, Value* image, Value* pooled, const Window& window) {
   if (window.pads_automatically()) return pooled;
@@ -148,7 +150,15 @@ Value* without_partial_windows(Context& c, Value* image, Value* pooled, const Wi
   }
   if (is_empty) return c.fill(c.sizes_of(pooled, all_axes(pooled)), c.scalar_like(pooled, 0));
   // ONNX Runtime can't convolve an empty image, and a Slice between layers would slow it down at every other size.
-  if (axes.empty() || c.target_opset() < 10 || feeds_convolution(c.source())) return pooled;
+  if (axes.empty() || feeds_convolution(c.source())) return pooled;
+  if (c.target_opset() < 10) {
+    // Slice takes only fixed positions there.
+    for (const auto [axis, least] : std::views::zip(axes, least_sizes)) {
+      Value* is_large = c.op("Greater", {c.cast(c.sizes_of(image, {axis}), DType::Float32), c.real(least - 1)});
+      pooled = c.op("Compress", {pooled, c.op("Expand", {is_large, c.sizes_of(pooled, {axis})})}, {{"axis", axis}});
+    }
+    return pooled;
+  }
   Value* sizes = c.sizes_of(image, axes);
   Value* ends = c.mul(c.div(sizes, c.ints(least_sizes)), sizes);
   return c.op("Slice", {pooled, c.ints(Ints(axes.size(), 0)), ends, c.ints(axes)});

@@ -210,18 +210,19 @@ Outputs quantize_and_dequantize(Context& c) {
   return is_given || is_signed ? with_pair(c, grid, exact) : exact;
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"FakeQuantWithMinMaxArgs", with_stated_range},
-    {"FakeQuantWithMinMaxVars", with_learnt_range},
-    {"FakeQuantWithMinMaxVarsPerChannel", with_range_by_channel},
-    {"QuantizeAndDequantize", quantize_and_dequantize},
-    {"QuantizeAndDequantizeV2", quantize_and_dequantize},
-    {"QuantizeAndDequantizeV3", quantize_and_dequantize},
-    {"QuantizeAndDequantizeV4", quantize_and_dequantize},
-});
-
 }  // namespace
 
-Family quantization_ops() { return kTranslators; }
+Family quantization_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"FakeQuantWithMinMaxArgs", with_stated_range},
+      {"FakeQuantWithMinMaxVars", with_learnt_range},
+      {"FakeQuantWithMinMaxVarsPerChannel", with_range_by_channel},
+      {"QuantizeAndDequantize", quantize_and_dequantize},
+      {"QuantizeAndDequantizeV2", quantize_and_dequantize},
+      {"QuantizeAndDequantizeV3", quantize_and_dequantize},
+      {"QuantizeAndDequantizeV4", quantize_and_dequantize},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

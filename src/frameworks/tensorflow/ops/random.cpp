@@ -59,20 +59,21 @@ Outputs shuffle(Context& c) {
   return gather_batched(c, x, c.op_n("TopK", {draw(c, "RandomUniform", count, DType::Float64), count}, 2)[1], 0, 0);
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Multinomial", multinomial},
-    {"RandomShuffle", shuffle},
-    {"RandomStandardNormal", normal},
-    {"RandomUniform", uniform},
-    {"RandomUniformInt", uniform_integers},
-});
-
 }  // namespace
 
 Value* draw(Context& c, const std::string& op, Value* shape, DType dtype) {
   return random_of_shape(c, op, shape, seeded(c, {{"dtype", dtype}}));
 }
 
-Family random_ops() { return kTranslators; }
+Family random_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Multinomial", multinomial},
+      {"RandomShuffle", shuffle},
+      {"RandomStandardNormal", normal},
+      {"RandomUniform", uniform},
+      {"RandomUniformInt", uniform_integers},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

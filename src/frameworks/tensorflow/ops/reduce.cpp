@@ -3,7 +3,9 @@
 #include <array>
 #include <limits>
 
+#include "analysis/traits.hpp"
 #include "frameworks/tensorflow/ops/families.hpp"
+#include "ir/sources.hpp"
 #include "lowering/arithmetic.hpp"
 #include "lowering/indexing.hpp"
 #include "lowering/statistics.hpp"
@@ -33,17 +35,29 @@ Outputs reduction(Context& c) {
   return c.cast(reduce_over_axes(c, op.view(), widened(c, c.input(0))), c.input(0)->dtype());
 }
 
-/// Whether the mean may well be one of no elements, as after a mask. That of a normalisation or of an image's pixels
-/// is left as runtimes fuse it.
+/// Runtimes have no convolution of an empty image, so its result isn't empty.
+bool follows_convolution(const Value& x) {
+  constexpr int kMostValues = 64;
+  int visited = 0;
+  bool found = false;
+  walk_back(x, [&](const Value& value) {
+    const Node* node = value.producer();
+    if (node == nullptr || ++visited > kMostValues) return false;
+    found = found || node->is("Conv") || node->is("ConvTranspose");
+    return is_elementwise(*node) || node->is("Transpose") || node->is("Concat") || node->is("BatchNormalization") ||
+           is_reshaping(*node);
+  });
+  return found;
+}
+
 bool may_average_nothing(Context& c) {
   const Value* x = c.input(0);
   const auto stated = constant_ints(c.input(1));
-  if (!stated || !x->has_rank()) return !c.flag("keep_dims");
+  if (!stated || !x->has_rank()) return true;
   const Ints axes = distinct_axes(*stated, x);
   if (std::ranges::any_of(axes, [&](int64_t axis) { return x->dim(axis) == 0; })) return true;
-  const bool is_of_pixels = x->rank() >= 4 && axes.size() >= 2 && axes[0] > 0;
-  return !c.flag("keep_dims") && !is_of_pixels &&
-         std::ranges::any_of(axes, [&](int64_t axis) { return !x->dim(axis).is_constant(); });
+  if (std::ranges::all_of(axes, [&](int64_t axis) { return x->dim(axis).is_constant(); })) return false;
+  return axes[0] == 0 || !follows_convolution(*x);
 }
 
 /// Integers are summed in 64 bits.
@@ -162,33 +176,34 @@ Outputs list_difference(Context& c) {
   return {c.gather(c.input(0), kept), c.cast(kept, c.dtype_attr("out_idx", DType::Int32))};
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"All", all},
-    {"Any", any},
-    {"ArgMax", extreme_position<"ArgMax">},
-    {"ArgMin", extreme_position<"ArgMin">},
-    {"Bucketize", bucketize},
-    {"Cumprod", cumulative_product},
-    {"Cumsum", cumulative_sum},
-    {"EuclideanNorm", euclidean_norm},
-    {"InTopK", in_top_k},
-    {"InTopKV2", in_top_k},
-    {"ListDiff", list_difference},
-    {"LowerBound", search_sorted<"Less">},
-    {"Max", extreme<"ReduceMax">},
-    {"Mean", mean},
-    {"Min", extreme<"ReduceMin">},
-    {"NthElement", nth_element},
-    {"Prod", reduction<"ReduceProd">},
-    {"Sum", reduction<"ReduceSum">},
-    {"ToBool", to_bool},
-    {"TopK", top_k},
-    {"TopKV2", top_k},
-    {"UpperBound", search_sorted<"LessOrEqual">},
-});
-
 }  // namespace
 
-Family reduce_ops() { return kTranslators; }
+Family reduce_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"All", all},
+      {"Any", any},
+      {"ArgMax", extreme_position<"ArgMax">},
+      {"ArgMin", extreme_position<"ArgMin">},
+      {"Bucketize", bucketize},
+      {"Cumprod", cumulative_product},
+      {"Cumsum", cumulative_sum},
+      {"EuclideanNorm", euclidean_norm},
+      {"InTopK", in_top_k},
+      {"InTopKV2", in_top_k},
+      {"ListDiff", list_difference},
+      {"LowerBound", search_sorted<"Less">},
+      {"Max", extreme<"ReduceMax">},
+      {"Mean", mean},
+      {"Min", extreme<"ReduceMin">},
+      {"NthElement", nth_element},
+      {"Prod", reduction<"ReduceProd">},
+      {"Sum", reduction<"ReduceSum">},
+      {"ToBool", to_bool},
+      {"TopK", top_k},
+      {"TopKV2", top_k},
+      {"UpperBound", search_sorted<"LessOrEqual">},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -251,16 +251,17 @@ Outputs scale_and_translate(Context& c) {
   });
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"ResizeArea", area},
-    {"ResizeBicubic", bicubic},
-    {"ResizeBilinear", bilinear},
-    {"ResizeNearestNeighbor", nearest},
-    {"ScaleAndTranslate", scale_and_translate},
-});
-
 }  // namespace
 
-Family resize_ops() { return kTranslators; }
+Family resize_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"ResizeArea", area},
+      {"ResizeBicubic", bicubic},
+      {"ResizeBilinear", bilinear},
+      {"ResizeNearestNeighbor", nearest},
+      {"ScaleAndTranslate", scale_and_translate},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

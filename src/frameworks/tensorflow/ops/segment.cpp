@@ -135,30 +135,31 @@ Outputs stitch(Context& c) {
   return combine(c, all_rows, ids, segment_count(c, ids), "none", c.scalar_like(all_rows, 0));
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Bincount", bin_count},
-    {"DenseBincount", bin_count},
-    {"DynamicStitch", stitch},
-    {"ParallelDynamicStitch", stitch},
-    {"SegmentMax", sorted_segments<"max">},
-    {"SegmentMean", sorted_segments<"mean">},
-    {"SegmentMin", sorted_segments<"min">},
-    {"SegmentProd", sorted_segments<"mul">},
-    {"SegmentSum", sorted_segments<"add">},
-    {"SparseSegmentMean", sparse_segments<"mean">},
-    {"SparseSegmentMeanWithNumSegments", sparse_segments<"mean">},
-    {"SparseSegmentSqrtN", sparse_segments<"sqrtn">},
-    {"SparseSegmentSqrtNWithNumSegments", sparse_segments<"sqrtn">},
-    {"SparseSegmentSum", sparse_segments<"add">},
-    {"SparseSegmentSumWithNumSegments", sparse_segments<"add">},
-    {"UnsortedSegmentMax", unsorted_segments<"max">},
-    {"UnsortedSegmentMin", unsorted_segments<"min">},
-    {"UnsortedSegmentProd", unsorted_segments<"mul">},
-    {"UnsortedSegmentSum", unsorted_segments<"add">},
-});
-
 }  // namespace
 
-Family segment_ops() { return kTranslators; }
+Family segment_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Bincount", bin_count},
+      {"DenseBincount", bin_count},
+      {"DynamicStitch", stitch},
+      {"ParallelDynamicStitch", stitch},
+      {"SegmentMax", sorted_segments<"max">},
+      {"SegmentMean", sorted_segments<"mean">},
+      {"SegmentMin", sorted_segments<"min">},
+      {"SegmentProd", sorted_segments<"mul">},
+      {"SegmentSum", sorted_segments<"add">},
+      {"SparseSegmentMean", sparse_segments<"mean">},
+      {"SparseSegmentMeanWithNumSegments", sparse_segments<"mean">},
+      {"SparseSegmentSqrtN", sparse_segments<"sqrtn">},
+      {"SparseSegmentSqrtNWithNumSegments", sparse_segments<"sqrtn">},
+      {"SparseSegmentSum", sparse_segments<"add">},
+      {"SparseSegmentSumWithNumSegments", sparse_segments<"add">},
+      {"UnsortedSegmentMax", unsorted_segments<"max">},
+      {"UnsortedSegmentMin", unsorted_segments<"min">},
+      {"UnsortedSegmentProd", unsorted_segments<"mul">},
+      {"UnsortedSegmentSum", unsorted_segments<"add">},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -265,44 +265,45 @@ Outputs roll_axes(Context& c) {
   return x;
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"BroadcastArgs", broadcast_shapes},
-    {"BroadcastTo", broadcast_to},
-    {"Concat", concat},
-    {"ConcatV2", concat},
-    {"ConjugateTranspose", conjugate_transpose},
-    {"Empty", empty},
-    {"ExpandDims", expand_dims},
-    {"Fill", fill},
-    {"InvertPermutation", invert_permutation},
-    {"LinSpace", linear_space},
-    {"MirrorPad", mirror_pad},
-    {"OnesLike", fill_like<1>},
-    {"Pack", pack},
-    {"Pad", pad},
-    {"PadV2", pad},
-    {"Range", range},
-    {"Rank", rank},
-    {"Reshape", reshape},
-    {"Reverse", reverse},
-    {"ReverseSequence", reverse_sequence},
-    {"ReverseV2", reverse},
-    {"Roll", roll_axes},
-    {"Shape", shapes},
-    {"ShapeN", shapes},
-    {"Size", size},
-    {"Split", split_evenly},
-    {"SplitV", split_by_sizes},
-    {"Squeeze", squeeze},
-    {"Tile", tile},
-    {"Transpose", transpose},
-    {"Unpack", unpack},
-    {"VariableShape", shapes},
-    {"ZerosLike", fill_like<0>},
-});
-
 }  // namespace
 
-Family shape_ops() { return kTranslators; }
+Family shape_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"BroadcastArgs", broadcast_shapes},
+      {"BroadcastTo", broadcast_to},
+      {"Concat", concat},
+      {"ConcatV2", concat},
+      {"ConjugateTranspose", conjugate_transpose},
+      {"Empty", empty},
+      {"ExpandDims", expand_dims},
+      {"Fill", fill},
+      {"InvertPermutation", invert_permutation},
+      {"LinSpace", linear_space},
+      {"MirrorPad", mirror_pad},
+      {"OnesLike", fill_like<1>},
+      {"Pack", pack},
+      {"Pad", pad},
+      {"PadV2", pad},
+      {"Range", range},
+      {"Rank", rank},
+      {"Reshape", reshape},
+      {"Reverse", reverse},
+      {"ReverseSequence", reverse_sequence},
+      {"ReverseV2", reverse},
+      {"Roll", roll_axes},
+      {"Shape", shapes},
+      {"ShapeN", shapes},
+      {"Size", size},
+      {"Split", split_evenly},
+      {"SplitV", split_by_sizes},
+      {"Squeeze", squeeze},
+      {"Tile", tile},
+      {"Transpose", transpose},
+      {"Unpack", unpack},
+      {"VariableShape", shapes},
+      {"ZerosLike", fill_like<0>},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -110,13 +110,14 @@ Outputs strided_slice(Context& c) {
   return c.unsqueeze(x, new_axes);
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Slice", slice},
-    {"StridedSlice", strided_slice},
-});
-
 }  // namespace
 
-Family slice_ops() { return kTranslators; }
+Family slice_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Slice", slice},
+      {"StridedSlice", strided_slice},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

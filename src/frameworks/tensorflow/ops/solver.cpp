@@ -86,15 +86,16 @@ Outputs cholesky(Context& c) {
   return c.op("Where", {compare_places(c, "Less", matrices), c.scalar_like(factors, 0), factors});
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"Cholesky", cholesky},
-    {"MatrixInverse", inverse},
-    {"MatrixSolve", solve},
-    {"MatrixTriangularSolve", solve_triangular},
-});
-
 }  // namespace
 
-Family solver_ops() { return kTranslators; }
+Family solver_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"Cholesky", cholesky},
+      {"MatrixInverse", inverse},
+      {"MatrixSolve", solve},
+      {"MatrixTriangularSolve", solve_triangular},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

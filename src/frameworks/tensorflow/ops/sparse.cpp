@@ -115,17 +115,18 @@ Outputs ragged_to_dense(Context& c) {
   return c.op("Slice", {dense, c.ints(Ints(axes, 0)), wanted, c.ints(axis_range(0, axes))});
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"RaggedRange", ragged_range},
-    {"RaggedTensorToSparse", ragged_to_sparse},
-    {"RaggedTensorToTensor", ragged_to_dense},
-    {"SparseFillEmptyRows", fill_empty_rows},
-    {"SparseReshape", sparse_reshape},
-    {"SparseToDense", sparse_to_dense},
-});
-
 }  // namespace
 
-Family sparse_ops() { return kTranslators; }
+Family sparse_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"RaggedRange", ragged_range},
+      {"RaggedTensorToSparse", ragged_to_sparse},
+      {"RaggedTensorToTensor", ragged_to_dense},
+      {"SparseFillEmptyRows", fill_empty_rows},
+      {"SparseReshape", sparse_reshape},
+      {"SparseToDense", sparse_to_dense},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -21,7 +21,7 @@ std::string text_input(const Context& c, size_t index, std::string_view what) {
   return content.strings()[0];
 }
 
-Value* joined(Builder& b, Value* left, const std::string& separator, Value* right) {
+Value* joined_strings(Builder& b, Value* left, const std::string& separator, Value* right) {
   if (!separator.empty()) left = b.op("StringConcat", {left, text(b, separator)});
   return b.op("StringConcat", {left, right});
 }
@@ -38,7 +38,7 @@ Value* join_last_axis(Builder& b, Value* x, const std::string& separator) {
   const auto unfinished = [&](Builder& inner, const Values& state) { return inner.op("Less", {state[0], count}); };
   const auto append = [&](Builder& inner, const Values& state) {
     return Values{inner.add(state[0], inner.integer(1)),
-                  joined(inner, state[1], separator, inner.gather(x, state[0], axis))};
+                  joined_strings(inner, state[1], separator, inner.gather(x, state[0], axis))};
   };
   return while_loop(b, {b.integer(1), b.gather(with_spare(b, x), b.integer(0), axis)}, unfinished, append)[1];
 }
@@ -46,7 +46,7 @@ Value* join_last_axis(Builder& b, Value* x, const std::string& separator) {
 Outputs join(Context& c) {
   const std::string separator = c.text_attr("separator", "");
   Value* result = c.input(0);
-  for (size_t i = 1; i < c.inputs().size(); ++i) result = joined(c, result, separator, c.input(i));
+  for (size_t i = 1; i < c.inputs().size(); ++i) result = joined_strings(c, result, separator, c.input(i));
   return result;
 }
 
@@ -170,7 +170,7 @@ Outputs replace_matches(Context& c) {
   Value* pieces = tokens.texts;
   if (!rewrite.empty()) {
     Value* is_first = compare(c, "Equal", c.gather(placement.coordinates, c.integer(1), 1), 0);
-    pieces = c.where(is_first, pieces, joined(c, text(c, rewrite), "", pieces));
+    pieces = c.where(is_first, pieces, joined_strings(c, text(c, rewrite), "", pieces));
   }
   Value* table = scatter_nd(c, c.fill(placement.shape, text(c, "")), placement.coordinates, pieces, "none");
   return reshape_to(c, join_last_axis(c, table, ""), c.shape_of(c.input(0)));
@@ -194,22 +194,23 @@ Outputs as_string(Context& c) {
 
 Outputs to_number(Context& c) { return c.cast(c.input(0), c.dtype_attr("out_type", DType::Float32)); }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"AsString", as_string},
-    {"ReduceJoin", join_along_axes},
-    {"RegexFullMatch", full_match},
-    {"StaticRegexFullMatch", full_match},
-    {"StaticRegexReplace", replace_matches},
-    {"StringJoin", join},
-    {"StringLower", change_case<"LOWER">},
-    {"StringSplit", split_by_characters},
-    {"StringSplitV2", split_by_separator},
-    {"StringToNumber", to_number},
-    {"StringUpper", change_case<"UPPER">},
-});
-
 }  // namespace
 
-Family string_ops() { return kTranslators; }
+Family string_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"AsString", as_string},
+      {"ReduceJoin", join_along_axes},
+      {"RegexFullMatch", full_match},
+      {"StaticRegexFullMatch", full_match},
+      {"StaticRegexReplace", replace_matches},
+      {"StringJoin", join},
+      {"StringLower", change_case<"LOWER">},
+      {"StringSplit", split_by_characters},
+      {"StringSplitV2", split_by_separator},
+      {"StringToNumber", to_number},
+      {"StringUpper", change_case<"UPPER">},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -131,17 +131,18 @@ Outputs unravel(Context& c) {
   return c.cast(c.transpose(coordinates, places->rank() == 2 ? Ints{1, 0} : Ints()), c.input(0)->dtype());
 }
 
-constexpr auto kTranslators = std::to_array<Translator>({
-    {"CTCGreedyDecoder", decode_greedily},
-    {"DenseToDenseSetOperation", combine_sets},
-    {"RaggedGather", gather_ragged},
-    {"SparseTensorDenseAdd", sparse_plus_dense},
-    {"SparseTensorDenseMatMul", sparse_times_dense},
-    {"UnravelIndex", unravel},
-});
-
 }  // namespace
 
-Family structure_ops() { return kTranslators; }
+Family structure_ops() {
+  static constexpr auto kTranslators = std::to_array<Translator>({
+      {"CTCGreedyDecoder", decode_greedily},
+      {"DenseToDenseSetOperation", combine_sets},
+      {"RaggedGather", gather_ragged},
+      {"SparseTensorDenseAdd", sparse_plus_dense},
+      {"SparseTensorDenseMatMul", sparse_times_dense},
+      {"UnravelIndex", unravel},
+  });
+  return kTranslators;
+}
 
 }  // namespace netgraft::tensorflow

@@ -8,7 +8,7 @@ namespace netgraft::torch {
 namespace {
 
 template <OpName op>
-Result plain(Call& c) {
+Result plain_activation(Call& c) {
   return c.op(op.view(), {c.self()});
 }
 
@@ -134,40 +134,41 @@ Result fake_quantize(Call& c) {
   return c.cast(c.mul(c.sub(clipped(c, level, low, high), zero), scale), c.self()->dtype());
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"relu", "self", relu},
-    {"relu6", "self", relu6},
-    {"celu", "self, alpha=1.0", celu},
-    {"elu", "self, alpha=1, scale=1, input_scale=1", elu},
-    {"gelu", "self, approximate=none", gelu},
-    {"glu", "self, dim=-1", gated},
-    {"hardshrink", "self, lambd=0.5", hard_shrink},
-    {"hardsigmoid", "self", hard_sigmoid},
-    {"hardswish", "self", plain<"HardSwish">},
-    {"hardtanh", "self, min_val=-1, max_val=1", hard_tanh},
-    {"leaky_relu", "self, negative_slope=0.01", leaky_relu},
-    {"log_sigmoid", "self", log_sigmoid},
-    {"mish", "self", plain<"Mish">},
-    {"prelu", "self, weight", prelu},
-    {"rrelu", "self, lower=0.125, upper=0.3333333333333333, training=False, ~generator=None", random_relu},
-    {"selu", "self", plain<"Selu">},
-    {"silu", "self", silu},
-    {"softplus", "self, beta=1, threshold=20", softplus},
-    {"softshrink", "self, lambd=0.5", soft_shrink},
-    {"threshold", "self, threshold, value", threshold},
-    {"softmax special_softmax _safe_softmax", "self, dim, dtype=None", softmax<"Softmax">},
-    {"log_softmax special_log_softmax", "self, dim, dtype=None", softmax<"LogSoftmax">},
-    {"_softmax", "self, dim, half_to_float", softmax<"Softmax">},
-    {"_log_softmax", "self, dim, half_to_float", softmax<"LogSoftmax">},
-    {"dropout feature_dropout alpha_dropout feature_alpha_dropout", "input, ~p, train", dropout},
-    {"dropout feature_dropout alpha_dropout feature_alpha_dropout", "self, ~p, train", dropout},
-    {"native_dropout", "input, ~p, train", native_dropout},
-    {"fake_quantize_per_tensor_affine", "self, scale, zero_point, quant_min, quant_max", fake_quantize},
-    {"fake_quantize_per_channel_affine", "self, scale, zero_point, axis, quant_min, quant_max", fake_quantize},
-});
-
 }  // namespace
 
-Family activation_ops() { return kOperators; }
+Family activation_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"relu", "self", relu},
+      {"relu6", "self", relu6},
+      {"celu", "self, alpha=1.0", celu},
+      {"elu", "self, alpha=1, scale=1, input_scale=1", elu},
+      {"gelu", "self, approximate=none", gelu},
+      {"glu", "self, dim=-1", gated},
+      {"hardshrink", "self, lambd=0.5", hard_shrink},
+      {"hardsigmoid", "self", hard_sigmoid},
+      {"hardswish", "self", plain_activation<"HardSwish">},
+      {"hardtanh", "self, min_val=-1, max_val=1", hard_tanh},
+      {"leaky_relu", "self, negative_slope=0.01", leaky_relu},
+      {"log_sigmoid", "self", log_sigmoid},
+      {"mish", "self", plain_activation<"Mish">},
+      {"prelu", "self, weight", prelu},
+      {"rrelu", "self, lower=0.125, upper=0.3333333333333333, training=False, ~generator=None", random_relu},
+      {"selu", "self", plain_activation<"Selu">},
+      {"silu", "self", silu},
+      {"softplus", "self, beta=1, threshold=20", softplus},
+      {"softshrink", "self, lambd=0.5", soft_shrink},
+      {"threshold", "self, threshold, value", threshold},
+      {"softmax special_softmax _safe_softmax", "self, dim, dtype=None", softmax<"Softmax">},
+      {"log_softmax special_log_softmax", "self, dim, dtype=None", softmax<"LogSoftmax">},
+      {"_softmax", "self, dim, half_to_float", softmax<"Softmax">},
+      {"_log_softmax", "self, dim, half_to_float", softmax<"LogSoftmax">},
+      {"dropout feature_dropout alpha_dropout feature_alpha_dropout", "input, ~p, train", dropout},
+      {"dropout feature_dropout alpha_dropout feature_alpha_dropout", "self, ~p, train", dropout},
+      {"native_dropout", "input, ~p, train", native_dropout},
+      {"fake_quantize_per_tensor_affine", "self, scale, zero_point, quant_min, quant_max", fake_quantize},
+      {"fake_quantize_per_channel_affine", "self, scale, zero_point, axis, quant_min, quant_max", fake_quantize},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

@@ -104,25 +104,26 @@ Result encoder_layer(Call& c) {
   });
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"scaled_dot_product_attention",
-     "query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, scale=None, enable_gqa=False",
-     scaled_dot_product},
-    {"_scaled_dot_product_flash_attention_for_cpu",
-     "query, key, value, dropout_p=0.0, is_causal=False, attn_mask=None, scale=None", scaled_dot_product},
-    {"_native_multi_head_attention",
-     "query, key, value, ~embed_dim, num_head, qkv_weight, qkv_bias, proj_weight, proj_bias, mask=None, "
-     "~need_weights=True, average_attn_weights=True, mask_type=None",
-     native_multi_head},
-    {"_transformer_encoder_layer_fwd",
-     "src, ~embed_dim, num_heads, qkv_weight, qkv_bias, proj_weight, proj_bias, use_gelu, norm_first, eps, "
-     "norm_weight_1, norm_bias_1, norm_weight_2, "
-     "norm_bias_2, ffn_weight_1, ffn_bias_1, ffn_weight_2, ffn_bias_2, mask=None, mask_type=None",
-     encoder_layer},
-});
-
 }  // namespace
 
-Family attention_ops() { return kOperators; }
+Family attention_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"scaled_dot_product_attention",
+       "query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, scale=None, enable_gqa=False",
+       scaled_dot_product},
+      {"_scaled_dot_product_flash_attention_for_cpu",
+       "query, key, value, dropout_p=0.0, is_causal=False, attn_mask=None, scale=None", scaled_dot_product},
+      {"_native_multi_head_attention",
+       "query, key, value, ~embed_dim, num_head, qkv_weight, qkv_bias, proj_weight, proj_bias, mask=None, "
+       "~need_weights=True, average_attn_weights=True, mask_type=None",
+       native_multi_head},
+      {"_transformer_encoder_layer_fwd",
+       "src, ~embed_dim, num_heads, qkv_weight, qkv_bias, proj_weight, proj_bias, use_gelu, norm_first, eps, "
+       "norm_weight_1, norm_bias_1, norm_weight_2, "
+       "norm_bias_2, ffn_weight_1, ffn_bias_1, ffn_weight_2, ffn_bias_2, mask=None, mask_type=None",
+       encoder_layer},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

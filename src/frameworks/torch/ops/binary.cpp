@@ -23,7 +23,7 @@ Result promoted(Call& c) {
 }
 
 template <Function function>
-Result of_floats(Call& c) {
+Result binary_of_floats(Call& c) {
   const Values pair = operands(c, floating(common_type(c)));
   return function(c, pair[0], pair[1]);
 }
@@ -44,7 +44,7 @@ Value* scaled(Call& c, Value* x, std::string_view factor) {
 }
 
 template <OpName op, size_t first = 0>
-Result sum(Call& c) {
+Result scaled_sum(Call& c) {
   const Values pair = operands(c, common_type(c));
   return plain<op>(c, pair[first], scaled(c, pair[1 - first], "alpha"));
 }
@@ -74,7 +74,7 @@ Result divide(Call& c) {
   const std::string mode = c.has("rounding_mode") ? c.text_arg("rounding_mode") : is_old ? "trunc" : "";
   require(mode.empty() || mode == "trunc" || mode == "floor", "the rounding mode '{}' is not supported", mode);
   if (mode.empty() && scales_in_float32(c)) return in_float32<"Div">(c);
-  return mode.empty()      ? of_floats<plain<"Div">>(c)
+  return mode.empty()      ? binary_of_floats<plain<"Div">>(c)
          : mode == "trunc" ? promoted<truncated_divide>(c)
                            : promoted<floored_quotient>(c);
 }
@@ -222,58 +222,59 @@ Result add_combined(Call& c) {
   return plain<"Add">(c, all[0], plain<op>(c, all[1], all[2]));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"add", "self:X, other:X, alpha=1", sum<"Add">},
-    {"sub subtract", "self:X, other:X, alpha=1", sum<"Sub">},
-    {"rsub", "self, other:X, alpha=1", sum<"Sub", 1>},
-    {"mul multiply", "self:X, other:X", multiply},
-    {"div divide true_divide", "self:X, other:X, rounding_mode=None", divide},
-    {"floor_divide floordiv", "self:X, other:X", promoted<floored_quotient>},
-    {"remainder", "self:X, other:X", promoted<floor_modulo>},
-    {"fmod", "self, other:X", promoted<truncated_modulo>},
-    {"pow", "self:X, exponent:X", promoted<raised>},
-    {"float_power", "self:X, exponent:X", float_power},
-    {"maximum max", "self, other:T", promoted<plain<"Max">>},
-    {"minimum min", "self, other:T", promoted<plain<"Min">>},
-    {"fmax", "self, other", promoted<ignoring_nan<"Max">>},
-    {"fmin", "self, other", promoted<ignoring_nan<"Min">>},
-    {"atan2 arctan2", "self, other", of_floats<arc_tangent>},
-    {"copysign", "self, other", of_floats<with_sign_of>},
-    {"heaviside", "self, values", promoted<step>},
-    {"hypot", "self, other", of_floats<hypotenuse>},
-    {"ldexp", "self, other", of_floats<times_power_of_two>},
-    {"logaddexp", "self, other", of_floats<log_add_exp>},
-    {"logaddexp2", "self, other", of_floats<log_add_exp2>},
-    {"xlogy special_xlogy", "self:X, other", of_floats<times_logarithm<false>>},
-    {"special_xlog1py", "self:X, other", of_floats<times_logarithm<true>>},
-    {"eq", "self:X, other:X", comparison<"Equal">},
-    {"ne not_equal", "self:X, other:X", comparison<"Equal", true>},
-    {"lt less", "self:X, other:X", comparison<"Less">},
-    {"le less_equal", "self:X, other:X", comparison<"LessOrEqual">},
-    {"gt greater", "self:X, other:X", comparison<"Greater">},
-    {"ge greater_equal", "self:X, other:X", comparison<"GreaterOrEqual">},
-    {"isclose allclose", "self, other, rtol=1e-05, atol=1e-08, equal_nan=False", is_close},
-    {"equal", "self, other", equal},
-    {"logical_and", "self, other", logical<"And">},
-    {"logical_or", "self, other", logical<"Or">},
-    {"logical_xor", "self, other", logical<"Xor">},
-    {"bitwise_and __and__", "self:X, other", bitwise<"And">},
-    {"bitwise_or __or__", "self:X, other", bitwise<"Or">},
-    {"bitwise_xor __xor__", "self:X, other", bitwise<"Xor">},
-    {"bitwise_left_shift __lshift__", "self:X, other", promoted<shifted<true>>},
-    {"bitwise_right_shift __rshift__", "self:X, other", promoted<shifted<false>>},
-    {"clamp clip", "self, min=None, max=None", clamp},
-    {"clamp_min", "self, min", clamp},
-    {"clamp_max", "self, max", clamp},
-    {"where", "condition, self:X, other", where},
-    {"masked_fill", "self, mask, value", masked_fill},
-    {"lerp", "self, end, weight", lerp},
-    {"addcmul", "self, tensor1, tensor2, value=1", add_combined<"Mul">},
-    {"addcdiv", "self, tensor1, tensor2, value=1", add_combined<"Div">},
-});
-
 }  // namespace
 
-Family binary_ops() { return kOperators; }
+Family binary_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"add", "self:X, other:X, alpha=1", scaled_sum<"Add">},
+      {"sub subtract", "self:X, other:X, alpha=1", scaled_sum<"Sub">},
+      {"rsub", "self, other:X, alpha=1", scaled_sum<"Sub", 1>},
+      {"mul multiply", "self:X, other:X", multiply},
+      {"div divide true_divide", "self:X, other:X, rounding_mode=None", divide},
+      {"floor_divide floordiv", "self:X, other:X", promoted<floored_quotient>},
+      {"remainder", "self:X, other:X", promoted<floor_modulo>},
+      {"fmod", "self, other:X", promoted<truncated_modulo>},
+      {"pow", "self:X, exponent:X", promoted<raised>},
+      {"float_power", "self:X, exponent:X", float_power},
+      {"maximum max", "self, other:T", promoted<plain<"Max">>},
+      {"minimum min", "self, other:T", promoted<plain<"Min">>},
+      {"fmax", "self, other", promoted<ignoring_nan<"Max">>},
+      {"fmin", "self, other", promoted<ignoring_nan<"Min">>},
+      {"atan2 arctan2", "self, other", binary_of_floats<arc_tangent>},
+      {"copysign", "self, other", binary_of_floats<with_sign_of>},
+      {"heaviside", "self, values", promoted<step>},
+      {"hypot", "self, other", binary_of_floats<hypotenuse>},
+      {"ldexp", "self, other", binary_of_floats<times_power_of_two>},
+      {"logaddexp", "self, other", binary_of_floats<log_add_exp>},
+      {"logaddexp2", "self, other", binary_of_floats<log_add_exp2>},
+      {"xlogy special_xlogy", "self:X, other", binary_of_floats<times_logarithm<false>>},
+      {"special_xlog1py", "self:X, other", binary_of_floats<times_logarithm<true>>},
+      {"eq", "self:X, other:X", comparison<"Equal">},
+      {"ne not_equal", "self:X, other:X", comparison<"Equal", true>},
+      {"lt less", "self:X, other:X", comparison<"Less">},
+      {"le less_equal", "self:X, other:X", comparison<"LessOrEqual">},
+      {"gt greater", "self:X, other:X", comparison<"Greater">},
+      {"ge greater_equal", "self:X, other:X", comparison<"GreaterOrEqual">},
+      {"isclose allclose", "self, other, rtol=1e-05, atol=1e-08, equal_nan=False", is_close},
+      {"equal", "self, other", equal},
+      {"logical_and", "self, other", logical<"And">},
+      {"logical_or", "self, other", logical<"Or">},
+      {"logical_xor", "self, other", logical<"Xor">},
+      {"bitwise_and __and__", "self:X, other", bitwise<"And">},
+      {"bitwise_or __or__", "self:X, other", bitwise<"Or">},
+      {"bitwise_xor __xor__", "self:X, other", bitwise<"Xor">},
+      {"bitwise_left_shift __lshift__", "self:X, other", promoted<shifted<true>>},
+      {"bitwise_right_shift __rshift__", "self:X, other", promoted<shifted<false>>},
+      {"clamp clip", "self, min=None, max=None", clamp},
+      {"clamp_min", "self, min", clamp},
+      {"clamp_max", "self, max", clamp},
+      {"where", "condition, self:X, other", where},
+      {"masked_fill", "self, mask, value", masked_fill},
+      {"lerp", "self, end, weight", lerp},
+      {"addcmul", "self, tensor1, tensor2, value=1", add_combined<"Mul">},
+      {"addcdiv", "self, tensor1, tensor2, value=1", add_combined<"Div">},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

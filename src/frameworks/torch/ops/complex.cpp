@@ -18,7 +18,7 @@ ComplexParts self_parts(Call& c) { return parts_of(c, c.arg(0), c.promoted({c.ar
 Result as_result(const ComplexParts& z) { return Result::complex(z.real, z.imaginary); }
 
 template <OpName op>
-Result sum(Call& c) {
+Result complex_sum(Call& c) {
   const DType dtype = c.promoted({c.arg(0), c.arg(1)});
   const ComplexParts x = parts_of(c, c.arg(0), dtype);
   const ComplexParts y = parts_of(c, c.arg(1), dtype);
@@ -92,31 +92,32 @@ Result view_as_real(Call& c) {
 
 Result unchanged(Call& c) { return c.arg(0); }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"complex", "real, imag", from_parts},
-    {"polar", "abs, angle", polar},
-    {"real", "self:Z", part<0>},
-    {"imag", "self:C", part<1>},
-    {"view_as_complex", "self", view_as_complex},
-    {"view_as_real", "self:C", view_as_real},
-    {"conj _conj conj_physical", "self:Z", conjugate},
-    {"resolve_conj resolve_neg", "self:Z", unchanged},
-    {"abs", "self:C", magnitude},
-    {"angle", "self:Z", angle},
-    {"exp", "self:C", exponential},
-    {"add", "self:C, other:Z, alpha=1", sum<"Add">},
-    {"add", "self, other:C, alpha=1", sum<"Add">},
-    {"sub", "self:C, other:Z, alpha=1", sum<"Sub">},
-    {"sub", "self, other:C, alpha=1", sum<"Sub">},
-    {"mul", "self:C, other:Z", product<"Mul">},
-    {"mul", "self, other:C", product<"Mul">},
-    {"div", "self:C, other:Z", product<"Div">},
-    {"div", "self, other:C", product<"Div">},
-    {"matmul", "self:C, other:Z", product<"MatMul">},
-});
-
 }  // namespace
 
-Family complex_ops() { return kOperators; }
+Family complex_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"complex", "real, imag", from_parts},
+      {"polar", "abs, angle", polar},
+      {"real", "self:Z", part<0>},
+      {"imag", "self:C", part<1>},
+      {"view_as_complex", "self", view_as_complex},
+      {"view_as_real", "self:C", view_as_real},
+      {"conj _conj conj_physical", "self:Z", conjugate},
+      {"resolve_conj resolve_neg", "self:Z", unchanged},
+      {"abs", "self:C", magnitude},
+      {"angle", "self:Z", angle},
+      {"exp", "self:C", exponential},
+      {"add", "self:C, other:Z, alpha=1", complex_sum<"Add">},
+      {"add", "self, other:C, alpha=1", complex_sum<"Add">},
+      {"sub", "self:C, other:Z, alpha=1", complex_sum<"Sub">},
+      {"sub", "self, other:C, alpha=1", complex_sum<"Sub">},
+      {"mul", "self:C, other:Z", product<"Mul">},
+      {"mul", "self, other:C", product<"Mul">},
+      {"div", "self:C, other:Z", product<"Div">},
+      {"div", "self, other:C", product<"Div">},
+      {"matmul", "self:C, other:Z", product<"MatMul">},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

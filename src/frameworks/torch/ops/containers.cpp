@@ -22,7 +22,7 @@ size_t checked_place(int64_t index, size_t size) {
   return place;
 }
 
-Result length(Call& c) {
+Result container_length(Call& c) {
   if (c.arg(0).is(Kind::Text)) return count(c.arg(0).text().size());
   return c.arg(0).is_open_list() ? Datum::of(c.op("SequenceLength", {sequence_of(c)})) : count(c.arg(0).items().size());
 }
@@ -134,7 +134,7 @@ Result sorted(Call& c) {
   return c.heap().list(items);
 }
 
-Result copy(Call& c) {
+Result copy_container(Call& c) {
   return Datum{.kind = c.arg(0).is(Kind::Dict) ? Kind::Dict : Kind::List,
                .cell = c.heap().make(c.arg(0).cell->content)};
 }
@@ -155,7 +155,7 @@ Ints sliced_places(Call& c, int64_t size) {
   return places;
 }
 
-Result slice(Call& c) {
+Result slice_container(Call& c) {
   const Datum& whole = c.arg(0);
   if (whole.is_sequence())
     return c.heap().compound(whole.kind, permuted(whole.items(), sliced_places(c, std::ssize(whole.items()))));
@@ -164,7 +164,7 @@ Result slice(Call& c) {
   return c.heap().text(letters);
 }
 
-Result joined(Call& c) {
+Result joined_containers(Call& c) {
   if (c.arg(0).is(Kind::Text)) return c.heap().text(c.arg(0).text() + c.arg(1).text());
   const Datum result{.kind = c.arg(0).kind, .cell = c.heap().make(c.arg(0).cell->content)};
   c.heap().spend(c.arg(1).items().size());
@@ -201,7 +201,7 @@ Datum negated_if(Call& c, bool negates, const Datum& truth) {
   return negates ? c.machine.call("aten::__not__", {truth}) : truth;
 }
 
-Result equal(Call& c) { return negated_if(c, c.name() == "ne", are_same(c, c.arg(0), c.arg(1))); }
+Result equal_containers(Call& c) { return negated_if(c, c.name() == "ne", are_same(c, c.arg(0), c.arg(1))); }
 
 Result identical(Call& c) {
   const auto [a, b] = c.arg(0).is(Kind::None) ? std::pair(c.arg(1), c.arg(0)) : std::pair(c.arg(0), c.arg(1));
@@ -308,64 +308,65 @@ Result raise(Call& c) { throw Raised{to_string(c.arg(0))}; }
 Result nothing(Call&) { return Datum::none(); }
 Result unwrapped(Call& c) { return c.arg(0).is(Kind::Optional) ? c.arg(0).items()[0] : c.arg(0); }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"len", "a:L", length, Role::Holds},
-    {"len", "self:D", length, Role::Holds},
-    {"len", "s:s", length},
-    {"__getitem__", "list:L, idx:i", item, Role::Holds},
-    {"__getitem__", "self:D, key", look_up, Role::Holds},
-    {"append", "self:L, el", append, Role::Holds},
-    {"extend", "self:L, other:L", extend, Role::Holds},
-    {"insert", "self:L, idx, el", insert, Role::Holds},
-    {"_set_item", "l:L, idx, el", set_item, Role::Holds},
-    {"_set_item", "l:D, idx, v", set_key, Role::Holds},
-    {"pop Delete", "self:L, idx=-1", pop, Role::Holds},
-    {"pop Delete", "self:D, key", look_up, Role::Holds},
-    {"pop get setdefault", "self:D, key, default_value=None", look_up, Role::Holds},
-    {"clear", "self:A", clear, Role::Holds},
-    {"reverse", "self:L", reverse, Role::Holds},
-    {"sort sorted", "self:L, reverse=False", sorted},
-    {"copy list", "self:L", copy, Role::Holds},
-    {"copy dict", "self:D", copy, Role::Holds},
-    {"slice", "l:L, start=None, end=None, step=1", slice, Role::Holds},
-    {"slice", "string:s, start=None, end=None, step=1", slice},
-    {"add", "a:L, b:L", joined, Role::Holds},
-    {"add", "a:s, b:s", joined},
-    {"mul", "l:L, n:i", repeated, Role::Holds},
-    {"mul", "n:i, l:L", repeated, Role::Holds},
-    {"eq ne", "a:L, b:L", equal},
-    {"eq ne", "a:s, b:s", equal},
-    {"__is__ __isnot__", "self:A, obj", identical, Role::Holds},
-    {"__contains__", "l, item", contains},
-    {"index", "self:L, el", index_of},
-    {"sum", "self:L", folded<"aten::add", 0>},
-    {"all", "self:L", folded<"aten::__and__", 1>},
-    {"any", "self:L", folded<"aten::__or__", 0>},
-    {"prim::min", "self:L", folded<"prim::min", 0>},
-    {"prim::max", "self:L", folded<"prim::max", 0>},
-    {"dict", "inputs:L=None", dict, Role::Holds},
-    {"keys", "self:D", keys},
-    {"values", "self:D", values},
-    {"items", "self:D", pairs},
-    {"update", "~self:D, to_add:D", update},
-    {"__getitem__ prim::ModuleContainerIndex", "self:A, ind", letter_or_submodule},
-    {"format", "self:s, a=None, b=None, c=None, d=None, e=None, f=None, g=None, h=None", format, Role::Holds},
-    {"str", "elem", as_text},
-    {"startswith", "self:s, substr", starts_with},
-    {"endswith", "self:s, substr", ends_with},
-    {"lower", "self:s", lower},
-    {"prim::RaiseException", "msg, ~cls=None", raise, Role::Holds},
-    {"warn", "~message, ~stacklevel=2", nothing, Role::Holds},
-    {"_unwrap_optional prim::unchecked_unwrap_optional wait", "optional", unwrapped, Role::Holds},
-    // Checks that the exporter adds hold for valid inputs.
-    {"_assert_scalar _assert_async", "~self:A, ~assert_msg=None", nothing},
-    {"_assert_tensor_metadata", "~a, ~size=None, ~stride=None, ~dtype=None", nothing},
-    {"sym_constrain_range sym_constrain_range_for_size", "~size, ~min=None, ~max=None", nothing},
-    {"set_grad_enabled", "~val", nothing},
-});
-
 }  // namespace
 
-Family container_ops() { return kOperators; }
+Family container_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"len", "a:L", container_length, Role::Holds},
+      {"len", "self:D", container_length, Role::Holds},
+      {"len", "s:s", container_length},
+      {"__getitem__", "list:L, idx:i", item, Role::Holds},
+      {"__getitem__", "self:D, key", look_up, Role::Holds},
+      {"append", "self:L, el", append, Role::Holds},
+      {"extend", "self:L, other:L", extend, Role::Holds},
+      {"insert", "self:L, idx, el", insert, Role::Holds},
+      {"_set_item", "l:L, idx, el", set_item, Role::Holds},
+      {"_set_item", "l:D, idx, v", set_key, Role::Holds},
+      {"pop Delete", "self:L, idx=-1", pop, Role::Holds},
+      {"pop Delete", "self:D, key", look_up, Role::Holds},
+      {"pop get setdefault", "self:D, key, default_value=None", look_up, Role::Holds},
+      {"clear", "self:A", clear, Role::Holds},
+      {"reverse", "self:L", reverse, Role::Holds},
+      {"sort sorted", "self:L, reverse=False", sorted},
+      {"copy list", "self:L", copy_container, Role::Holds},
+      {"copy dict", "self:D", copy_container, Role::Holds},
+      {"slice", "l:L, start=None, end=None, step=1", slice_container, Role::Holds},
+      {"slice", "string:s, start=None, end=None, step=1", slice_container},
+      {"add", "a:L, b:L", joined_containers, Role::Holds},
+      {"add", "a:s, b:s", joined_containers},
+      {"mul", "l:L, n:i", repeated, Role::Holds},
+      {"mul", "n:i, l:L", repeated, Role::Holds},
+      {"eq ne", "a:L, b:L", equal_containers},
+      {"eq ne", "a:s, b:s", equal_containers},
+      {"__is__ __isnot__", "self:A, obj", identical, Role::Holds},
+      {"__contains__", "l, item", contains},
+      {"index", "self:L, el", index_of},
+      {"sum", "self:L", folded<"aten::add", 0>},
+      {"all", "self:L", folded<"aten::__and__", 1>},
+      {"any", "self:L", folded<"aten::__or__", 0>},
+      {"prim::min", "self:L", folded<"prim::min", 0>},
+      {"prim::max", "self:L", folded<"prim::max", 0>},
+      {"dict", "inputs:L=None", dict, Role::Holds},
+      {"keys", "self:D", keys},
+      {"values", "self:D", values},
+      {"items", "self:D", pairs},
+      {"update", "~self:D, to_add:D", update},
+      {"__getitem__ prim::ModuleContainerIndex", "self:A, ind", letter_or_submodule},
+      {"format", "self:s, a=None, b=None, c=None, d=None, e=None, f=None, g=None, h=None", format, Role::Holds},
+      {"str", "elem", as_text},
+      {"startswith", "self:s, substr", starts_with},
+      {"endswith", "self:s, substr", ends_with},
+      {"lower", "self:s", lower},
+      {"prim::RaiseException", "msg, ~cls=None", raise, Role::Holds},
+      {"warn", "~message, ~stacklevel=2", nothing, Role::Holds},
+      {"_unwrap_optional prim::unchecked_unwrap_optional wait", "optional", unwrapped, Role::Holds},
+      // Checks that the exporter adds hold for valid inputs.
+      {"_assert_scalar _assert_async", "~self:A, ~assert_msg=None", nothing},
+      {"_assert_tensor_metadata", "~a, ~size=None, ~stride=None, ~dtype=None", nothing},
+      {"sym_constrain_range sym_constrain_range_for_size", "~size, ~min=None, ~max=None", nothing},
+      {"set_grad_enabled", "~val", nothing},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

@@ -53,22 +53,23 @@ Result from_columns(Call& c) {
   return batched(c, c.self(), 3, [&](Value* x) { return columns_to_image(c, x, sizes, window); });
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"conv1d conv2d conv3d _convolution_mode", "input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1",
-     convolution},
-    {"conv_transpose1d conv_transpose2d conv_transpose3d",
-     "input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1", convolution},
-    {"convolution _convolution",
-     "input, weight, bias, stride, padding, dilation, transposed, ~output_padding, groups, ~benchmark=False, "
-     "~deterministic=False, ~cudnn_enabled=True, ~allow_tf32=True",
-     convolution},
-    {"conv_tbc", "self, weight, bias, pad=0", time_first_convolution},
-    {"im2col", "self, kernel_size, dilation, padding, stride", to_columns},
-    {"col2im", "self, output_size, kernel_size, dilation, padding, stride", from_columns},
-});
-
 }  // namespace
 
-Family convolution_ops() { return kOperators; }
+Family convolution_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"conv1d conv2d conv3d _convolution_mode", "input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1",
+       convolution},
+      {"conv_transpose1d conv_transpose2d conv_transpose3d",
+       "input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1", convolution},
+      {"convolution _convolution",
+       "input, weight, bias, stride, padding, dilation, transposed, ~output_padding, groups, ~benchmark=False, "
+       "~deterministic=False, ~cudnn_enabled=True, ~allow_tf32=True",
+       convolution},
+      {"conv_tbc", "self, weight, bias, pad=0", time_first_convolution},
+      {"im2col", "self, kernel_size, dilation, padding, stride", to_columns},
+      {"col2im", "self, output_size, kernel_size, dilation, padding, stride", from_columns},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

@@ -121,27 +121,28 @@ Result inverse_short_time(Call& c) {
   return c.has("length") ? with_length(c, y, axis - 1, c.index("length")) : y;
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"fft_fft fft_ifft fft_rfft fft_irfft", "self:Z, n=None, dim=-1, norm=None", transform},
-    {"fft_fft2 fft_ifft2 fft_rfft2 fft_irfft2", "self:Z, s=None, dim=[-2;-1], norm=None", transform},
-    {"fft_fftn fft_ifftn fft_rfftn fft_irfftn", "self:Z, s=None, dim=None, norm=None", transform},
-    {"fft_fftshift fft_ifftshift", "self, dim=None", shift, Role::Moves},
-    {"stft",
-     "self, n_fft, hop_length=None, win_length=None, window=None, normalized=False, onesided:b=None, "
-     "return_complex=None, align_to_window=None",
-     short_time},
-    {"stft",
-     "self, n_fft, hop_length=None, win_length=None, window=None, center=True, pad_mode=reflect, normalized=False, "
-     "onesided=None, return_complex=None, align_to_window=None",
-     short_time},
-    {"istft",
-     "self:Z, n_fft, hop_length=None, win_length=None, window=None, center=True, normalized=False, ~onesided=None, "
-     "length=None, return_complex=False",
-     inverse_short_time},
-});
-
 }  // namespace
 
-Family fourier_ops() { return kOperators; }
+Family fourier_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"fft_fft fft_ifft fft_rfft fft_irfft", "self:Z, n=None, dim=-1, norm=None", transform},
+      {"fft_fft2 fft_ifft2 fft_rfft2 fft_irfft2", "self:Z, s=None, dim=[-2;-1], norm=None", transform},
+      {"fft_fftn fft_ifftn fft_rfftn fft_irfftn", "self:Z, s=None, dim=None, norm=None", transform},
+      {"fft_fftshift fft_ifftshift", "self, dim=None", shift, Role::Moves},
+      {"stft",
+       "self, n_fft, hop_length=None, win_length=None, window=None, normalized=False, onesided:b=None, "
+       "return_complex=None, align_to_window=None",
+       short_time},
+      {"stft",
+       "self, n_fft, hop_length=None, win_length=None, window=None, center=True, pad_mode=reflect, normalized=False, "
+       "onesided=None, return_complex=None, align_to_window=None",
+       short_time},
+      {"istft",
+       "self:Z, n_fft, hop_length=None, win_length=None, window=None, center=True, normalized=False, ~onesided=None, "
+       "length=None, return_complex=False",
+       inverse_short_time},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

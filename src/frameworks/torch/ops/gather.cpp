@@ -107,24 +107,6 @@ Result one_hot(Call& c) {
   return c.cast(one_hot_mask(c, x, depth, -1), DType::Int64);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"index _unsafe_index", "self, indices", index, Role::Moves},
-    {"index_select", "self, dim, index", index_select, Role::Moves},
-    {"gather", "self, dim, index, ~sparse_grad=False", gather, Role::Moves},
-    {"take", "self, index", take, Role::Moves},
-    {"take_along_dim", "self, indices, dim=None", take_along, Role::Moves},
-    {"masked_select", "self, mask", masked_select, Role::Moves},
-    {"nonzero argwhere", "self", nonzero},
-    {"nonzero_numpy", "self", nonzero_coordinates},
-    {"where", "condition", nonzero_coordinates},
-    {"embedding", "weight, indices, ~padding_idx=-1, ~scale_grad_by_freq=False, ~sparse=False", embedding, Role::Moves},
-    {"embedding_bag _embedding_bag _embedding_bag_forward_only",
-     "weight, indices, offsets, ~scale_grad_by_freq=False, mode=0, ~sparse=False, per_sample_weights=None, "
-     "include_last_offset=False, padding_idx=None",
-     embedding_bag},
-    {"one_hot", "self, num_classes=-1", one_hot},
-});
-
 }  // namespace
 
 Ints Indexing::order(int64_t rank) const {
@@ -154,6 +136,26 @@ Indexing read_indexing(Call& c) {
   return indexing;
 }
 
-Family gather_ops() { return kOperators; }
+Family gather_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"index _unsafe_index", "self, indices", index, Role::Moves},
+      {"index_select", "self, dim, index", index_select, Role::Moves},
+      {"gather", "self, dim, index, ~sparse_grad=False", gather, Role::Moves},
+      {"take", "self, index", take, Role::Moves},
+      {"take_along_dim", "self, indices, dim=None", take_along, Role::Moves},
+      {"masked_select", "self, mask", masked_select, Role::Moves},
+      {"nonzero argwhere", "self", nonzero},
+      {"nonzero_numpy", "self", nonzero_coordinates},
+      {"where", "condition", nonzero_coordinates},
+      {"embedding", "weight, indices, ~padding_idx=-1, ~scale_grad_by_freq=False, ~sparse=False", embedding,
+       Role::Moves},
+      {"embedding_bag _embedding_bag _embedding_bag_forward_only",
+       "weight, indices, offsets, ~scale_grad_by_freq=False, mode=0, ~sparse=False, per_sample_weights=None, "
+       "include_last_offset=False, padding_idx=None",
+       embedding_bag},
+      {"one_hot", "self, num_classes=-1", one_hot},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

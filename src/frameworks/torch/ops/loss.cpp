@@ -7,7 +7,7 @@ namespace {
 constexpr int64_t kNoReduction = 0;
 constexpr int64_t kMean = 1;
 
-Value* reduced(Call& c, Value* losses) {
+Value* reduced_loss(Call& c, Value* losses) {
   const int64_t reduction = c.int_arg("reduction");
   if (reduction == kNoReduction) return losses;
   return reduction == kMean ? mean_along(c, losses, all_axes(losses), false)
@@ -19,23 +19,25 @@ Value* target_of(Call& c) { return c.operand("target", c.self()->dtype()); }
 Value* gap_of(Call& c) { return c.op("Abs", {c.sub(c.self(), target_of(c))}); }
 Value* one_minus(Builder& b, Value* x) { return b.sub(b.scalar_like(x, 1), x); }
 
-Result absolute_error(Call& c) { return reduced(c, gap_of(c)); }
+Result absolute_error(Call& c) { return reduced_loss(c, gap_of(c)); }
 
 Result squared_error(Call& c) {
   Value* gap = c.sub(c.self(), target_of(c));
-  return reduced(c, c.mul(gap, gap));
+  return reduced_loss(c, c.mul(gap, gap));
 }
 
 Result huber(Call& c) {
   Value* gap = gap_of(c);
   const double edge = c.arg(3).known_real();
-  if (edge == 0) return reduced(c, gap);
+  if (edge == 0) return reduced_loss(c, gap);
   Value* beyond = times(c, c.sub(gap, c.scalar_like(gap, edge / 2)), edge);
   Value* losses = c.op("Where", {compare(c, "Less", gap, edge), times(c, c.mul(gap, gap), 0.5), beyond});
-  return reduced(c, c.has("beta") ? times(c, losses, 1 / edge) : losses);
+  return reduced_loss(c, c.has("beta") ? times(c, losses, 1 / edge) : losses);
 }
 
-Result soft_margin(Call& c) { return reduced(c, c.op("Softplus", {c.op("Neg", {c.mul(c.self(), target_of(c))})})); }
+Result soft_margin(Call& c) {
+  return reduced_loss(c, c.op("Softplus", {c.op("Neg", {c.mul(c.self(), target_of(c))})}));
+}
 
 Result binary_cross_entropy(Call& c) {
   Value* x = c.self();
@@ -47,14 +49,14 @@ Result binary_cross_entropy(Call& c) {
   Value* if_true = takes_logits ? c.op("Softplus", {c.op("Neg", {x})}) : surprise(x);
   Value* if_false = takes_logits ? c.op("Softplus", {x}) : surprise(one_minus(c, x));
   if (c.has("pos_weight")) if_true = c.mul(if_true, c.tensor("pos_weight"));
-  return reduced(c, weighted(c, sum_of(c, {c.mul(target, if_true), c.mul(one_minus(c, target), if_false)})));
+  return reduced_loss(c, weighted(c, sum_of(c, {c.mul(target, if_true), c.mul(one_minus(c, target), if_false)})));
 }
 
 Result divergence(Call& c) {
   Value* target = target_of(c);
-  if (c.flag("log_target")) return reduced(c, c.op("Mul", {c.op("Exp", {target}), c.sub(target, c.self())}));
+  if (c.flag("log_target")) return reduced_loss(c, c.op("Mul", {c.op("Exp", {target}), c.sub(target, c.self())}));
   Value* own = c.tensor(c.machine.call("aten::xlogy", {c.arg("target"), c.arg("target")}));
-  return reduced(c, c.sub(own, c.mul(target, c.self())));
+  return reduced_loss(c, c.sub(own, c.mul(target, c.self())));
 }
 
 Result class_loss(Call& c) {
@@ -72,7 +74,7 @@ Result class_loss(Call& c) {
   Value* target = c.tensor("target");
   Value* is_ignored = c.op("Equal", {c.cast(target, DType::Int64), c.index("ignore_index")});
   if (is_float(target->dtype()))
-    return reduced(c, smoothed(c.reduce("ReduceSum", c.mul(costs, target), {axis}, false)));
+    return reduced_loss(c, smoothed(c.reduce("ReduceSum", c.mul(costs, target), {axis}, false)));
 
   Value* labels = c.op("Where", {is_ignored, c.integer(0), c.cast(target, DType::Int64)});
   const auto counted = [&](Value* y) { return c.where(is_ignored, c.scalar_like(x, 0), y); };
@@ -80,28 +82,29 @@ Result class_loss(Call& c) {
           to_string(x->shape()));
   Value* losses = counted(
       smoothed(c.squeeze(c.op("GatherElements", {costs, c.unsqueeze(labels, {axis})}, {{"axis", axis}}), {axis})));
-  if (c.int_arg("reduction") != kMean) return reduced(c, losses);
+  if (c.int_arg("reduction") != kMean) return reduced_loss(c, losses);
   const Ints axes = all_axes(losses);
   return c.op("Div", {c.reduce("ReduceSum", losses, axes, false),
                       c.reduce("ReduceSum", counted(c.gather(weights, labels)), axes, false)});
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"l1_loss", "self, target, reduction=1", absolute_error},
-    {"mse_loss", "self, target, reduction=1", squared_error},
-    {"smooth_l1_loss", "self, target, reduction=1, beta=1.0", huber},
-    {"huber_loss", "self, target, reduction=1, delta=1.0", huber},
-    {"soft_margin_loss", "self, target, reduction=1", soft_margin},
-    {"binary_cross_entropy", "self, target, weight=None, reduction=1", binary_cross_entropy},
-    {"binary_cross_entropy_with_logits", "self, target, weight=None, pos_weight=None, reduction=1",
-     binary_cross_entropy},
-    {"kl_div", "self, target, reduction=1, log_target=False", divergence},
-    {"nll_loss nll_loss2d nll_loss_nd cross_entropy_loss",
-     "self, target, weight=None, reduction=1, ignore_index=-100, label_smoothing=0.0", class_loss},
-});
-
 }  // namespace
 
-Family loss_ops() { return kOperators; }
+Family loss_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"l1_loss", "self, target, reduction=1", absolute_error},
+      {"mse_loss", "self, target, reduction=1", squared_error},
+      {"smooth_l1_loss", "self, target, reduction=1, beta=1.0", huber},
+      {"huber_loss", "self, target, reduction=1, delta=1.0", huber},
+      {"soft_margin_loss", "self, target, reduction=1", soft_margin},
+      {"binary_cross_entropy", "self, target, weight=None, reduction=1", binary_cross_entropy},
+      {"binary_cross_entropy_with_logits", "self, target, weight=None, pos_weight=None, reduction=1",
+       binary_cross_entropy},
+      {"kl_div", "self, target, reduction=1, log_target=False", divergence},
+      {"nll_loss nll_loss2d nll_loss_nd cross_entropy_loss",
+       "self, target, weight=None, reduction=1, ignore_index=-100, label_smoothing=0.0", class_loss},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

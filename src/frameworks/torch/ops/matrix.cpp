@@ -139,36 +139,37 @@ Result cosine_similarity(Call& c) {
   return c.reduce("ReduceSum", c.op("Mul", pair), axes, false);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"matmul linalg_matmul vdot", "self, other", matmul},
-    {"mm bmm", "self, mat2", matmul},
-    {"mv", "self, vec", matmul},
-    {"dot", "self, tensor", matmul},
-    {"outer ger", "self, vec2", outer},
-    {"linear", "input, weight, bias=None", linear_layer},
-    {"addmm", "self, mat1, mat2, beta=1, alpha=1", add_product},
-    {"addmv", "self, mat, vec, beta=1, alpha=1", add_product},
-    {"addr", "self, vec1, vec2, beta=1, alpha=1", add_product},
-    {"addbmm baddbmm", "self, batch1, batch2, beta=1, alpha=1", add_product},
-    {"einsum", "equation, tensors, ~path=None", einstein_sum},
-    {"tensordot", "self, other, dims_self, dims_other", tensordot},
-    {"inner", "self, other", inner},
-    {"linalg_vecdot", "x, y, dim=-1", vector_dot},
-    {"linalg_multi_dot", "tensors", chained},
-    {"bilinear", "input1, input2, weight, bias=None", bilinear},
-    {"cross", "self, other, dim=None", cross},
-    {"linalg_cross", "self, other, dim=-1", cross},
-    {"kron", "self, other", kronecker},
-    {"trace", "self", trace},
-    {"det logdet", "self", determinant},
-    {"linalg_det", "A", determinant},
-    {"cdist _cdist_forward", "x1, x2, p=2.0, ~compute_mode=None", all_distances},
-    {"pairwise_distance", "x1, x2, p=2.0, eps=1e-06, keepdim=False", pairwise_distance},
-    {"cosine_similarity", "x1, x2, dim=1, eps=1e-08", cosine_similarity},
-});
-
 }  // namespace
 
-Family matrix_ops() { return kOperators; }
+Family matrix_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"matmul linalg_matmul vdot", "self, other", matmul},
+      {"mm bmm", "self, mat2", matmul},
+      {"mv", "self, vec", matmul},
+      {"dot", "self, tensor", matmul},
+      {"outer ger", "self, vec2", outer},
+      {"linear", "input, weight, bias=None", linear_layer},
+      {"addmm", "self, mat1, mat2, beta=1, alpha=1", add_product},
+      {"addmv", "self, mat, vec, beta=1, alpha=1", add_product},
+      {"addr", "self, vec1, vec2, beta=1, alpha=1", add_product},
+      {"addbmm baddbmm", "self, batch1, batch2, beta=1, alpha=1", add_product},
+      {"einsum", "equation, tensors, ~path=None", einstein_sum},
+      {"tensordot", "self, other, dims_self, dims_other", tensordot},
+      {"inner", "self, other", inner},
+      {"linalg_vecdot", "x, y, dim=-1", vector_dot},
+      {"linalg_multi_dot", "tensors", chained},
+      {"bilinear", "input1, input2, weight, bias=None", bilinear},
+      {"cross", "self, other, dim=None", cross},
+      {"linalg_cross", "self, other, dim=-1", cross},
+      {"kron", "self, other", kronecker},
+      {"trace", "self", trace},
+      {"det logdet", "self", determinant},
+      {"linalg_det", "A", determinant},
+      {"cdist _cdist_forward", "x1, x2, p=2.0, ~compute_mode=None", all_distances},
+      {"pairwise_distance", "x1, x2, p=2.0, eps=1e-06, keepdim=False", pairwise_distance},
+      {"cosine_similarity", "x1, x2, dim=1, eps=1e-08", cosine_similarity},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

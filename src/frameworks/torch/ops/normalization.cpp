@@ -165,27 +165,29 @@ Result embedding_renorm(Call& c) {
   return scatter_along(c, x, 0, used, c.gather(rows, used), "none");
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional",
-     "input, weight, bias, running_mean, ~running_var, training, ~momentum, eps, ~cudnn_enabled=True", batch_norm},
-    {"_native_batch_norm_legit", "input, weight, bias, training, ~momentum, eps", batch_norm},
-    {"_native_batch_norm_legit_no_training", "input, weight, bias, running_mean, running_var, ~momentum, eps",
-     batch_norm},
-    {"instance_norm",
-     "input, weight, bias, running_mean, ~running_var, use_input_stats, ~momentum, eps, ~cudnn_enabled", instance_norm},
-    {"group_norm", "input, num_groups, weight=None, bias=None, eps=1e-05, ~cudnn_enabled=True", group_norm},
-    {"native_group_norm", "input, weight, bias, ~N, ~C, ~HxW, group, eps", group_norm},
-    {"layer_norm native_layer_norm", "input, normalized_shape, weight=None, bias=None, eps=1e-05, ~cudnn_enable=True",
-     layer_normalization},
-    {"rms_norm", "input, normalized_shape, weight=None, eps=None", root_mean_square},
-    {"_weight_norm", "v, g, dim=0", weight_norm},
-    {"norm_except_dim", "v, pow=2, dim=0", norm_except_dim},
-    {"renorm", "self, p, dim, maxnorm", renorm},
-    {"embedding_renorm", "self, ~indices, max_norm, norm_type", embedding_renorm},
-});
-
 }  // namespace
 
-Family normalization_ops() { return kOperators; }
+Family normalization_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional",
+       "input, weight, bias, running_mean, ~running_var, training, ~momentum, eps, ~cudnn_enabled=True", batch_norm},
+      {"_native_batch_norm_legit", "input, weight, bias, training, ~momentum, eps", batch_norm},
+      {"_native_batch_norm_legit_no_training", "input, weight, bias, running_mean, running_var, ~momentum, eps",
+       batch_norm},
+      {"instance_norm",
+       "input, weight, bias, running_mean, ~running_var, use_input_stats, ~momentum, eps, ~cudnn_enabled",
+       instance_norm},
+      {"group_norm", "input, num_groups, weight=None, bias=None, eps=1e-05, ~cudnn_enabled=True", group_norm},
+      {"native_group_norm", "input, weight, bias, ~N, ~C, ~HxW, group, eps", group_norm},
+      {"layer_norm native_layer_norm", "input, normalized_shape, weight=None, bias=None, eps=1e-05, ~cudnn_enable=True",
+       layer_normalization},
+      {"rms_norm", "input, normalized_shape, weight=None, eps=None", root_mean_square},
+      {"_weight_norm", "v, g, dim=0", weight_norm},
+      {"norm_except_dim", "v, pow=2, dim=0", norm_except_dim},
+      {"renorm", "self, p, dim, maxnorm", renorm},
+      {"embedding_renorm", "self, ~indices, max_norm, norm_type", embedding_renorm},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

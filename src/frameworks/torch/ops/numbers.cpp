@@ -29,7 +29,7 @@ Result arithmetic(Call& c) {
 }
 
 template <typename Comparison>
-Result comparison(Call& c) {
+Result compare_numbers(Call& c) {
   const Kind kind = widest_kind(c);
   if (!are_known(c)) return through_tensors(c, c.name(), kind);
   return Datum::of(kind == Kind::Float ? Comparison()(c.arg(0).known_real(), c.arg(1).known_real())
@@ -68,7 +68,7 @@ Result power(Call& c) {
   return through_tensors(c, "pow", stays_whole ? Kind::Int : Kind::Float);
 }
 
-Result rounded(Call& c) {
+Result rounded_number(Call& c) {
   if (!c.arg(0).is(Kind::Float)) return c.arg(0);
   return Datum::of(c.operand(through_tensors(c, c.name(), Kind::Float), DType::Int64));
 }
@@ -96,7 +96,7 @@ Kind kind_of(DType dtype) { return dtype == DType::Bool ? Kind::Bool : is_float(
 Datum number_in(Builder& b, Value* x) {
   return Datum::of(as_scalar(b, b.cast(x, dtype_of_number(kind_of(x->dtype())))));
 }
-Result item(Call& c) { return number_in(c, c.self()); }
+Result tensor_item(Call& c) { return number_in(c, c.self()); }
 
 Datum listed(Call& c, Value* x) {
   if (x->rank() == 0) return number_in(c, x);
@@ -126,43 +126,44 @@ Result derive_index(Call& c) {
   return c.machine.call("aten::add", {c.arg("start"), c.machine.call("aten::mul", {c.arg("index"), c.arg("step")})});
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"add", "a:n, b:n", arithmetic<std::plus<>>},
-    {"sub", "a:n, b:n", arithmetic<std::minus<>>},
-    {"mul", "a:n, b:n", arithmetic<std::multiplies<>>},
-    {"eq", "a:n, b:n", comparison<std::equal_to<>>},
-    {"ne", "a:n, b:n", comparison<std::not_equal_to<>>},
-    {"lt", "a:n, b:n", comparison<std::less<>>},
-    {"le", "a:n, b:n", comparison<std::less_equal<>>},
-    {"gt", "a:n, b:n", comparison<std::greater<>>},
-    {"ge", "a:n, b:n", comparison<std::greater_equal<>>},
-    {"__and__", "a:n, b:n", logic<std::bit_and<>, false>},
-    {"__or__", "a:n, b:n", logic<std::bit_or<>, true>},
-    {"__not__", "self:n", negation},
-    {"div", "a:n, b:n", division<"div", Kind::Float>},
-    {"floordiv", "a:n, b:n", division<"floor_divide", Kind::Int>},
-    {"remainder", "a:n, b:n", division<"remainder", Kind::Int>},
-    {"divmod", "~x:n, ~y:n", quotient_and_remainder},
-    {"pow", "a:n, b:n", power},
-    {"prim::min", "a:n, b:n", as_tensors_do<"minimum">},
-    {"prim::max", "a:n, b:n", as_tensors_do<"maximum">},
-    {"__xor__ __lshift__ __rshift__", "a:n, b:n", as_tensors_do<"">},
-    {"neg positive prim::abs", "a:n", as_tensors_do<"">},
-    {"sqrt exp log log2 log10 log1p sin cos tan tanh erf isnan isinf isfinite round", "a:n", as_floats_do},
-    {"floor ceil", "a:n", rounded},
-    {"Int IntImplicit", "a:X", converted<Kind::Int>},
-    {"Float FloatImplicit", "a:X", converted<Kind::Float>},
-    {"Float", "a:s", parsed},
-    {"Bool is_nonzero", "self:X", converted<Kind::Bool>},
-    {"item _local_scalar_dense ScalarImplicit", "self", item},
-    {"prim::tolist", "self", to_list},
-    {"prim::NumToTensor", "a:n", to_tensor},
-    {"__range_length", "lo, hi, step", range_length},
-    {"__derive_index", "index, start, step", derive_index},
-});
-
 }  // namespace
 
-Family number_ops() { return kOperators; }
+Family number_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"add", "a:n, b:n", arithmetic<std::plus<>>},
+      {"sub", "a:n, b:n", arithmetic<std::minus<>>},
+      {"mul", "a:n, b:n", arithmetic<std::multiplies<>>},
+      {"eq", "a:n, b:n", compare_numbers<std::equal_to<>>},
+      {"ne", "a:n, b:n", compare_numbers<std::not_equal_to<>>},
+      {"lt", "a:n, b:n", compare_numbers<std::less<>>},
+      {"le", "a:n, b:n", compare_numbers<std::less_equal<>>},
+      {"gt", "a:n, b:n", compare_numbers<std::greater<>>},
+      {"ge", "a:n, b:n", compare_numbers<std::greater_equal<>>},
+      {"__and__", "a:n, b:n", logic<std::bit_and<>, false>},
+      {"__or__", "a:n, b:n", logic<std::bit_or<>, true>},
+      {"__not__", "self:n", negation},
+      {"div", "a:n, b:n", division<"div", Kind::Float>},
+      {"floordiv", "a:n, b:n", division<"floor_divide", Kind::Int>},
+      {"remainder", "a:n, b:n", division<"remainder", Kind::Int>},
+      {"divmod", "~x:n, ~y:n", quotient_and_remainder},
+      {"pow", "a:n, b:n", power},
+      {"prim::min", "a:n, b:n", as_tensors_do<"minimum">},
+      {"prim::max", "a:n, b:n", as_tensors_do<"maximum">},
+      {"__xor__ __lshift__ __rshift__", "a:n, b:n", as_tensors_do<"">},
+      {"neg positive prim::abs", "a:n", as_tensors_do<"">},
+      {"sqrt exp log log2 log10 log1p sin cos tan tanh erf isnan isinf isfinite round", "a:n", as_floats_do},
+      {"floor ceil", "a:n", rounded_number},
+      {"Int IntImplicit", "a:X", converted<Kind::Int>},
+      {"Float FloatImplicit", "a:X", converted<Kind::Float>},
+      {"Float", "a:s", parsed},
+      {"Bool is_nonzero", "self:X", converted<Kind::Bool>},
+      {"item _local_scalar_dense ScalarImplicit", "self", tensor_item},
+      {"prim::tolist", "self", to_list},
+      {"prim::NumToTensor", "a:n", to_tensor},
+      {"__range_length", "lo, hi, step", range_length},
+      {"__derive_index", "index, start, step", derive_index},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

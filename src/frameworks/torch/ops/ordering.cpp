@@ -83,24 +83,25 @@ Result unique_consecutive(Call& c) {
           c.flag("return_counts") || has_axis ? counts : c.ints({})};
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"topk", "self, k, dim=-1, largest=True, ~sorted=True", top},
-    {"sort argsort", "self, dim=-1, descending=False, ~stable=None", sort},
-    {"msort", "self", sort},
-    {"kthvalue", "self, k, dim=-1, keepdim=False", kth_value},
-    {"median", "self, dim=None, keepdim=False", median},
-    {"bucketize", "self:X, boundaries, out_int32=False, right=False", search},
-    {"searchsorted", "sorted_sequence, self:X, out_int32=False, right=False, side=None, sorter=None", search},
-    {"isin", "elements, test_elements, ~assume_unique=False, invert=False", is_in},
-    {"isin", "elements, test_element, ~assume_unique=False, invert=False", is_in},
-    {"isin", "element, test_elements, ~assume_unique=False, invert=False", is_in},
-    {"_unique _unique2", "self, ~sorted=True, return_inverse=False, return_counts=False", unique},
-    {"unique_dim", "self, dim, ~sorted=True, return_inverse=False, return_counts=False", unique},
-    {"unique_consecutive", "self, return_inverse=False, return_counts=False, dim=None", unique_consecutive},
-});
-
 }  // namespace
 
-Family ordering_ops() { return kOperators; }
+Family ordering_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"topk", "self, k, dim=-1, largest=True, ~sorted=True", top},
+      {"sort argsort", "self, dim=-1, descending=False, ~stable=None", sort},
+      {"msort", "self", sort},
+      {"kthvalue", "self, k, dim=-1, keepdim=False", kth_value},
+      {"median", "self, dim=None, keepdim=False", median},
+      {"bucketize", "self:X, boundaries, out_int32=False, right=False", search},
+      {"searchsorted", "sorted_sequence, self:X, out_int32=False, right=False, side=None, sorter=None", search},
+      {"isin", "elements, test_elements, ~assume_unique=False, invert=False", is_in},
+      {"isin", "elements, test_element, ~assume_unique=False, invert=False", is_in},
+      {"isin", "element, test_elements, ~assume_unique=False, invert=False", is_in},
+      {"_unique _unique2", "self, ~sorted=True, return_inverse=False, return_counts=False", unique},
+      {"unique_dim", "self, dim, ~sorted=True, return_inverse=False, return_counts=False", unique},
+      {"unique_consecutive", "self, return_inverse=False, return_counts=False, dim=None", unique_consecutive},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

@@ -92,20 +92,21 @@ Result unpooling(Call& c) {
                  [&](Value* x) { return max_unpool(c, x, with_rank(c, c.tensor("indices"), x->rank()), sizes); });
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"max_pool1d max_pool2d max_pool3d max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices",
-     "self, kernel_size, stride=[], padding=0, dilation=1, ceil_mode=False", max_pooling},
-    {"avg_pool1d avg_pool2d avg_pool3d",
-     "self, kernel_size, stride=[], padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None",
-     average_pooling},
-    {"adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d "
-     "adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
-     "self, output_size", adaptive_pooling},
-    {"max_unpool2d max_unpool3d", "self, indices, output_size, ~stride=None, ~padding=None", unpooling},
-});
-
 }  // namespace
 
-Family pooling_ops() { return kOperators; }
+Family pooling_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"max_pool1d max_pool2d max_pool3d max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices",
+       "self, kernel_size, stride=[], padding=0, dilation=1, ceil_mode=False", max_pooling},
+      {"avg_pool1d avg_pool2d avg_pool3d",
+       "self, kernel_size, stride=[], padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None",
+       average_pooling},
+      {"adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d "
+       "adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
+       "self, output_size", adaptive_pooling},
+      {"max_unpool2d max_unpool3d", "self, indices, output_size, ~stride=None, ~padding=None", unpooling},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

@@ -48,28 +48,29 @@ Result always(Call&) {
 Result cpu(Call& c) { return c.heap().text("cpu"); }
 Result strided(Call&) { return Datum::of(int64_t{0}); }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"size sym_size prim::shape", "self, dim=None", size, Role::Measures},
-    {"len", "t:T", length, Role::Measures},
-    {"dim", "self", rank, Role::Measures},
-    {"numel sym_numel", "self", element_total, Role::Measures},
-    {"_shape_as_tensor", "self", shape_as_tensor, Role::Measures},
-    {"element_size", "self", element_size},
-    {"is_floating_point", "self:Z", is_floating_point},
-    {"is_complex", "self:Z", is_complex},
-    {"is_contiguous", "self:Z", is_contiguous},
-    {"prim::dtype", "a:Z", dtype},
-    {"result_type", "tensor, other", result_type},
-    // The program is taken to run on the CPU, without gradients.
-    {"device prim::device prim::type", "~a, ~index=None", cpu},
-    {"prim::layout", "~a", strided},
-    {"prim::is_cpu", "~a", always<true>},
-    {"prim::is_cuda prim::is_nested prim::is_quantized prim::is_sparse prim::requires_grad", "~a", always<false>},
-    {"is_grad_enabled is_autocast_enabled is_autocast_cpu_enabled", "~device_type=None", always<false>},
-});
-
 }  // namespace
 
-Family query_ops() { return kOperators; }
+Family query_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"size sym_size prim::shape", "self, dim=None", size, Role::Measures},
+      {"len", "t:T", length, Role::Measures},
+      {"dim", "self", rank, Role::Measures},
+      {"numel sym_numel", "self", element_total, Role::Measures},
+      {"_shape_as_tensor", "self", shape_as_tensor, Role::Measures},
+      {"element_size", "self", element_size},
+      {"is_floating_point", "self:Z", is_floating_point},
+      {"is_complex", "self:Z", is_complex},
+      {"is_contiguous", "self:Z", is_contiguous},
+      {"prim::dtype", "a:Z", dtype},
+      {"result_type", "tensor, other", result_type},
+      // The program is taken to run on the CPU, without gradients.
+      {"device prim::device prim::type", "~a, ~index=None", cpu},
+      {"prim::layout", "~a", strided},
+      {"prim::is_cpu", "~a", always<true>},
+      {"prim::is_cuda prim::is_nested prim::is_quantized prim::is_sparse prim::requires_grad", "~a", always<false>},
+      {"is_grad_enabled is_autocast_enabled is_autocast_cpu_enabled", "~device_type=None", always<false>},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

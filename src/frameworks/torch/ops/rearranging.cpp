@@ -185,36 +185,37 @@ Result diag(Call& c) {
                                                      : embed_diagonal(c, flattened(c, c.self()), offset, 0, 1);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"cat concat concatenate stack", "tensors, dim=0", cat, Role::Moves},
-    {"hstack", "tensors", stack_along<1, 1>, Role::Moves},
-    {"vstack row_stack", "tensors", stack_along<2, 0>, Role::Moves},
-    {"dstack", "tensors", stack_along<3, 2>, Role::Moves},
-    {"column_stack", "tensors", stack_along<2, 1>, Role::Moves},
-    {"repeat", "self, repeats", repeat, Role::Moves},
-    {"tile", "self, dims", repeat, Role::Moves},
-    {"repeat_interleave", "self, repeats:X, dim=None, ~output_size=None", repeat_interleave, Role::Moves},
-    {"repeat_interleave", "repeats, ~output_size=None", repeat_interleave},
-    {"flip", "self, dims", flip, Role::Moves},
-    {"fliplr flipud", "self", flip, Role::Moves},
-    {"rot90", "self, k=1, dims=[0;1]", rotate},
-    {"roll", "self, shifts, dims=[]", roll_axes, Role::Moves},
-    {"pad", "self, pad, mode=constant, value=None", pad},
-    {"constant_pad_nd", "self, pad, value=0", pad},
-    {"reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d",
-     "self, padding", pad, Role::Moves},
-    {"pixel_shuffle", "self, upscale_factor", pixel_shuffle, Role::Moves},
-    {"pixel_unshuffle", "self, downscale_factor", pixel_unshuffle, Role::Moves},
-    {"channel_shuffle", "self, groups", channel_shuffle, Role::Moves},
-    {"meshgrid cartesian_prod", "tensors, indexing=None", meshgrid},
-    {"tril triu", "self, diagonal=0", triangle, Role::Moves},
-    {"diag_embed", "self, offset=0, dim1=-2, dim2=-1", diag_embed, Role::Moves},
-    {"diag", "self, diagonal=0", diag, Role::Moves},
-    {"diagflat", "self, offset=0", diag, Role::Moves},
-});
-
 }  // namespace
 
-Family rearranging_ops() { return kOperators; }
+Family rearranging_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"cat concat concatenate stack", "tensors, dim=0", cat, Role::Moves},
+      {"hstack", "tensors", stack_along<1, 1>, Role::Moves},
+      {"vstack row_stack", "tensors", stack_along<2, 0>, Role::Moves},
+      {"dstack", "tensors", stack_along<3, 2>, Role::Moves},
+      {"column_stack", "tensors", stack_along<2, 1>, Role::Moves},
+      {"repeat", "self, repeats", repeat, Role::Moves},
+      {"tile", "self, dims", repeat, Role::Moves},
+      {"repeat_interleave", "self, repeats:X, dim=None, ~output_size=None", repeat_interleave, Role::Moves},
+      {"repeat_interleave", "repeats, ~output_size=None", repeat_interleave},
+      {"flip", "self, dims", flip, Role::Moves},
+      {"fliplr flipud", "self", flip, Role::Moves},
+      {"rot90", "self, k=1, dims=[0;1]", rotate},
+      {"roll", "self, shifts, dims=[]", roll_axes, Role::Moves},
+      {"pad", "self, pad, mode=constant, value=None", pad},
+      {"constant_pad_nd", "self, pad, value=0", pad},
+      {"reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d",
+       "self, padding", pad, Role::Moves},
+      {"pixel_shuffle", "self, upscale_factor", pixel_shuffle, Role::Moves},
+      {"pixel_unshuffle", "self, downscale_factor", pixel_unshuffle, Role::Moves},
+      {"channel_shuffle", "self, groups", channel_shuffle, Role::Moves},
+      {"meshgrid cartesian_prod", "tensors, indexing=None", meshgrid},
+      {"tril triu", "self, diagonal=0", triangle, Role::Moves},
+      {"diag_embed", "self, offset=0, dim1=-2, dim2=-1", diag_embed, Role::Moves},
+      {"diag", "self, diagonal=0", diag, Role::Moves},
+      {"diagflat", "self, offset=0", diag, Role::Moves},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

@@ -150,19 +150,20 @@ Result pad_sequences(Call& c) {
   return c.concat(rows, axis);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"lstm gru rnn_tanh rnn_relu",
-     "input, hx, params, has_biases:b, num_layers, ~dropout, train, bidirectional, batch_first", layers},
-    {"lstm gru rnn_tanh rnn_relu",
-     "data, batch_sizes, hx, params, has_biases, num_layers, ~dropout, train, bidirectional", layers},
-    {"lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", "input, hx, w_ih, w_hh, b_ih=None, b_hh=None", cell},
-    {"_pack_padded_sequence", "input, lengths, batch_first", pack},
-    {"_pad_packed_sequence", "data, batch_sizes, batch_first, padding_value, total_length", unpack},
-    {"pad_sequence", "sequences, batch_first=False, padding_value=0.0, padding_side=right", pad_sequences},
-});
-
 }  // namespace
 
-Family recurrent_ops() { return kOperators; }
+Family recurrent_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"lstm gru rnn_tanh rnn_relu",
+       "input, hx, params, has_biases:b, num_layers, ~dropout, train, bidirectional, batch_first", layers},
+      {"lstm gru rnn_tanh rnn_relu",
+       "data, batch_sizes, hx, params, has_biases, num_layers, ~dropout, train, bidirectional", layers},
+      {"lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", "input, hx, w_ih, w_hh, b_ih=None, b_hh=None", cell},
+      {"_pack_padded_sequence", "input, lengths, batch_first", pack},
+      {"_pad_packed_sequence", "data, batch_sizes, batch_first, padding_value, total_length", unpack},
+      {"pad_sequence", "sequences, batch_first=False, padding_value=0.0, padding_side=right", pad_sequences},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

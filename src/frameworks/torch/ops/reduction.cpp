@@ -161,42 +161,43 @@ Result differences(Call& c) {
   return x;
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"sum", "self, dim=None, keepdim=False, dtype=None", sum, Role::Moves},
-    {"nansum", "self, dim=None, keepdim=False, dtype=None", sum},
-    {"prod", "self, dim=None, keepdim=False, dtype=None", prod},
-    {"mean", "self, dim=None, keepdim=False, dtype=None", mean, Role::Moves},
-    {"nanmean", "self, dim=None, keepdim=False, dtype=None", mean_of_numbers},
-    {"count_nonzero", "self, dim=None", count_nonzero},
-    {"sum_to_size", "self, size", sum_to_size},
-    {"max", "self", extreme<"ReduceMax">},
-    {"min", "self", extreme<"ReduceMin">},
-    {"max min", "self, dim:i, keepdim=False", extreme_and_place},
-    {"amax", "self, dim=[], keepdim=False", extreme<"ReduceMax">},
-    {"amin", "self, dim=[], keepdim=False", extreme<"ReduceMin">},
-    {"aminmax", "self, dim=None, keepdim=False", both_extremes},
-    {"argmax argmin", "self, dim=None, keepdim=False", arg_extreme},
-    {"all", "self, dim=None, keepdim=False", truth<all_true>},
-    {"any", "self, dim=None, keepdim=False", truth<any_true>},
-    {"logsumexp special_logsumexp", "self, dim, keepdim=False", log_sum_exp},
-    {"var std var_mean std_mean", "self, unbiased:b", spread},
-    {"var std var_mean std_mean", "self, dim=None, unbiased:b=True, keepdim=False", spread},
-    {"var std var_mean std_mean", "self, dim=None, correction=None, keepdim=False", spread},
-    {"norm", "self, p=None, dim=None, keepdim=False, dtype=None", norm},
-    {"frobenius_norm", "self, dim=None, keepdim=False", norm},
-    {"linalg_vector_norm", "self, ord=2, dim=None, keepdim=False, dtype=None", norm},
-    {"linalg_norm", "self, ord=None, dim=None, keepdim=False, dtype=None", matrix_norm},
-    {"linalg_matrix_norm", "self, ord=fro, dim=[-2;-1], keepdim=False, dtype=None", matrix_norm},
-    {"dist", "self, other, p=2", distance},
-    {"cumsum", "self, dim, dtype=None", running_sum},
-    {"cumprod", "self, dim, dtype=None", running_product},
-    {"cummax", "self, dim", running_extreme<"Max">},
-    {"cummin", "self, dim", running_extreme<"Min">},
-    {"diff", "self, n=1, dim=-1, prepend=None, append=None", differences},
-});
-
 }  // namespace
 
-Family reduction_ops() { return kOperators; }
+Family reduction_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"sum", "self, dim=None, keepdim=False, dtype=None", sum, Role::Moves},
+      {"nansum", "self, dim=None, keepdim=False, dtype=None", sum},
+      {"prod", "self, dim=None, keepdim=False, dtype=None", prod},
+      {"mean", "self, dim=None, keepdim=False, dtype=None", mean, Role::Moves},
+      {"nanmean", "self, dim=None, keepdim=False, dtype=None", mean_of_numbers},
+      {"count_nonzero", "self, dim=None", count_nonzero},
+      {"sum_to_size", "self, size", sum_to_size},
+      {"max", "self", extreme<"ReduceMax">},
+      {"min", "self", extreme<"ReduceMin">},
+      {"max min", "self, dim:i, keepdim=False", extreme_and_place},
+      {"amax", "self, dim=[], keepdim=False", extreme<"ReduceMax">},
+      {"amin", "self, dim=[], keepdim=False", extreme<"ReduceMin">},
+      {"aminmax", "self, dim=None, keepdim=False", both_extremes},
+      {"argmax argmin", "self, dim=None, keepdim=False", arg_extreme},
+      {"all", "self, dim=None, keepdim=False", truth<all_true>},
+      {"any", "self, dim=None, keepdim=False", truth<any_true>},
+      {"logsumexp special_logsumexp", "self, dim, keepdim=False", log_sum_exp},
+      {"var std var_mean std_mean", "self, unbiased:b", spread},
+      {"var std var_mean std_mean", "self, dim=None, unbiased:b=True, keepdim=False", spread},
+      {"var std var_mean std_mean", "self, dim=None, correction=None, keepdim=False", spread},
+      {"norm", "self, p=None, dim=None, keepdim=False, dtype=None", norm},
+      {"frobenius_norm", "self, dim=None, keepdim=False", norm},
+      {"linalg_vector_norm", "self, ord=2, dim=None, keepdim=False, dtype=None", norm},
+      {"linalg_norm", "self, ord=None, dim=None, keepdim=False, dtype=None", matrix_norm},
+      {"linalg_matrix_norm", "self, ord=fro, dim=[-2;-1], keepdim=False, dtype=None", matrix_norm},
+      {"dist", "self, other, p=2", distance},
+      {"cumsum", "self, dim, dtype=None", running_sum},
+      {"cumprod", "self, dim, dtype=None", running_product},
+      {"cummax", "self, dim", running_extreme<"Max">},
+      {"cummin", "self, dim", running_extreme<"Min">},
+      {"diff", "self, n=1, dim=-1, prepend=None, append=None", differences},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

@@ -215,35 +215,37 @@ Result affine_grid(Call& c) {
   return c.op("AffineGrid", {theta, sizes}, {{"align_corners", aligns}});
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d _upsample_nearest_exact2d "
-     "_upsample_nearest_exact3d",
-     "input, output_size, scale_factors:L?", nearest},
-    {"upsample_nearest1d _upsample_nearest_exact1d", "self, output_size, scales=None", nearest},
-    {"upsample_nearest2d _upsample_nearest_exact2d", "self, output_size, scales_h=None, scales_w=None", nearest},
-    {"upsample_nearest3d _upsample_nearest_exact3d", "self, output_size, scales_d=None, scales_h=None, scales_w=None",
-     nearest},
-    {"upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d",
-     "input, output_size, align_corners, scale_factors:L?", interpolated},
-    {"upsample_linear1d", "self, output_size, align_corners, scales=None", interpolated},
-    {"upsample_bilinear2d upsample_bicubic2d", "self, output_size, align_corners, scales_h=None, scales_w=None",
-     interpolated},
-    {"upsample_trilinear3d", "self, output_size, align_corners, scales_d=None, scales_h=None, scales_w=None",
-     interpolated},
-    {"_upsample_bilinear2d_aa _upsample_bicubic2d_aa", "input, output_size, align_corners, scale_factors:L?", smoothed},
-    {"_upsample_bilinear2d_aa _upsample_bicubic2d_aa", "self, output_size, align_corners, scales_h=None, scales_w=None",
-     smoothed},
-    {"__interpolate",
-     "input, size=None, scale_factor=None, mode=nearest, align_corners=None, recompute_scale_factor=None, "
-     "antialias=False",
-     old_interpolate},
-    {"grid_sampler grid_sampler_2d grid_sampler_3d", "input, grid, interpolation_mode, padding_mode, align_corners",
-     grid_sample},
-    {"affine_grid_generator", "theta, size, align_corners", affine_grid},
-});
-
 }  // namespace
 
-Family resampling_ops() { return kOperators; }
+Family resampling_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d _upsample_nearest_exact2d "
+       "_upsample_nearest_exact3d",
+       "input, output_size, scale_factors:L?", nearest},
+      {"upsample_nearest1d _upsample_nearest_exact1d", "self, output_size, scales=None", nearest},
+      {"upsample_nearest2d _upsample_nearest_exact2d", "self, output_size, scales_h=None, scales_w=None", nearest},
+      {"upsample_nearest3d _upsample_nearest_exact3d", "self, output_size, scales_d=None, scales_h=None, scales_w=None",
+       nearest},
+      {"upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d",
+       "input, output_size, align_corners, scale_factors:L?", interpolated},
+      {"upsample_linear1d", "self, output_size, align_corners, scales=None", interpolated},
+      {"upsample_bilinear2d upsample_bicubic2d", "self, output_size, align_corners, scales_h=None, scales_w=None",
+       interpolated},
+      {"upsample_trilinear3d", "self, output_size, align_corners, scales_d=None, scales_h=None, scales_w=None",
+       interpolated},
+      {"_upsample_bilinear2d_aa _upsample_bicubic2d_aa", "input, output_size, align_corners, scale_factors:L?",
+       smoothed},
+      {"_upsample_bilinear2d_aa _upsample_bicubic2d_aa",
+       "self, output_size, align_corners, scales_h=None, scales_w=None", smoothed},
+      {"__interpolate",
+       "input, size=None, scale_factor=None, mode=nearest, align_corners=None, recompute_scale_factor=None, "
+       "antialias=False",
+       old_interpolate},
+      {"grid_sampler grid_sampler_2d grid_sampler_3d", "input, grid, interpolation_mode, padding_mode, align_corners",
+       grid_sample},
+      {"affine_grid_generator", "theta, size, align_corners", affine_grid},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

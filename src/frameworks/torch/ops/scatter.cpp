@@ -39,7 +39,7 @@ Result index_put(Call& c) {
 using Scatter = std::function<Value*(Value* data, Value* updates, std::string_view reduction)>;
 
 /// Scatters with the `reduce` and `include_self` arguments.
-Value* reduced(Call& c, Value* x, Value* updates, const Scatter& scatter) {
+Value* scatter_reducing(Call& c, Value* x, Value* updates, const Scatter& scatter) {
   const std::string how = c.has("reduce") ? c.text_arg("reduce") : c.name().ends_with("_add") ? "add" : "none";
   static const std::map<std::string, std::string_view> reductions = {
       {"none", "none"},    {"add", "add"},  {"sum", "add"},  {"mean", "add"},
@@ -77,7 +77,7 @@ Result scatter(Call& c) {
     updates = c.op("Slice", {updates, c.ints(Ints(places->rank(), 0)), c.shape_of(places)});
   }
   return at_least_vector(c, c.self(), [&](Value* x) {
-    return reduced(c, x, updates, [&](Value* data, Value* source, std::string_view reduction) {
+    return scatter_reducing(c, x, updates, [&](Value* data, Value* source, std::string_view reduction) {
       if (product(places->shape()) == 0) return data;
       Attributes attributes{{"axis", axis}};
       if (reduction != "none") attributes.set({"reduction", std::string(reduction)});
@@ -94,7 +94,7 @@ Result write_rows(Call& c) {
     if (c.has("alpha") && c.real_arg("alpha") != 1)
       updates = widened_op(c, "Mul", {updates, c.operand("alpha", x->dtype())});
     updates = c.has("value") ? c.fill(c.shape_of(c.gather(x, places, axis)), updates) : with_rank(c, updates, 1);
-    return reduced(c, x, updates, [&](Value* data, Value* source, std::string_view reduction) {
+    return scatter_reducing(c, x, updates, [&](Value* data, Value* source, std::string_view reduction) {
       return scatter_along(c, data, axis, places, source, reduction);
     });
   });
@@ -131,23 +131,24 @@ Result bincount(Call& c) {
   return scatter_rows(c, c.fill(size, c.scalar_like(weights, 0)), places, weights, "add");
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"index_put _unsafe_index_put _index_put_impl", "self, indices, values, accumulate=False, ~unsafe=False",
-     index_put},
-    {"scatter scatter_add", "self, dim, index, src, reduce=None", scatter},
-    {"scatter", "self, dim, index, value, reduce=None", scatter},
-    {"scatter_reduce", "self, dim, index, src, reduce, include_self=True", scatter},
-    {"index_add index_copy", "self, dim, index, source, alpha=1", write_rows},
-    {"index_fill", "self, dim, index, value", write_rows},
-    {"index_reduce", "self, dim, index, source, reduce, include_self=True", write_rows},
-    {"masked_scatter", "self, mask, source", masked_scatter},
-    {"put", "self, index, source, accumulate=False", put},
-    {"fill_diagonal_", "self, fill_value, wrap=False", fill_diagonal},
-    {"bincount", "self, weights=None, minlength=0", bincount},
-});
-
 }  // namespace
 
-Family scatter_ops() { return kOperators; }
+Family scatter_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"index_put _unsafe_index_put _index_put_impl", "self, indices, values, accumulate=False, ~unsafe=False",
+       index_put},
+      {"scatter scatter_add", "self, dim, index, src, reduce=None", scatter},
+      {"scatter", "self, dim, index, value, reduce=None", scatter},
+      {"scatter_reduce", "self, dim, index, src, reduce, include_self=True", scatter},
+      {"index_add index_copy", "self, dim, index, source, alpha=1", write_rows},
+      {"index_fill", "self, dim, index, value", write_rows},
+      {"index_reduce", "self, dim, index, source, reduce, include_self=True", write_rows},
+      {"masked_scatter", "self, mask, source", masked_scatter},
+      {"put", "self, index, source, accumulate=False", put},
+      {"fill_diagonal_", "self, fill_value, wrap=False", fill_diagonal},
+      {"bincount", "self, weights=None, minlength=0", bincount},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

@@ -176,35 +176,36 @@ Result broadcast_tensors(Call& c) {
   return c.heap().list(views);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"alias detach prim::data", "self", alias, Role::Reshapes},
-    {"lift lift_fresh", "self", itself},
-    {"requires_grad_", "self, ~requires_grad=True", itself},
-    {"contiguous", "self, memory_format=0", contiguous, Role::MayReshape},
-    {"view _unsafe_view", "self, size", reshape, Role::Reshapes},
-    {"view_as", "self, other", reshape_as, Role::Reshapes},
-    {"reshape", "self, shape", reshape, Role::MayReshape},
-    {"reshape_as", "self, other", reshape_as, Role::MayReshape},
-    {"flatten", "self, start_dim=0, end_dim=-1", flatten, Role::MayReshape},
-    {"ravel", "self", flatten, Role::MayReshape},
-    {"unflatten", "self, dim, sizes", unflatten, Role::Reshapes},
-    {"squeeze", "self, dim=None", squeeze, Role::Reshapes},
-    {"unsqueeze", "self, dim", unsqueeze, Role::Reshapes},
-    {"atleast_1d atleast_2d atleast_3d", "self", at_least, Role::Reshapes},
-    {"atleast_1d atleast_2d atleast_3d", "tensors:L", at_least},
-    {"permute", "self, dims", permute, Role::Views},
-    {"transpose swapdims", "self, dim0, dim1", transpose, Role::Views},
-    {"swapaxes", "self, axis0, axis1", transpose, Role::Views},
-    {"t mT", "self", transpose, Role::Views},
-    {"numpy_T", "self", reverse_axes, Role::Views},
-    {"movedim moveaxis", "self, source, destination", move_axes, Role::Views},
-    {"expand broadcast_to", "self, size, ~implicit=False", expand, Role::Views},
-    {"expand_as", "self, other", expand_as, Role::Views},
-    {"broadcast_tensors", "tensors", broadcast_tensors},
-});
-
 }  // namespace
 
-Family shape_ops() { return kOperators; }
+Family shape_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"alias detach prim::data", "self", alias, Role::Reshapes},
+      {"lift lift_fresh", "self", itself},
+      {"requires_grad_", "self, ~requires_grad=True", itself},
+      {"contiguous", "self, memory_format=0", contiguous, Role::MayReshape},
+      {"view _unsafe_view", "self, size", reshape, Role::Reshapes},
+      {"view_as", "self, other", reshape_as, Role::Reshapes},
+      {"reshape", "self, shape", reshape, Role::MayReshape},
+      {"reshape_as", "self, other", reshape_as, Role::MayReshape},
+      {"flatten", "self, start_dim=0, end_dim=-1", flatten, Role::MayReshape},
+      {"ravel", "self", flatten, Role::MayReshape},
+      {"unflatten", "self, dim, sizes", unflatten, Role::Reshapes},
+      {"squeeze", "self, dim=None", squeeze, Role::Reshapes},
+      {"unsqueeze", "self, dim", unsqueeze, Role::Reshapes},
+      {"atleast_1d atleast_2d atleast_3d", "self", at_least, Role::Reshapes},
+      {"atleast_1d atleast_2d atleast_3d", "tensors:L", at_least},
+      {"permute", "self, dims", permute, Role::Views},
+      {"transpose swapdims", "self, dim0, dim1", transpose, Role::Views},
+      {"swapaxes", "self, axis0, axis1", transpose, Role::Views},
+      {"t mT", "self", transpose, Role::Views},
+      {"numpy_T", "self", reverse_axes, Role::Views},
+      {"movedim moveaxis", "self, source, destination", move_axes, Role::Views},
+      {"expand broadcast_to", "self, size, ~implicit=False", expand, Role::Views},
+      {"expand_as", "self, other", expand_as, Role::Views},
+      {"broadcast_tensors", "tensors", broadcast_tensors},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

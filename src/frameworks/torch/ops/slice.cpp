@@ -228,30 +228,31 @@ Result as_strided(Call& c) {
   return c.gather(flattened(c, c.self()), places);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"slice", "self, dim=0, start=None, end=None, step=1", slice, Role::Views},
-    {"narrow", "self, dim, start, length", narrow, Role::Views},
-    {"select", "self, dim, index", select_one, Role::Views},
-    {"split unsafe_split", "self, split_size, dim=0", split, Role::Views},
-    {"split_with_sizes unsafe_split_with_sizes", "self, split_sizes, dim=0", split, Role::Views},
-    {"chunk unsafe_chunk", "self, chunks, dim=0", chunk, Role::Views},
-    {"tensor_split", "self, sections, dim=0", tensor_split, Role::Views},
-    {"tensor_split", "self, indices, dim=0", tensor_split, Role::Views},
-    {"tensor_split", "self, tensor_indices_or_sections, dim=0", tensor_split, Role::Views},
-    {"hsplit vsplit dsplit", "self, sections", tensor_split, Role::Views},
-    {"hsplit vsplit dsplit", "self, indices", tensor_split, Role::Views},
-    {"unbind", "self, dim=0", unbind, Role::Views},
-    {"diagonal", "self, offset=0, dim1=0, dim2=1", diagonal_view, Role::Views},
-    {"linalg_diagonal", "A, offset=0, dim1=-2, dim2=-1", diagonal_view, Role::Views},
-    {"unfold", "self, dimension, size, step", unfold, Role::Views},
-    {"as_strided", "self, size, stride, storage_offset=None", as_strided, Role::Views},
-    {"slice_scatter", "self, src, dim=0, start=None, end=None, step=1", slice_scatter},
-    {"select_scatter", "self, src, dim, index", select_scatter},
-    {"diagonal_scatter", "self, src, offset=0, dim1=0, dim2=1", diagonal_scatter},
-});
-
 }  // namespace
 
-Family slice_ops() { return kOperators; }
+Family slice_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"slice", "self, dim=0, start=None, end=None, step=1", slice, Role::Views},
+      {"narrow", "self, dim, start, length", narrow, Role::Views},
+      {"select", "self, dim, index", select_one, Role::Views},
+      {"split unsafe_split", "self, split_size, dim=0", split, Role::Views},
+      {"split_with_sizes unsafe_split_with_sizes", "self, split_sizes, dim=0", split, Role::Views},
+      {"chunk unsafe_chunk", "self, chunks, dim=0", chunk, Role::Views},
+      {"tensor_split", "self, sections, dim=0", tensor_split, Role::Views},
+      {"tensor_split", "self, indices, dim=0", tensor_split, Role::Views},
+      {"tensor_split", "self, tensor_indices_or_sections, dim=0", tensor_split, Role::Views},
+      {"hsplit vsplit dsplit", "self, sections", tensor_split, Role::Views},
+      {"hsplit vsplit dsplit", "self, indices", tensor_split, Role::Views},
+      {"unbind", "self, dim=0", unbind, Role::Views},
+      {"diagonal", "self, offset=0, dim1=0, dim2=1", diagonal_view, Role::Views},
+      {"linalg_diagonal", "A, offset=0, dim1=-2, dim2=-1", diagonal_view, Role::Views},
+      {"unfold", "self, dimension, size, step", unfold, Role::Views},
+      {"as_strided", "self, size, stride, storage_offset=None", as_strided, Role::Views},
+      {"slice_scatter", "self, src, dim=0, start=None, end=None, step=1", slice_scatter},
+      {"select_scatter", "self, src, dim, index", select_scatter},
+      {"diagonal_scatter", "self, src, offset=0, dim1=0, dim2=1", diagonal_scatter},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

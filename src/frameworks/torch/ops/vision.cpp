@@ -47,19 +47,20 @@ Result deformable_convolution(Call& c) {
   return c.add(y, along_channels(c, c.tensor("bias"), y));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"torchvision::nms", "dets, scores, iou_threshold", suppress},
-    {"torchvision::roi_align", "input, rois, spatial_scale, pooled_height, pooled_width, sampling_ratio, aligned",
-     roi_align},
-    {"torchvision::roi_pool", "input, rois, spatial_scale, pooled_height, pooled_width", roi_pool},
-    {"torchvision::deform_conv2d",
-     "input, weight, offset, ~mask, bias, stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, groups, "
-     "offset_groups, use_mask",
-     deformable_convolution},
-});
-
 }  // namespace
 
-Family vision_ops() { return kOperators; }
+Family vision_ops() {
+  static constexpr auto kOperators = std::to_array<Operator>({
+      {"torchvision::nms", "dets, scores, iou_threshold", suppress},
+      {"torchvision::roi_align", "input, rois, spatial_scale, pooled_height, pooled_width, sampling_ratio, aligned",
+       roi_align},
+      {"torchvision::roi_pool", "input, rois, spatial_scale, pooled_height, pooled_width", roi_pool},
+      {"torchvision::deform_conv2d",
+       "input, weight, offset, ~mask, bias, stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, groups, "
+       "offset_groups, use_mask",
+       deformable_convolution},
+  });
+  return kOperators;
+}
 
 }  // namespace netgraft::torch

@@ -118,14 +118,15 @@ Outputs scan(Mapping& c) {
   return results;
 }
 
-constexpr auto kMappers = std::to_array<Mapper>({
-    {"If", branch, Takes::Anything},
-    {"Loop", loop, Takes::Anything},
-    {"Scan", scan, Takes::Anything},
-});
-
 }  // namespace
 
-Mappers control_mappers() { return kMappers; }
+Mappers control_mappers() {
+  static constexpr auto kMappers = std::to_array<Mapper>({
+      {"If", branch, Takes::Anything},
+      {"Loop", loop, Takes::Anything},
+      {"Scan", scan, Takes::Anything},
+  });
+  return kMappers;
+}
 
 }  // namespace netgraft::paddle

@@ -82,14 +82,15 @@ Outputs roi_pool(Mapping& c) {
                    {"spatial_scale", c.attributes.real("spatial_scale", 1)}});
 }
 
-constexpr auto kMappers = std::to_array<Mapper>({
-    {"NonMaxSuppression", suppress},
-    {"RoiAlign", roi_align},
-    {"MaxRoiPool", roi_pool},
-});
-
 }  // namespace
 
-Mappers detection_mappers() { return kMappers; }
+Mappers detection_mappers() {
+  static constexpr auto kMappers = std::to_array<Mapper>({
+      {"NonMaxSuppression", suppress},
+      {"RoiAlign", roi_align},
+      {"MaxRoiPool", roi_pool},
+  });
+  return kMappers;
+}
 
 }  // namespace netgraft::paddle

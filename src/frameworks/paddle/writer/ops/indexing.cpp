@@ -101,19 +101,20 @@ Outputs one_hot(Mapping& c) {
   return c.op("Where", {mask, c.gather(c.input(2), c.integer(1)), c.gather(c.input(2), c.integer(0))});
 }
 
-constexpr auto kMappers = std::to_array<Mapper>({
-    {"Gather", gather},
-    {"GatherElements", gather_elements},
-    {"GatherND", nullptr},
-    {"ScatterElements", scatter_elements},
-    {"ScatterND", scatter_slices},
-    {"NonZero", nonzero, Takes::Anything},
-    {"Compress", compress, Takes::Anything},
-    {"OneHot", one_hot, Takes::Anything},
-});
-
 }  // namespace
 
-Mappers indexing_mappers() { return kMappers; }
+Mappers indexing_mappers() {
+  static constexpr auto kMappers = std::to_array<Mapper>({
+      {"Gather", gather},
+      {"GatherElements", gather_elements},
+      {"GatherND", nullptr},
+      {"ScatterElements", scatter_elements},
+      {"ScatterND", scatter_slices},
+      {"NonZero", nonzero, Takes::Anything},
+      {"Compress", compress, Takes::Anything},
+      {"OneHot", one_hot, Takes::Anything},
+  });
+  return kMappers;
+}
 
 }  // namespace netgraft::paddle

@@ -172,24 +172,25 @@ Outputs local_response_norm(Mapping& c) {
   return c.div(x, c.op("Pow", {base, c.scalar_like(x, c.attributes.real("beta", 0.75))}));
 }
 
-constexpr auto kMappers = std::to_array<Mapper>({
-    {"MatMul", matmul},
-    {"Gemm", gemm},
-    {"MatMulInteger", integer_matmul, Takes::Anything},
-    {"Det", determinant},
-    {"ai.onnx.ml.LinearRegressor", linear_regressor, Takes::Anything},
-    {"BatchNormalization", batch_norm},
-    {"InstanceNormalization", instance_norm},
-    {"GroupNormalization", group_norm},
-    {"LayerNormalization", layer_norm},
-    {"LpNormalization", unit_norm},
-    {"LRN", local_response_norm},
-    {"Attention", nullptr, Takes::Bools},
-    {"Einsum MeanVarianceNormalization RMSNormalization RotaryEmbedding", nullptr},
-});
-
 }  // namespace
 
-Mappers layer_mappers() { return kMappers; }
+Mappers layer_mappers() {
+  static constexpr auto kMappers = std::to_array<Mapper>({
+      {"MatMul", matmul},
+      {"Gemm", gemm},
+      {"MatMulInteger", integer_matmul, Takes::Anything},
+      {"Det", determinant},
+      {"ai.onnx.ml.LinearRegressor", linear_regressor, Takes::Anything},
+      {"BatchNormalization", batch_norm},
+      {"InstanceNormalization", instance_norm},
+      {"GroupNormalization", group_norm},
+      {"LayerNormalization", layer_norm},
+      {"LpNormalization", unit_norm},
+      {"LRN", local_response_norm},
+      {"Attention", nullptr, Takes::Bools},
+      {"Einsum MeanVarianceNormalization RMSNormalization RotaryEmbedding", nullptr},
+  });
+  return kMappers;
+}
 
 }  // namespace netgraft::paddle

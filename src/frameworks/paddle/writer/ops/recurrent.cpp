@@ -150,10 +150,11 @@ Outputs recurrent(Mapping& c) {
   return results;
 }
 
-constexpr auto kMappers = std::to_array<Mapper>({{"GRU LSTM RNN", recurrent}});
-
 }  // namespace
 
-Mappers recurrent_mappers() { return kMappers; }
+Mappers recurrent_mappers() {
+  static constexpr auto kMappers = std::to_array<Mapper>({{"GRU LSTM RNN", recurrent}});
+  return kMappers;
+}
 
 }  // namespace netgraft::paddle

@@ -116,28 +116,29 @@ Outputs hardmax(Mapping& c) {
   return c.cast(one_hot_mask(c, place, size_of(c, c.input(), axis), axis), c.input()->dtype());
 }
 
-constexpr auto kMappers = std::to_array<Mapper>({
-    {"ReduceSum", reduce<"sum">},
-    {"ReduceMean", reduce<"mean">},
-    {"ReduceMax", reduce<"max">},
-    {"ReduceMin", reduce<"min">},
-    {"ReduceProd", reduce<"prod">},
-    {"ReduceL1", sum_of_sizes},
-    {"ReduceL2", in_floats<euclidean>},
-    {"ReduceLogSum", in_floats<log_of_sum>},
-    {"ReduceLogSumExp", in_floats<log_sum_exp>},
-    {"ReduceSumSquare", sum_of_squares},
-    {"ArgMax ArgMin", place_of_extreme},
-    {"CumSum", running_sum},
-    {"TopK", top},
-    {"Softmax", softmax},
-    {"LogSoftmax", log_softmax},
-    {"Hardmax", hardmax},
-    {"NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", nullptr},
-});
-
 }  // namespace
 
-Mappers reduction_mappers() { return kMappers; }
+Mappers reduction_mappers() {
+  static constexpr auto kMappers = std::to_array<Mapper>({
+      {"ReduceSum", reduce<"sum">},
+      {"ReduceMean", reduce<"mean">},
+      {"ReduceMax", reduce<"max">},
+      {"ReduceMin", reduce<"min">},
+      {"ReduceProd", reduce<"prod">},
+      {"ReduceL1", sum_of_sizes},
+      {"ReduceL2", in_floats<euclidean>},
+      {"ReduceLogSum", in_floats<log_of_sum>},
+      {"ReduceLogSumExp", in_floats<log_sum_exp>},
+      {"ReduceSumSquare", sum_of_squares},
+      {"ArgMax ArgMin", place_of_extreme},
+      {"CumSum", running_sum},
+      {"TopK", top},
+      {"Softmax", softmax},
+      {"LogSoftmax", log_softmax},
+      {"Hardmax", hardmax},
+      {"NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", nullptr},
+  });
+  return kMappers;
+}
 
 }  // namespace netgraft::paddle

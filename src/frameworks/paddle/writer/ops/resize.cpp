@@ -63,13 +63,14 @@ Outputs resize(Mapping& c) {
                  {"align_mode", !repeats && sampling == "asymmetric"}});
 }
 
-constexpr auto kMappers = std::to_array<Mapper>({
-    {"Resize", resize},
-    {"AffineGrid GridSample", nullptr},
-});
-
 }  // namespace
 
-Mappers resize_mappers() { return kMappers; }
+Mappers resize_mappers() {
+  static constexpr auto kMappers = std::to_array<Mapper>({
+      {"Resize", resize},
+      {"AffineGrid GridSample", nullptr},
+  });
+  return kMappers;
+}
 
 }  // namespace netgraft::paddle

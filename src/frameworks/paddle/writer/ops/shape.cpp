@@ -271,30 +271,31 @@ Outputs eye(Mapping& c) {
   return c.cast(c.op("Equal", {rows, positions(c, size_of(c, c.input(), 1))}), c.output()->dtype());
 }
 
-constexpr auto kMappers = std::to_array<Mapper>({
-    {"Constant", constant},
-    {"Shape", shape, Takes::Anything},
-    {"Size", size, Takes::Anything},
-    {"Reshape", reshape, Takes::Bools},
-    {"Flatten", flatten},
-    {"Squeeze Unsqueeze", change_unit_axes, Takes::Bools},
-    {"Transpose", transpose, Takes::Bools},
-    {"Concat", concat, Takes::Bools},
-    {"Split", split},
-    {"Slice", slice},
-    {"Expand", expand, Takes::Bools},
-    {"ConstantOfShape", fill},
-    {"Tile", tile},
-    {"Pad", pad},
-    {"DepthToSpace", depth_to_space},
-    {"SpaceToDepth", space_to_depth},
-    {"Range", range},
-    {"EyeLike", eye, Takes::Anything},
-    {"CenterCropPad ReverseSequence Trilu", nullptr},
-});
-
 }  // namespace
 
-Mappers shape_mappers() { return kMappers; }
+Mappers shape_mappers() {
+  static constexpr auto kMappers = std::to_array<Mapper>({
+      {"Constant", constant},
+      {"Shape", shape, Takes::Anything},
+      {"Size", size, Takes::Anything},
+      {"Reshape", reshape, Takes::Bools},
+      {"Flatten", flatten},
+      {"Squeeze Unsqueeze", change_unit_axes, Takes::Bools},
+      {"Transpose", transpose, Takes::Bools},
+      {"Concat", concat, Takes::Bools},
+      {"Split", split},
+      {"Slice", slice},
+      {"Expand", expand, Takes::Bools},
+      {"ConstantOfShape", fill},
+      {"Tile", tile},
+      {"Pad", pad},
+      {"DepthToSpace", depth_to_space},
+      {"SpaceToDepth", space_to_depth},
+      {"Range", range},
+      {"EyeLike", eye, Takes::Anything},
+      {"CenterCropPad ReverseSequence Trilu", nullptr},
+  });
+  return kMappers;
+}
 
 }  // namespace netgraft::paddle

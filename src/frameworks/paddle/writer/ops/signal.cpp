@@ -44,13 +44,14 @@ Outputs short_time(Mapping& c) {
   return transformed(c, frames, length, c.attributes.flag("onesided", true), false);
 }
 
-constexpr auto kMappers = std::to_array<Mapper>({
-    {"DFT", fourier},
-    {"STFT", short_time},
-});
-
 }  // namespace
 
-Mappers signal_mappers() { return kMappers; }
+Mappers signal_mappers() {
+  static constexpr auto kMappers = std::to_array<Mapper>({
+      {"DFT", fourier},
+      {"STFT", short_time},
+  });
+  return kMappers;
+}
 
 }  // namespace netgraft::paddle

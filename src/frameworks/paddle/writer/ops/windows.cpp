@@ -204,15 +204,16 @@ Outputs global_pooling(Mapping& c) {
   return c.emit("global_pool", {x}, attributes);
 }
 
-constexpr auto kMappers = std::to_array<Mapper>({
-    {"Conv", convolution},
-    {"ConvTranspose", transposed_convolution},
-    {"AveragePool LpPool MaxPool", pooling},
-    {"GlobalAveragePool GlobalLpPool GlobalMaxPool", global_pooling},
-});
-
 }  // namespace
 
-Mappers window_mappers() { return kMappers; }
+Mappers window_mappers() {
+  static constexpr auto kMappers = std::to_array<Mapper>({
+      {"Conv", convolution},
+      {"ConvTranspose", transposed_convolution},
+      {"AveragePool LpPool MaxPool", pooling},
+      {"GlobalAveragePool GlobalLpPool GlobalMaxPool", global_pooling},
+  });
+  return kMappers;
+}
 
 }  // namespace netgraft::paddle
