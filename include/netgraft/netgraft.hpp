@@ -1,7 +1,10 @@
-// netgraft as a C++ library: load any model as ONNX, edit it, and save it. docs/cpp.md is the guide.
+// netgraft as a C++ library: run any of its commands, or load a model as ONNX, edit it, and save it. docs/cpp.md is the
+// guide.
 // It needs C++20. Failures throw netgraft::api::Error. Use it from one thread at a time.
 #pragma once
 
+#include <array>
+#include <charconv>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -10,6 +13,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
@@ -111,6 +115,55 @@ struct SourceNode {
 /// Returns the node's outputs. The builder speaks opset 23, or for an ONNX input that model's own.
 using Translator = std::function<std::vector<Value>(const SourceNode& node, Builder& builder)>;
 
+/// A flag of the command line without its dashes, and its values: {"fp16"}, {"batch-size", 8} or
+/// {"outputs", {"boxes", "scores"}}. docs/flags.md lists them.
+struct Option {
+  Option(std::string flag) : name(std::move(flag)) {}
+  Option(std::string flag, std::string value) : name(std::move(flag)), values{std::move(value)} {}
+  Option(std::string flag, std::initializer_list<const char*> list)
+      : name(std::move(flag)), values(list.begin(), list.end()) {}
+  Option(std::string flag, std::vector<std::string> list) : name(std::move(flag)), values(std::move(list)) {}
+  template <typename Number>
+    requires(std::is_arithmetic_v<Number> && !std::is_same_v<Number, bool>)
+  Option(std::string flag, Number value) : name(std::move(flag)) {
+    std::array<char, 64> digits{};
+    values.emplace_back(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr);
+  }
+
+  std::string name;
+  std::vector<std::string> values;
+};
+
+class Options {
+ public:
+  Options() = default;
+  Options(std::initializer_list<Option> list) : list_(list) {}
+  void add(Option option) { list_.push_back(std::move(option)); }
+  const std::vector<Option>& list() const { return list_; }
+
+ private:
+  std::vector<Option> list_;
+};
+
+/// What a command prints, without and with --json.
+struct Report {
+  std::string text;
+  std::string json;
+  /// False if values were compared, and differ.
+  bool passed = true;
+};
+
+/// The commands of the same names.
+Report convert(const std::filesystem::path& model, const std::filesystem::path& output, const Options& options = {});
+Report inspect(const std::filesystem::path& model, const Options& options = {});
+Report run(const std::filesystem::path& model, const Options& options = {});
+/// `other` is empty if the options have stored results.
+Report compare(const std::filesystem::path& model, const std::filesystem::path& other, const Options& options = {});
+Report ops(const Options& options);
+/// `edit` is "extract", "sanitize" or another command of `netgraft surgeon`. Only "merge" takes a second model.
+Report surgeon(const std::string& edit, const std::vector<std::filesystem::path>& models,
+               const std::filesystem::path& output, const Options& options = {});
+
 /// These mean what the flags of `netgraft convert` do.
 struct LoadOptions {
   std::string format;
@@ -125,11 +178,17 @@ struct LoadOptions {
   std::map<std::string, Translator> translators;
   /// With new input shapes, takes the model as it stands.
   bool keep_constants = false;
+  /// Any others that don't concern the file to be written, or a check.
+  Options options;
 };
 
 struct SaveOptions {
   /// As --overwrite: replace files that weren't named and that no earlier result owns.
   bool overwrite = false;
+  /// As --to. Empty for ONNX.
+  std::string format;
+  /// Those of that format.
+  Options options;
 };
 
 /// An ONNX model. Its weights stay in the source's files, which must not change while it lives.
@@ -160,7 +219,10 @@ class Model {
   /// These leave out what no output needs, and check the result before it replaces any file. They refuse to replace a
   /// file that load() read, except that save() may replace an ONNX source.
   void save(const std::filesystem::path& file, const SaveOptions& options = {}) const;
-  void save_paddle(const std::filesystem::path& folder, const SaveOptions& options = {}) const;
+  void save_paddle(const std::filesystem::path& folder, SaveOptions options = {}) const {
+    options.format = "paddle";
+    save(folder, options);
+  }
 
  private:
   struct State;

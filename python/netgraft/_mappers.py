@@ -1,4 +1,4 @@
-"""Operator mappers, and the side of the conversation that src/cli/python_mappers.cpp has with them."""
+"""Operator mappers, and the side of the conversation that src/workers/python_mappers.cpp has with them."""
 
 import base64
 import functools

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {

@@ -6,7 +6,7 @@
 #include "analysis/operands.hpp"
 #include "analysis/runtime_fold.hpp"
 #include "analysis/traits.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

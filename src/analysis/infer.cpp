@@ -11,7 +11,7 @@
 #include "ir/edit.hpp"
 #include "onnx/extras.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/limits.hpp"
 
 namespace netgraft {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 

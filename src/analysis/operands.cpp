@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

@@ -5,8 +5,8 @@
 #include "analysis/kernels/kernels.hpp"
 #include "ir/edit.hpp"
 #include "ir/model.hpp"
+#include "platform/error.hpp"
 #include "runtime/session.hpp"
-#include "support/error.hpp"
 #include "support/log.hpp"
 
 namespace netgraft {

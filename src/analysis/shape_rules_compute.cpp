@@ -5,7 +5,7 @@
 #include "analysis/operands.hpp"
 #include "analysis/shape_rules.hpp"
 #include "analysis/traits.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

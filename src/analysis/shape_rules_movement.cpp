@@ -4,7 +4,7 @@
 
 #include "analysis/operands.hpp"
 #include "analysis/shape_rules.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/limits.hpp"
 
 namespace netgraft {

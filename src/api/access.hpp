@@ -3,8 +3,9 @@
 
 #include <netgraft/netgraft.hpp>
 
-#include "lowering/builder.hpp"
-#include "lowering/lowering.hpp"
+#include "builder/builder.hpp"
+#include "frontend/lowering.hpp"
+#include "support/options.hpp"
 
 namespace netgraft::api {
 
@@ -24,6 +25,9 @@ struct Access {
   static Values unwrap(const std::vector<Value>& values);
   static netgraft::Node& unwrap(Node node) { return *node.node_; }
 };
+
+/// Throws UsageError for an option that the table lacks, or that has too few or too many values.
+void set_options(OptionTable& table, const Options& options);
 
 /// Runs `work`, and turns what it throws into the public Error.
 template <typename Work>

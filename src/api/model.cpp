@@ -1,13 +1,16 @@
 #include <algorithm>
 
 #include "api/access.hpp"
-#include "frameworks/paddle/writer/writer.hpp"
+#include "driver/convert.hpp"
+#include "driver/files.hpp"
+#include "driver/format_options.hpp"
+#include "driver/registry.hpp"
+#include "driver/source_options.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/edit.hpp"
-#include "passes/listed_weights.hpp"
-#include "pipeline/convert.hpp"
-#include "support/output_transaction.hpp"
+#include "platform/output_transaction.hpp"
 #include "surgery/shapes.hpp"
+#include "workers/inputs/input_options.hpp"
 
 namespace netgraft::api {
 
@@ -39,17 +42,30 @@ netgraft::Model brought_up_to_date(const netgraft::Model& edited) {
   return model;
 }
 
-void save_in_transaction(const std::vector<InputFile>& inputs, const Path& output, const SaveOptions& options,
-                         const std::function<void()>& write) {
-  guarded([&] {
-    OutputTransaction transaction;
-    if (options.overwrite) transaction.allow_overwriting();
-    for (const InputFile& input : inputs) transaction.add_input(input);
-    transaction.add_output({output, "the result", PlannedOutput::Kind::Result});
-    transaction.check();
-    write();
-    transaction.commit();
-  });
+Pipeline pipeline_for(const Path& path, const LoadOptions& options) {
+  Pipeline pipeline{.source = {.format = options.format,
+                               .edits = {.inputs = options.inputs,
+                                         .outputs = options.outputs,
+                                         .kept_constants = {.all = options.keep_constants}}},
+                    .graph = {.opset = options.opset, .optimize = options.optimize}};
+  for (const auto& [op, translator] : options.translators)
+    pipeline.source.operators.translators.push_back(adapted(op, translator));
+  OptionTable table;
+  add_options(table, pipeline.graph);
+  add_input_options(table, pipeline.data);
+  add_op_library_options(table, pipeline.source.operators);
+  add_interface_options(table, pipeline.source.edits);
+  add_source_options(table, pipeline.source);
+  table.set("MODEL", path);
+  if (!options.weights.empty()) table.set("--weights", options.weights);
+  for (const std::string& spec : options.input_shapes) table.set("--input-shapes", spec);
+  for (const Path& library : options.op_libraries) table.set("--op-library", library);
+  set_options(table, options.options);
+  require_consistent(pipeline.graph);
+  // The model is saved later, so all of these are inputs.
+  note_named_inputs(table);
+  plan_named_files(table);
+  return pipeline;
 }
 
 std::optional<size_t> output_named(const Graph& graph, const std::string& name) {
@@ -69,19 +85,10 @@ Model::~Model() = default;
 Model Model::load(const Path& path, const LoadOptions& options) {
   return guarded([&] {
     const OutputTransaction reading;
-    note_model_folder(path);
-    for (const Path& library : options.op_libraries) note_input({library, InputFile::Kind::Option});
+    const Pipeline pipeline = pipeline_for(path, options);
     auto state = std::make_unique<State>();
-    ConvertOptions conversion{.load = {.request = {.path = path, .weights = options.weights}, .format = options.format},
-                              .inputs = options.inputs,
-                              .outputs = options.outputs,
-                              .op_libraries = options.op_libraries,
-                              .opset = options.opset,
-                              .optimize = options.optimize};
-    conversion.kept_constants.all = options.keep_constants;
-    for (const std::string& spec : options.input_shapes) conversion.input_shapes.push_back(parse_shape_spec(spec));
-    for (const auto& [op, translator] : options.translators) conversion.translators.push_back(adapted(op, translator));
-    state->model = convert_file(conversion);
+    naming_model(path, [&] { state->model = pipeline.run().model; });
+    commit_outputs();
     state->inputs = reading.inputs();
     return Model(std::move(state));
   });
@@ -151,20 +158,25 @@ void Model::rename(const std::string& old_name, const std::string& new_name) {
 }
 
 void Model::simplify() {
-  guarded([&] { state_->model = convert({brought_up_to_date(state_->model)}, {}); });
+  guarded([&] { state_->model = Pipeline().convert(source_of(brought_up_to_date(state_->model))).model; });
 }
 
 void Model::save(const Path& file, const SaveOptions& options) const {
-  save_in_transaction(state_->inputs, file, options, [&] { write_onnx(brought_up_to_date(state_->model), file); });
-}
-
-void Model::save_paddle(const Path& folder, const SaveOptions& options) const {
-  save_in_transaction(state_->inputs, folder, options, [&] {
-    netgraft::Model model = brought_up_to_date(state_->model);
-    freeze_listed_weights(*model.graph);
-    model = convert({std::move(model)}, {.opset = kLoweringOpset, .needs_ranks = true});
-    paddle::lower(model);
-    paddle::write(model, folder, {});
+  guarded([&] {
+    OutputTransaction transaction;
+    if (options.overwrite) transaction.allow_overwriting();
+    for (const InputFile& input : state_->inputs) transaction.add_input(input);
+    const Target& target = options.format.empty() ? native_target() : target_named(options.format);
+    // Other targets need what only the simplifier knows, such as shapes that are constant.
+    ConvertRequest request{.graph = {.optimize = &target != &native_target()}, .target = std::string(target.name)};
+    OptionTable table;
+    add_output_option(table, "The file", store_in(request.output));
+    add_target_options(table, request.target_options);
+    add_input_options(table, request.data);
+    table.set("--output", file);
+    set_options(table, options.options);
+    plan_named_files(table);
+    netgraft::convert(request, source_of(brought_up_to_date(state_->model)));
   });
 }
 

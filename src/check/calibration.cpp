@@ -1,27 +1,24 @@
 #include "check/calibration.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <charconv>
 #include <cmath>
 #include <numeric>
 
-#include "check/runner.hpp"
 #include "ir/copy_model.hpp"
-#include "support/encoding.hpp"
-#include "support/error.hpp"
-#include "support/input_files.hpp"
+#include "passes/quantize/calibration_cache.hpp"
+#include "platform/error.hpp"
+#include "platform/input_files.hpp"
+#include "platform/output_file.hpp"
 #include "support/log.hpp"
-#include "support/output_file.hpp"
 #include "support/progress.hpp"
 #include "support/text.hpp"
+#include "workers/runner.hpp"
 
 namespace netgraft {
 namespace {
 
 constexpr size_t kBins = 4096;
 constexpr size_t kLevels = 128;
-constexpr float kSteps = 127;
 
 /// Of the magnitudes that aren't 0, which any range keeps exactly. Its bins double in width as larger values come.
 class Histogram {
@@ -88,39 +85,6 @@ class Histogram {
   Reals counts_ = Reals(kBins);
 };
 
-Ranges read_cache(std::string_view text) {
-  text = without_byte_order_mark(text);
-  require(text.starts_with("TRT-"), "it is not a calibration cache, which starts with TRT-");
-  Ranges ranges;
-  const auto lines = split(text, '\n');
-  for (size_t i = 1; i < lines.size(); ++i) {
-    if (trimmed(lines[i]).empty()) continue;
-    // Names may hold colons.
-    const size_t colon = lines[i].rfind(':');
-    const std::string_view digits = trimmed(lines[i].substr(colon + 1));
-    uint32_t bits = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), bits, 16);
-    const auto scale = std::bit_cast<float>(bits);
-    const bool is_cut_short =
-        i + 1 == lines.size() && !text.ends_with('\n') && digits.size() < 2 * sizeof(bits) && bits != 0;
-    require(colon != std::string_view::npos && error == std::errc() && end == digits.data() + digits.size() &&
-                !is_cut_short && scale >= 0 && std::isfinite(scale),
-            "line {} is not a name, a colon and the bits of a scale", i + 1);
-    ranges[std::string(lines[i].substr(0, colon))] = double{scale} * kSteps;
-  }
-  return ranges;
-}
-
-std::string cache_text(const Ranges& ranges, const CalibrationOptions& options) {
-  std::string text =
-      fmt::format("TRT-100000-{}\n", options.method == "entropy" ? "EntropyCalibration2" : "MinMaxCalibration");
-  for (const auto& [name, range] : ranges) {
-    if (!name.contains('\n'))
-      text += fmt::format("{}: {:08x}\n", name, std::bit_cast<uint32_t>(static_cast<float>(range / kSteps)));
-  }
-  return text;
-}
-
 Ranges measure(const Model& model, const Strings& tensors, const InputOptions& data,
                const CalibrationOptions& options) {
   Model probe = copy_model(model);
@@ -154,12 +118,13 @@ Ranges measure(const Model& model, const Strings& tensors, const InputOptions& d
   Ranges ranges;
   // As the cache stores them, so that reading it gives the same model.
   for (size_t i = 0; i < tensors.size(); ++i)
-    ranges[tensors[i]] = double{static_cast<float>(histograms[i].range(options) / kSteps)} * kSteps;
+    ranges[tensors[i]] = double{static_cast<float>(histograms[i].range(options) / kInt8Steps)} * kInt8Steps;
   return ranges;
 }
 
 Ranges ranges_in(const Path& cache) {
-  return in_context([&] { return cache.string(); }, [&] { return read_cache(FileRange::open(cache).read().view); });
+  return in_context([&] { return cache.string(); },
+                    [&] { return parse_calibration_cache(FileRange::open(cache).read().view); });
 }
 
 /// So that the command which wrote a cache can be run again, on any machine.
@@ -197,7 +162,7 @@ Ranges calibrate(const Model& model, const Strings& tensors, const InputOptions&
   // Another kind of file was named by mistake, and must not be replaced.
   if (has_cache && options.source == Data) {
     const Peeking peeking;
-    require(without_byte_order_mark(FileRange::open(options.cache).read().view).starts_with("TRT-"),
+    require(is_calibration_cache(FileRange::open(options.cache).read().view),
             "{} is not a calibration cache, so it is not replaced; choose another path", options.cache.string());
   }
   if (has_cache && options.source == Given && has_data)
@@ -219,7 +184,7 @@ Ranges calibrate(const Model& model, const Strings& tensors, const InputOptions&
         options.cache.empty() ? "" : " and the cache");
   }
   Ranges ranges = measure(model, tensors, data, options);
-  if (!options.cache.empty()) write_file(options.cache, cache_text(ranges, options));
+  if (!options.cache.empty()) write_file(options.cache, calibration_cache_text(ranges, options.method == "entropy"));
   return ranges;
 }
 

@@ -1,8 +1,8 @@
 // Measures the ranges of a model's tensors, for quantisation.
 #pragma once
 
-#include "check/inputs.hpp"
 #include "passes/quantize.hpp"
+#include "workers/inputs/inputs.hpp"
 
 namespace netgraft {
 
@@ -23,7 +23,7 @@ struct CalibrationOptions {
   std::string method = "entropy";
   /// The share of the values that percentile keeps.
   double quantile = 0.9999;
-  /// TensorRT's format. It is read if it has content, and otherwise written, unless `source` says otherwise.
+  /// It is read if it has content, and otherwise written, unless `source` says otherwise.
   Path cache;
 };
 

@@ -6,11 +6,11 @@
 #include <cmath>
 
 #include "analysis/traits.hpp"
-#include "check/output_parts.hpp"
 #include "check/sensitivity.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
+#include "workers/output_parts.hpp"
 
 namespace netgraft {
 namespace {

@@ -3,11 +3,11 @@
 
 #include <optional>
 
-#include "check/inputs.hpp"
 #include "check/rounding.hpp"
-#include "check/runner.hpp"
 #include "check/tolerance.hpp"
-#include "surgery/statistics.hpp"
+#include "inspect/statistics.hpp"
+#include "workers/inputs/inputs.hpp"
+#include "workers/runner.hpp"
 
 namespace netgraft {
 
@@ -84,7 +84,7 @@ Comparison in_a_telling_range(const InputOptions& data, const std::function<Comp
 
 /// Fills in the trace and the first difference, for the inputs on which the worst output was compared. `guide` gives
 /// the order and the names. On a mismatch it writes the smallest model that shows it to `repro`, unless that is empty.
-void trace_difference(Comparison& comparison, const NamedTensors& inputs, OnnxRunner& guide, Runner& other,
+void trace_difference(Comparison& comparison, const NamedTensors& inputs, ModelRunner& guide, Runner& other,
                       const Path& repro);
 
 /// A page that needs no other file.

@@ -6,7 +6,7 @@
 #include "analysis/operands.hpp"
 #include "analysis/traits.hpp"
 #include "ir/copy_model.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 
 namespace netgraft {

@@ -6,14 +6,14 @@
 #include <ranges>
 
 #include "analysis/iteration.hpp"
-#include "check/runner.hpp"
+#include "builder/builder.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/edit.hpp"
-#include "lowering/builder.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/progress.hpp"
+#include "workers/runner.hpp"
 
 namespace netgraft {
 namespace {

@@ -1,8 +1,8 @@
 // Measures how large a model's tensors get, for the choice of what float16 can hold.
 #pragma once
 
-#include "check/inputs.hpp"
 #include "passes/precision.hpp"
+#include "workers/inputs/inputs.hpp"
 
 namespace netgraft {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "check/comparison.hpp"
-#include "support/output_file.hpp"
+#include "platform/output_file.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {

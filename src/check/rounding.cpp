@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "builder/calls.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/sources.hpp"
-#include "lowering/calls.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 

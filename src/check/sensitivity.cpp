@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "check/measures.hpp"
-#include "check/table_indices.hpp"
 #include "ir/copy_model.hpp"
 #include "surgery/interface.hpp"
+#include "workers/inputs/table_indices.hpp"
 
 namespace netgraft {
 namespace {
@@ -75,7 +75,7 @@ Movements movements_in(Model probe, Runner& model, NamedTensors inputs, double s
     const bool holds_ids = input != fed.end() && rows_indexed_by(**input) && holds_whole_numbers(tensor);
     if (!holds_ids) tensor = disturbed(tensor, step);
   }
-  OnnxRunner runner(std::move(probe), model.label());
+  ModelRunner runner(std::move(probe), model.label());
   Movements movements;
   for (int run = 0; run < runs; ++run) {
     for (const auto& [name, tensor] : runner.outputs(inputs)) {

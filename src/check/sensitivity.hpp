@@ -4,7 +4,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "check/runner.hpp"
+#include "workers/runner.hpp"
 
 namespace netgraft {
 

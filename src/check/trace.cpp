@@ -7,14 +7,14 @@
 
 #include "analysis/infer.hpp"
 #include "check/comparison.hpp"
-#include "check/inputs.hpp"
-#include "check/output_parts.hpp"
-#include "check/repro.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/sources.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/progress.hpp"
+#include "workers/inputs/inputs.hpp"
+#include "workers/output_parts.hpp"
+#include "workers/repro.hpp"
 
 namespace netgraft {
 namespace {
@@ -47,7 +47,7 @@ Ints sizes_of(const Values& tensors, const Model& model, const NamedTensors& inp
   return sizes;
 }
 
-Differences compare_inner(const NamedTensors& inputs, OnnxRunner& guide, Runner& other) {
+Differences compare_inner(const NamedTensors& inputs, ModelRunner& guide, Runner& other) {
   Values tensors = inner_tensors(*guide.model()->graph);
   if (other.model() != nullptr) {
     const auto shared = names_of(inner_tensors(*other.model()->graph)) | std::ranges::to<std::unordered_set>();
@@ -120,7 +120,7 @@ Origin origin_of(const Value& tensor) {
 
 }  // namespace
 
-void trace_difference(Comparison& comparison, const NamedTensors& inputs, OnnxRunner& guide, Runner& other,
+void trace_difference(Comparison& comparison, const NamedTensors& inputs, ModelRunner& guide, Runner& other,
                       const Path& repro) {
   const Graph& graph = *guide.model()->graph;
   const ComparedOutput& worst = comparison.worst();

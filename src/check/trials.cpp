@@ -5,14 +5,14 @@
 #include <set>
 
 #include "analysis/operands.hpp"
+#include "builder/conditions.hpp"
 #include "check/comparison.hpp"
 #include "check/input_shapes.hpp"
-#include "check/table_indices.hpp"
 #include "ir/copy_model.hpp"
-#include "lowering/conditions.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
+#include "workers/inputs/table_indices.hpp"
 
 namespace netgraft {
 namespace {
@@ -102,7 +102,8 @@ std::vector<InputOptions> candidates_for(InputOptions data, const Graph& graph) 
 class Search {
  public:
   Search(Runner& source, const Model& result) : source_(source), result_(result) {
-    if (!recorded_conditions(result).empty()) guarded_ = std::make_unique<OnnxRunner>(copy_model(result), "the result");
+    if (!recorded_conditions(result).empty())
+      guarded_ = std::make_unique<ModelRunner>(copy_model(result), "the result");
   }
 
   /// Returns whether the source ran.
@@ -182,7 +183,7 @@ class Search {
   Runner& source_;
   const Model& result_;
   /// Runs the result, if that has conditions.
-  std::unique_ptr<OnnxRunner> guarded_;
+  std::unique_ptr<ModelRunner> guarded_;
   Trials trials_;
   std::set<std::string> tried_;
   std::string obstacle_;

@@ -1,8 +1,8 @@
 // Finds inputs on which the source of a conversion runs.
 #pragma once
 
-#include "check/inputs.hpp"
-#include "check/runner.hpp"
+#include "workers/inputs/inputs.hpp"
+#include "workers/runner.hpp"
 
 namespace netgraft {
 

@@ -6,11 +6,11 @@
 #include <unordered_set>
 
 #include "check/sensitivity.hpp"
-#include "check/table_indices.hpp"
 #include "ir/sources.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/muted.hpp"
+#include "workers/inputs/table_indices.hpp"
 
 namespace netgraft {
 namespace {

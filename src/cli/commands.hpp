@@ -1,16 +1,15 @@
 #pragma once
 
 #include "cli/command.hpp"
+#include "cli/logging.hpp"
 
 namespace netgraft::cli {
 
-void declare_compare(Command& program);
+/// Defines a command that has the files of `options` planned and logging set up before `run`.
+void define_with_logging(Command& command, OptionTable& options, Logging& logging, std::function<void()> run);
+
 void declare_compat(Command& program);
 void declare_completions(Command& program);
-void declare_convert(Command& program);
-void declare_inspect(Command& program);
-void declare_ops(Command& program);
-void declare_run(Command& program);
 void declare_surgeon(Command& program);
 
 /// Runs a command line, given without the program's name.

@@ -1,9 +1,12 @@
 #include <fmt/ranges.h>
 
+#include <nlohmann/json.hpp>
 #include <ranges>
 
 #include "cli/commands.hpp"
-#include "cli/common_flags.hpp"
+#include "inspect/json.hpp"
+#include "support/option_syntax.hpp"
+#include "support/text.hpp"
 
 namespace netgraft::cli {
 namespace {
@@ -64,6 +67,30 @@ std::string for_fish(const Outline& program) {
   return lines;
 }
 
+Json option_json(const OptionTable::Row& row) {
+  constexpr std::array kCounts{"nothing", "one", "one or none", "several", "any number"};
+  const Option& option = row.option;
+  return {{"flags", split(option.flags, ',')},
+          {"takes", kCounts.at(std::to_underlying(option.takes))},
+          {"value", option.value_name},
+          {"is_path", option.names_a_path()},
+          {"is_required", option.is_required},
+          {"group", row.group},
+          {"help", option.help}};
+}
+
+std::string for_programs(const Outline& program) {
+  Json commands = Json::object();
+  walk(program, "netgraft", [&](const Outline& command, const std::string& path) {
+    if (command.options == nullptr) return;
+    Json& options = commands[path] = Json::array();
+    for (const OptionTable::Row& row : command.options->rows()) {
+      if (!row.option.help.empty()) options.push_back(option_json(row));
+    }
+  });
+  return json_text(commands) + "\n";
+}
+
 }  // namespace
 
 void declare_completions(Command& program) {
@@ -72,9 +99,11 @@ void declare_completions(Command& program) {
                                        "  source <(netgraft completions bash)\n"
                                        "  netgraft completions fish > ~/.config/fish/completions/netgraft.fish");
   auto& shell = command.state<std::string>();
-  command.positional("SHELL", "bash, zsh or fish",
-                     [&](const std::string& text) { shell = parse_choice(text, {"bash", "zsh", "fish"}); });
-  command.on_run([program, &shell] {
+  auto& options = command.state<OptionTable>();
+  options.required("SHELL", "bash|zsh|fish|json", "bash, zsh or fish, or json for a table of all options",
+                   store_in(shell));
+  command.define(options, [program, &shell] {
+    if (shell == "json") return fmt::print("{}", for_programs(program.outline()));
     if (shell == "zsh") fmt::println("autoload -Uz bashcompinit && bashcompinit");
     fmt::print("{}", (shell == "fish" ? for_fish : for_bash)(program.outline()));
   });

@@ -3,11 +3,11 @@
 #include <fstream>
 #include <optional>
 
-#include "support/error.hpp"
-#include "support/output_file.hpp"
-#include "support/output_transaction.hpp"
-#include "support/process.hpp"
-#include "support/scratch.hpp"
+#include "platform/error.hpp"
+#include "platform/output_file.hpp"
+#include "platform/output_transaction.hpp"
+#include "platform/process.hpp"
+#include "platform/scratch.hpp"
 
 namespace netgraft::cli {
 namespace {

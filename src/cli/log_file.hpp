@@ -1,7 +1,7 @@
 // --log-file, which is written before all of the command's inputs are known.
 #pragma once
 
-#include "support/file_range.hpp"
+#include "platform/file_range.hpp"
 
 namespace netgraft::cli {
 

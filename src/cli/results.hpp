@@ -1,32 +1,20 @@
-// What `convert` and `ops` print on standard output, and what any command prints when it fails.
+// What goes to standard output.
 #pragma once
 
-#include <cstdint>
 #include <exception>
 #include <string_view>
 
-#include "check/comparison.hpp"
-#include "check/missing_kernels.hpp"
-#include "ir/model.hpp"
-#include "support/file_range.hpp"
+#include "driver/job.hpp"
 
 namespace netgraft::cli {
 
-struct Conversion {
-  const Model& model;
-  std::string_view source_format;
-  const Path& output;
-  uint64_t bytes;
-  bool is_paddle = false;
-  /// Null unless the result was checked.
-  const Comparison* comparison = nullptr;
-  /// Why ONNX's checker rejects the file.
-  Strings objections;
-  std::vector<MissingKernel> missing_kernels;
-};
+/// With --json, standard output holds one JSON value and nothing else.
+void add_json_option(OptionTable& table);
 
-void print_conversion(const Conversion& conversion);
-void print_names(const Strings& names);
+/// Thrown once a report that didn't pass is printed, to end with status 1.
+class Mismatch : public std::exception {};
+
+void print_report(const Report& report);
 /// Logs the message, and with --json prints it too.
 void print_failure(std::string_view message, const std::exception& cause);
 

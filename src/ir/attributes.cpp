@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "ir/type.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

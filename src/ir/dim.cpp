@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "ir/dim_parts.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

@@ -6,8 +6,8 @@
 #include <limits>
 #include <type_traits>
 
-#include "support/bytes.hpp"
-#include "support/error.hpp"
+#include "platform/bytes.hpp"
+#include "platform/error.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {

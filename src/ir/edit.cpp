@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <unordered_set>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 

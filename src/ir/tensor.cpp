@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <atomic>
 
-#include "support/error.hpp"
-#include "support/file_range.hpp"
+#include "platform/error.hpp"
+#include "platform/file_range.hpp"
+#include "platform/system.hpp"
 #include "support/limits.hpp"
-#include "support/system.hpp"
 
 namespace netgraft {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "ir/dtype.hpp"
-#include "support/bytes.hpp"
+#include "platform/bytes.hpp"
 
 namespace netgraft {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/limits.hpp"
 
 namespace netgraft {

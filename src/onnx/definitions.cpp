@@ -5,7 +5,7 @@
 #include <set>
 
 #include "onnx/proto.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {

@@ -2,9 +2,9 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "support/confined.hpp"
-#include "support/error.hpp"
-#include "support/input_files.hpp"
+#include "platform/confined.hpp"
+#include "platform/error.hpp"
+#include "platform/input_files.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {

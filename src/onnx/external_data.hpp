@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "support/file_range.hpp"
+#include "platform/file_range.hpp"
 
 namespace onnx {
 class TensorProto;

@@ -2,7 +2,7 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

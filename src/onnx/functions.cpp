@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "onnx/proto.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {

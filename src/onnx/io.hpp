@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "ir/model.hpp"
-#include "support/file_range.hpp"
+#include "platform/file_range.hpp"
 
 namespace netgraft {
 

@@ -12,8 +12,8 @@
 #include "onnx/extras.hpp"
 #include "onnx/io.hpp"
 #include "onnx/proto.hpp"
-#include "support/error.hpp"
-#include "support/input_files.hpp"
+#include "platform/error.hpp"
+#include "platform/input_files.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {

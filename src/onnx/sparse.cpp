@@ -8,8 +8,8 @@
 #include "onnx/extras.hpp"
 #include "onnx/proto.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
-#include "support/file_range.hpp"
+#include "platform/error.hpp"
+#include "platform/file_range.hpp"
 
 namespace netgraft {
 namespace {

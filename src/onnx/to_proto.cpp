@@ -7,7 +7,7 @@
 
 #include "onnx/io.hpp"
 #include "onnx/proto.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

@@ -5,7 +5,7 @@
 #include "onnx/extras.hpp"
 #include "onnx/proto.hpp"
 #include "onnx/strict_inference.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "support/confined.hpp"
-#include "support/error.hpp"
+#include "platform/confined.hpp"
+#include "platform/error.hpp"
+#include "platform/output_transaction.hpp"
 #include "support/log.hpp"
-#include "support/output_transaction.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "onnx/io.hpp"
-#include "support/destination.hpp"
+#include "platform/destination.hpp"
 
 namespace netgraft {
 

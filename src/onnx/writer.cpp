@@ -9,13 +9,13 @@
 #include "onnx/io.hpp"
 #include "onnx/proto.hpp"
 #include "onnx/weight_files.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
+#include "platform/output_file.hpp"
+#include "platform/output_transaction.hpp"
+#include "platform/system.hpp"
 #include "support/log.hpp"
 #include "support/muted.hpp"
-#include "support/output_file.hpp"
-#include "support/output_transaction.hpp"
 #include "support/progress.hpp"
-#include "support/system.hpp"
 
 namespace netgraft {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "analysis/infer_calls.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

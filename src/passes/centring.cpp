@@ -1,7 +1,7 @@
 #include "passes/centring.hpp"
 
 #include "analysis/row_means.hpp"
-#include "lowering/builder.hpp"
+#include "builder/builder.hpp"
 
 namespace netgraft {
 namespace {

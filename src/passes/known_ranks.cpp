@@ -8,7 +8,7 @@
 #include "analysis/traits.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/edit.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 
 namespace netgraft {

@@ -9,6 +9,9 @@
 
 namespace netgraft {
 
+/// On either side of 0.
+inline constexpr float kInt8Steps = 127;
+
 /// The largest magnitude that each tensor keeps, by name.
 using Ranges = std::map<std::string, double>;
 using NodeChoice = std::function<bool(const Node&)>;

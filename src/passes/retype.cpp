@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "builder/builder.hpp"
 #include "ir/edit.hpp"
-#include "lowering/builder.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {

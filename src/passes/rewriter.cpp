@@ -8,7 +8,7 @@
 #include "analysis/runtime_fold.hpp"
 #include "ir/edit.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/fold.hpp"
-#include "lowering/builder.hpp"
+#include "builder/builder.hpp"
 
 namespace netgraft {
 

@@ -7,9 +7,9 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "builder/builder.hpp"
 #include "ir/dim_parts.hpp"
 #include "ir/edit.hpp"
-#include "lowering/builder.hpp"
 
 namespace netgraft {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analysis/traits.hpp"
-#include "lowering/builder.hpp"
+#include "builder/builder.hpp"
 
 namespace netgraft {
 namespace {

@@ -8,10 +8,10 @@
 
 #include "analysis/kernels/kernels.hpp"
 #include "analysis/traits.hpp"
-#include "lowering/calls.hpp"
+#include "builder/calls.hpp"
 #include "onnx/extras.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 

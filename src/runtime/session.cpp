@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "onnx/io.hpp"
-#include "support/error.hpp"
-#include "support/system.hpp"
+#include "platform/error.hpp"
+#include "platform/system.hpp"
 
 namespace netgraft {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ir/model.hpp"
-#include "support/file_range.hpp"
+#include "platform/file_range.hpp"
 
 namespace netgraft {
 

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <sstream>
 
-#include "support/error.hpp"
-#include "support/output_transaction.hpp"
-#include "support/system.hpp"
+#include "platform/error.hpp"
+#include "platform/output_transaction.hpp"
+#include "platform/system.hpp"
 
 namespace netgraft {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "support/file_range.hpp"
+#include "platform/file_range.hpp"
 
 namespace netgraft {
 

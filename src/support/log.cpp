@@ -1,7 +1,6 @@
 #include "support/log.hpp"
 
 #include <fmt/chrono.h>
-#include <unistd.h>
 
 #include <array>
 #include <chrono>
@@ -9,7 +8,8 @@
 #include <fstream>
 #include <mutex>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
+#include "platform/system.hpp"
 #include "support/muted.hpp"
 #include "support/text.hpp"
 
@@ -21,7 +21,7 @@ struct State {
   int mutes = 0;
   std::ofstream file;
   std::mutex mutex;
-  bool terminal = isatty(STDERR_FILENO) != 0;
+  bool terminal = error_is_terminal();
   bool status_shown = false;
 };
 

@@ -6,7 +6,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::wire {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/file_range.hpp"
+#include "platform/file_range.hpp"
 
 namespace netgraft::wire {
 

@@ -5,9 +5,9 @@
 #include <ranges>
 #include <set>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
+#include "platform/output_file.hpp"
 #include "support/limits.hpp"
-#include "support/output_file.hpp"
 
 namespace netgraft {
 

@@ -6,7 +6,7 @@
 
 #include "analysis/traits.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "surgery/interface.hpp"
 

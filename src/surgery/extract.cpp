@@ -4,7 +4,7 @@
 #include "ir/copy_model.hpp"
 #include "ir/edit.hpp"
 #include "onnx/extras.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 #include "surgery/edits.hpp"

@@ -6,8 +6,8 @@
 #include <unordered_set>
 
 #include "analysis/traits.hpp"
-#include "lowering/builder.hpp"
-#include "support/error.hpp"
+#include "builder/builder.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 

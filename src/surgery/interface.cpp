@@ -5,7 +5,7 @@
 
 #include "ir/edit.hpp"
 #include "onnx/extras.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -29,14 +29,6 @@ void drop_inputs(Graph& graph, const auto& is_dropped) {
 }
 
 }  // namespace
-
-void KeptConstants::add(const std::string& name) {
-  if (name.empty()) {
-    all = true;
-  } else {
-    nodes.push_back(name);
-  }
-}
 
 Strings names_of(const Values& values) {
   Strings names;

@@ -8,27 +8,10 @@
 #include <utility>
 #include <vector>
 
+#include "frontend/edits.hpp"
 #include "ir/graph.hpp"
 
 namespace netgraft {
-
-/// A tensor as the command line describes it. What is missing, or `auto`, is to be worked out.
-struct TensorSpec {
-  /// Empty means "by position".
-  std::string name;
-  std::optional<Shape> shape;
-  std::optional<DType> dtype;
-};
-
-/// What is to stay as it is when input sizes change, since the user knows that it holds for the new ones.
-struct KeptConstants {
-  bool all = false;
-  /// The names of nodes, operators or outputs.
-  Strings nodes;
-
-  /// No name stands for all.
-  void add(const std::string& name);
-};
 
 /// `name:[1,3,H,W]:float32`, in Polygraphy's syntax; each field may be left out. Throws UsageError.
 TensorSpec parse_tensor_spec(std::string_view text);

@@ -8,7 +8,7 @@
 #include "onnx/extras.hpp"
 #include "onnx/io.hpp"
 #include "passes/opset.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 #include "surgery/edits.hpp"

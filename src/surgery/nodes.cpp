@@ -7,7 +7,7 @@
 #include "ir/edit.hpp"
 #include "onnx/extras.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 #include "surgery/edits.hpp"

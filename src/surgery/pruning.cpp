@@ -4,7 +4,7 @@
 #include <array>
 
 #include "onnx/extras.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "surgery/weights.hpp"
 

@@ -4,7 +4,7 @@
 #include "analysis/infer.hpp"
 #include "ir/edit.hpp"
 #include "passes/rewrites/families.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "surgery/edits.hpp"
 #include "surgery/shape_repair.hpp"

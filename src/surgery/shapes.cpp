@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analysis/infer.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 
 namespace netgraft {

@@ -1,7 +1,7 @@
 // The command line's syntax for shapes and tensors.
 #include <algorithm>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/text.hpp"
 #include "surgery/interface.hpp"
 

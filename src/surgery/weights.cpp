@@ -8,7 +8,7 @@
 
 #include "onnx/extras.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 #include "surgery/pruning.hpp"

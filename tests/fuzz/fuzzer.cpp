@@ -10,9 +10,9 @@
 #include <regex>
 
 #include "model_archive.hpp"
+#include "platform/output_file.hpp"
+#include "platform/system.hpp"
 #include "support/log.hpp"
-#include "support/output_file.hpp"
-#include "support/system.hpp"
 #include "support/zip.hpp"
 
 using namespace netgraft;

@@ -2,10 +2,11 @@
 
 #include <array>
 
-#include "pipeline/convert.hpp"
-#include "support/error.hpp"
-#include "support/output_file.hpp"
-#include "support/process.hpp"
+#include "driver/pipeline.hpp"
+#include "onnx/io.hpp"
+#include "platform/error.hpp"
+#include "platform/output_file.hpp"
+#include "platform/process.hpp"
 #include "support/zip.hpp"
 
 namespace netgraft::fuzz {
@@ -29,7 +30,7 @@ Path unpacked(std::string_view content, const Path& folder) {
 void convert_archive(std::string_view archive) {
   const ScratchFolder scratch(std::filesystem::temp_directory_path());
   try {
-    const Model model = convert_file({.load = {.request = {.path = unpacked(archive, scratch.path())}}});
+    const Model model = Pipeline{.source = {.path = unpacked(archive, scratch.path())}}.run().model;
     write_onnx(model, scratch.path() / "result.onnx", {});
   } catch (const Error&) {
     return;

@@ -357,7 +357,7 @@ def test_empty_tensors_have_pytorchs_types(tmp_path):
 
 def _table_rows():
     literal = r'((?:"[^"]*"\s*)+)'
-    for file in (ROOT / "src/frameworks/torch/ops").glob("*.cpp"):
+    for file in (ROOT / "src/formats/torch/read/ops").glob("*.cpp"):
         table = Path(file).read_text().partition("kOperators =")[2]
         for names, signature in re.findall(rf"\{{{literal},\s*{literal},", table):
             for name in "".join(re.findall('"(.*?)"', names)).split():

@@ -160,7 +160,7 @@ def test_an_empty_shape_was_once_any_shape(producer, shape, tmp_path):
 
 def test_the_outputs_of_every_operator_are_named_as_in_tensorflow():
     """A GraphDef's functions use these names, and it doesn't carry the definitions."""
-    source = (ROOT / "src/frameworks/tensorflow/output_names.cpp").read_text()
+    source = (ROOT / "src/formats/tensorflow/read/output_names.cpp").read_text()
     table = dict(re.findall(r'\{"(\w+)",\s+"([\w ]+)"\}', source))
     definitions = filter(None, map(op_def_registry.get, netgraft("ops", "--from", "tensorflow").stdout.split()))
     wanted = {op.name: " ".join(names_of(op.output_arg)) for op in definitions if len(op.output_arg) > 1}

@@ -3,8 +3,8 @@
 #include <netgraft/netgraft.hpp>
 
 #include "onnx/io.hpp"
-#include "support/output_file.hpp"
-#include "support/process.hpp"
+#include "platform/output_file.hpp"
+#include "platform/process.hpp"
 
 namespace netgraft {
 namespace {

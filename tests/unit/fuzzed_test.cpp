@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "../fuzz/model_archive.hpp"
-#include "support/file_range.hpp"
+#include "platform/file_range.hpp"
 
 namespace netgraft {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "ir/edit.hpp"
 #include "onnx/io.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

@@ -1,4 +1,4 @@
-"""Builds an engine with TensorRT 10 or 11, or TensorRT for RTX. src/tensorrt/settings.cpp lists the flags."""
+"""Builds an engine with TensorRT 10 or 11, or TensorRT for RTX. Its flags are in src/formats/tensorrt."""
 
 import contextlib
 import ctypes

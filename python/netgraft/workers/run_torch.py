@@ -93,7 +93,7 @@ class Worker:
     def run_script(self, inputs: Arrays, names: Names) -> Any:
         """Loads the module anew, as a call may change it."""
         module = torch.jit.load(self.settings["path"], map_location="cpu")
-        if not self.settings["keeps_training"]:
+        if self.settings["training_mode"] != "keep":
             module.eval()
         method = getattr(module, self.settings["signature"] or "forward")
         values = dict(self.fed(inputs), **pinned(self.settings))
@@ -124,7 +124,7 @@ class Worker:
                 name = spec.target or spec.arg.name
                 value = values[name] if name in values and name not in inputs else next(given)
                 arguments.append(int(value) if type(spec.arg).__name__ == "SymIntArgument" else torch.as_tensor(value))
-        for node in program.graph.nodes if self.settings["leaves_training"] else ():
+        for node in program.graph.nodes if self.settings["training_mode"] == "eval" else ():
             leave_training(node)
         interpreter = torch.fx.Interpreter(program.graph_module)
         run_node, seen = interpreter.run_node, {}

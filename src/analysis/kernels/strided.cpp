@@ -3,7 +3,7 @@
 
 #include "analysis/kernels/kernels.hpp"
 #include "analysis/kernels/odometer.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft {
 namespace {

@@ -1,32 +1,35 @@
 // The script of TensorRT's EfficientNet sample.
-#include "cli/common_flags.hpp"
 #include "cli/compat/native_call.hpp"
 #include "cli/compat/tools.hpp"
-#include "cli/file_flags.hpp"
-#include "support/error.hpp"
+#include "cli/results.hpp"
+#include "driver/files.hpp"
+#include "platform/error.hpp"
+#include "support/option_syntax.hpp"
 
 namespace netgraft::cli {
 namespace {
 
-struct Options {
-  ConvertOptions conversion{.batch_size = 1};
-  std::string output;
+struct CreateOnnxOptions {
+  Path model;
+  Path output;
+  InterfaceEdits edits{.batch_size = 1};
 };
 
-void run(const Options& options) {
-  const ConvertOptions& conversion = options.conversion;
-  const std::string model = conversion.load.request.path.string();
-  for (const auto& [name, type] : interface_of(conversion).inputs) {
+void run_create_onnx(const CreateOnnxOptions& options) {
+  Conversion conversion(options.model, options.output, "onnx");
+  ConvertRequest& request = conversion.request;
+  request.source.edits = options.edits;
+  request.graph.opset = 11;
+  const OpenSource& source = conversion.source();
+  naming_model(options.model, [&] { Pipeline{request.source, request.graph}.cut(source); });
+  for (const auto& [name, type] : conversion.inputs()) {
     require(
         type.fixed_shape().has_value(),
         "{}: the input '{}' is {}, and its shape must be fixed. Give the height and width with --input_size, or the "
         "whole shape with `netgraft convert --input-shapes`",
-        model, name, type.to_string());
+        options.model.string(), name, type.to_string());
   }
-  NativeCall call{"convert", model, "-o", options.output, "--to=onnx", "--opset=11"};
-  call.add("--batch-size", conversion.batch_size->to_string());
-  if (conversion.input_size) call.add("--input-size", conversion.input_size->to_string());
-  call.run();
+  conversion.run();
 }
 
 }  // namespace
@@ -35,17 +38,19 @@ void declare_create_onnx(Command& compat) {
   Command command =
       compat.subcommand("create_onnx", "A SavedModel to ONNX at opset 11, with a fixed input",
                         "Example:\n  netgraft compat create_onnx -m saved_model -o model.onnx -b 8 -i 224");
-  auto& options = command.state<Options>();
-  ConvertOptions& conversion = options.conversion;
-  command.required("-m,--saved_model", "FOLDER", "The SavedModel", store_in(conversion.load.request.path));
-  command.required("-o,--onnx", "FILE", "Where to write the result", store_in(options.output));
-  command.option("-b,--batch_size", "N", "The batch size (default: 1)",
-                 [&](const std::string& text) { conversion.batch_size = parse_number(text, 1, INT32_MAX); });
-  command.option("-i,--input_size", "N", "The height and width of the input",
-                 [&](const std::string& text) { conversion.input_size = parse_number(text, 1, INT32_MAX); });
-  add_json_flag(command);
-  add_overwrite_flag(command);
-  command.on_run([&options] { run(options); });
+  auto& old = command.state<OldCommand<CreateOnnxOptions>>();
+  OptionTable& table = old.table;
+  CreateOnnxOptions& options = old.state;
+  table.required("-m,--saved_model", "FOLDER", "The SavedModel", store_in(options.model));
+  table.required("-o,--onnx", "FILE", "Where to write the result", store_in(options.output)).role =
+      Option::Role::Result;
+  table.option("-b,--batch_size", "N", "The batch size (default: 1)",
+               [&](const std::string& text) { options.edits.batch_size = parse_number(text, 1, INT32_MAX); });
+  table.option("-i,--input_size", "N", "The height and width of the input",
+               [&](const std::string& text) { options.edits.input_size = parse_number(text, 1, INT32_MAX); });
+  add_json_option(table);
+  add_overwrite_option(table);
+  define_with_logging(command, table, old.logging, [&options] { run_create_onnx(options); });
 }
 
 }  // namespace netgraft::cli

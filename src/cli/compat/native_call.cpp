@@ -1,45 +1,52 @@
 #include "cli/compat/native_call.hpp"
 
-#include <fmt/ranges.h>
-
-#include "cli/commands.hpp"
-#include "cli/common_flags.hpp"
-#include "support/error.hpp"
-#include "support/log.hpp"
+#include "cli/results.hpp"
+#include "driver/files.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::cli {
 namespace {
 
-void add_answered(Command& command, const std::string& names, const std::string& value_name, const std::string& help,
+void add_answered(OptionTable& table, const std::string& names, const std::string& value_name, const std::string& help,
                   const std::function<void(std::string_view)>& answer) {
-  const std::string name = names.substr(names.rfind(',') + 1);
-  if (value_name.empty()) return command.flag(names, help, [name, answer] { answer(name); });
-  command.ignored_option(names, value_name, help, [name, answer](const std::string&) { answer(name); });
+  const auto takes = value_name.empty() ? Option::Takes::Nothing : Option::Takes::One;
+  table.add({names, takes, value_name, help, Option::Role::Ignored},
+            [name = names.substr(names.rfind(',') + 1), answer](const std::string&) { answer(name); });
 }
 
 }  // namespace
 
-void NativeCall::add(std::string_view flag, std::string_view value) { add(fmt::format("{}={}", flag, value)); }
-
-void NativeCall::add(const Strings& flags) { arguments_.insert(arguments_.end(), flags.begin(), flags.end()); }
-
-void NativeCall::rename(const std::string& old_name, const std::string& new_name) {
-  if (old_name != new_name) add("--rename", old_name + "=" + new_name);
+Conversion::Conversion(const Path& model, const Path& output, std::string_view target) {
+  add_options(options_, request);
+  set("MODEL", model);
+  set("--output", output);
+  set("--to", std::string(target));
 }
 
-void NativeCall::run() const {
-  run_netgraft(arguments_);
-  log::verbose("That was netgraft with the arguments {}", arguments_);
+void Conversion::set(const OptionValues& values) {
+  for (const auto& [flag, value] : values) set(flag, value);
 }
 
-Interface interface_of(const ConvertOptions& options) {
-  const Source source =
-      in_context([&] { return options.load.request.path.string(); }, [&] { return load_and_cut(options); });
-  Graph& graph = *source.model.graph;
-  Interface interface;
-  for (const Value* input : required_inputs(graph)) interface.inputs.emplace_back(input->name, input->type);
-  for (size_t i = 0; i < graph.outputs().size(); ++i) interface.outputs.push_back(graph.output_info(i).name);
-  return interface;
+const OpenSource& Conversion::source() {
+  if (!source_.source) naming_model(request.source.path, [&] { source_ = open_source(request.source); });
+  return source_;
+}
+
+NamedTypes Conversion::inputs() {
+  NamedTypes inputs;
+  for (const Value* input : required_inputs(*source()->interface().graph))
+    inputs.emplace_back(input->name, input->type);
+  return inputs;
+}
+
+void Conversion::run() {
+  plan_named_files(options_);
+  print_report(convert(request, std::move(source_)));
+}
+
+void run_job(Job job, const OptionValues& values) {
+  for (const auto& [flag, value] : values) job.options.set(flag, value);
+  print_report(job.run());
 }
 
 void not_needed(std::string_view flag, std::string_view reason) {
@@ -48,13 +55,18 @@ void not_needed(std::string_view flag, std::string_view reason) {
 
 void refuse(std::string_view flag, std::string_view reason) { fail("{} is not supported: {}", flag, reason); }
 
-void add_not_needed(Command& command, const std::string& names, const std::string& value_name,
+void add_not_needed(OptionTable& table, const std::string& names, const std::string& value_name,
                     const std::string& reason) {
-  add_answered(command, names, value_name, "Not needed: " + reason, [reason](auto flag) { not_needed(flag, reason); });
+  add_answered(table, names, value_name, "Not needed: " + reason, [reason](auto flag) { not_needed(flag, reason); });
 }
 
-void add_refused(Command& command, const std::string& names, const std::string& value_name, const std::string& reason) {
-  add_answered(command, names, value_name, "Refused: " + reason, [reason](auto flag) { refuse(flag, reason); });
+void add_refused(OptionTable& table, const std::string& names, const std::string& value_name,
+                 const std::string& reason) {
+  add_answered(table, names, value_name, "Refused: " + reason, [reason](auto flag) { refuse(flag, reason); });
+}
+
+void add_mappers_option(OptionTable& table, OptionValues& native) {
+  table.add(OptionRows{{"--op-mappers", Option::Takes::One, "N"}}, native);
 }
 
 void add_version_flag(Command& command, const std::string& tool) {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/common_flags.hpp"
-#include "cli/json.hpp"
+#include "inspect/json.hpp"
+#include "platform/error.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::cli {

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "pipeline/convert.hpp"
+#include "frontend/edits.hpp"
 
 namespace netgraft::cli {
 

@@ -28,6 +28,7 @@ void declare_compat(Command& program) {
                                       "  netgraft compat tf2onnx --saved-model saved_model --output model.onnx\n"
                                       "  netgraft compat x2paddle -f onnx -m model.onnx -s pd_model\n"
                                       "A link to netgraft that is named after a tool does the same.");
+  compat.allow_abbreviations();
   for (const auto& [name, declare] : kTools) declare(compat);
 }
 

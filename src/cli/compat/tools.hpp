@@ -1,4 +1,4 @@
-// The command lines of the tools that netgraft replaces. Each only builds a native one, and runs that.
+// The command lines of the tools that netgraft replaces. Each builds a request for the driver.
 #pragma once
 
 #include <string_view>

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "lowering/builder.hpp"
+#include "builder/builder.hpp"
 
 namespace netgraft {
 

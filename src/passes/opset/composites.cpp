@@ -2,11 +2,11 @@
 #include <array>
 #include <cmath>
 
+#include "builder/calls.hpp"
 #include "ir/edit.hpp"
-#include "lowering/calls.hpp"
 #include "onnx/definitions.hpp"
 #include "passes/opset/tools.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::opset {
 namespace {

@@ -1,5 +1,5 @@
 // Einsum as a chain of contractions of two operands, from left to right.
-#include "lowering/einsum.hpp"
+#include "builder/einsum.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 
 #include "analysis/equation.hpp"
 #include "passes/opset/tools.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::opset {
 namespace {

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 
-#include "lowering/control_flow.hpp"
+#include "builder/control_flow.hpp"
 #include "passes/opset/tools.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::opset {
 namespace {

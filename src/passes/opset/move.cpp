@@ -4,16 +4,16 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "builder/calls.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/edit.hpp"
-#include "lowering/calls.hpp"
 #include "onnx/definitions.hpp"
 #include "onnx/io.hpp"
 #include "onnx/schema.hpp"
 #include "passes/opset.hpp"
 #include "passes/opset/resample.hpp"
 #include "passes/opset/step.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 
 namespace netgraft {

@@ -1,4 +1,4 @@
-#include "lowering/builder.hpp"
+#include "builder/builder.hpp"
 #include "passes/opset.hpp"
 
 namespace netgraft {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "passes/opset/tools.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::opset {
 namespace {

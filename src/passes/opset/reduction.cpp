@@ -3,7 +3,7 @@
 #include <array>
 
 #include "passes/opset/tools.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::opset {
 namespace {

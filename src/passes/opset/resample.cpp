@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lowering/resize.hpp"
+#include "builder/resize.hpp"
 #include "passes/opset/tools.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::opset {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "passes/opset/resample.hpp"
 #include "passes/opset/tools.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::opset {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lowering/builder.hpp"
+#include "builder/builder.hpp"
 
 namespace netgraft::opset {
 

@@ -4,7 +4,7 @@
 
 #include "onnx/schema.hpp"
 #include "passes/opset/step.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::opset {

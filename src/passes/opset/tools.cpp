@@ -6,7 +6,7 @@
 #include "analysis/traits.hpp"
 #include "ir/model.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::opset {
 namespace {

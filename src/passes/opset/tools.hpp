@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "lowering/arithmetic.hpp"
-#include "lowering/indexing.hpp"
+#include "builder/arithmetic.hpp"
+#include "builder/indexing.hpp"
 #include "passes/opset/step.hpp"
 
 namespace netgraft::opset {

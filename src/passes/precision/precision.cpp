@@ -5,10 +5,10 @@
 
 #include "analysis/kernels/half.hpp"
 #include "analysis/operands.hpp"
-#include "lowering/calls.hpp"
+#include "builder/calls.hpp"
 #include "onnx/schema.hpp"
 #include "passes/precision/plan.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 

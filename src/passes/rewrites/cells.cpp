@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "lowering/tensors.hpp"
+#include "builder/tensors.hpp"
 
 namespace netgraft {
 namespace {

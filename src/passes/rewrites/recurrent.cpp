@@ -6,8 +6,8 @@
 
 #include "analysis/rounding.hpp"
 #include "analysis/traits.hpp"
-#include "lowering/indexing.hpp"
-#include "lowering/tensors.hpp"
+#include "builder/indexing.hpp"
+#include "builder/tensors.hpp"
 #include "passes/rewrites/cells.hpp"
 #include "passes/rewrites/families.hpp"
 

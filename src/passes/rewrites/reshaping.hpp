@@ -1,7 +1,7 @@
 // What several families of rewrites need to know about shapes.
 #pragma once
 
-#include "lowering/builder.hpp"
+#include "builder/builder.hpp"
 
 namespace netgraft {
 

@@ -8,7 +8,7 @@
 
 #include "analysis/iteration.hpp"
 #include "analysis/traits.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "surgery/shape_repair/common.hpp"
 
 namespace netgraft::shape_repair {

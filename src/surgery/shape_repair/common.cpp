@@ -8,7 +8,7 @@
 #include "analysis/kernels/kernels.hpp"
 #include "analysis/traits.hpp"
 #include "ir/edit.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::shape_repair {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "builder/builder.hpp"
 #include "ir/model.hpp"
-#include "lowering/builder.hpp"
 
 namespace netgraft::shape_repair {
 

@@ -4,7 +4,7 @@
 
 #include "analysis/traits.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "surgery/shape_repair/size_repair.hpp"
 
 namespace netgraft::shape_repair {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "surgery/shape_repair/size_repair.hpp"
 
 namespace netgraft::shape_repair {

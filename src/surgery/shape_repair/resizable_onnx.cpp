@@ -8,7 +8,7 @@
 #include "ir/copy_model.hpp"
 #include "ir/sources.hpp"
 #include "onnx/schema.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "surgery/shape_repair/resizable.hpp"
 
 namespace netgraft::shape_repair {

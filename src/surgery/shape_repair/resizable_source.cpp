@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "lowering/watcher.hpp"
+#include "builder/watcher.hpp"
 #include "surgery/shape_repair/resizable.hpp"
 
 namespace netgraft::shape_repair {

@@ -1,7 +1,7 @@
 // Gives the new size to a constant that restates an old one in the place of a size. Reshape has a file of its own.
 #include <algorithm>
 
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "surgery/shape_repair/size_repair.hpp"
 
 namespace netgraft::shape_repair {

@@ -6,11 +6,11 @@
 #include <ranges>
 
 #include "analysis/infer.hpp"
+#include "builder/calls.hpp"
+#include "frontend/lowering.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/edit.hpp"
-#include "lowering/calls.hpp"
-#include "lowering/lowering.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 #include "support/muted.hpp"
 #include "surgery/shape_repair/resizable.hpp"
 #include "surgery/shapes.hpp"

@@ -7,7 +7,7 @@
 #include "analysis/operands.hpp"
 #include "analysis/traits.hpp"
 #include "ir/dim_parts.hpp"
-#include "support/error.hpp"
+#include "platform/error.hpp"
 
 namespace netgraft::shape_repair {
 namespace {

@@ -1,0 +1,95 @@
+// What a format provides so that its files can be written. docs/adding-a-format.md walks through one.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backend/legalize.hpp"
+#include "frontend/edits.hpp"
+#include "support/options.hpp"
+#include "workers/runner.hpp"
+
+namespace netgraft {
+
+/// What the passes must make of a model before a target gets it.
+struct Needs {
+  std::optional<int> opset;
+  bool known_ranks = false;
+  bool frozen_weights = false;
+  /// Whether the opset must be one in which layers take the lower precision.
+  bool opset_for_precision = false;
+  /// Those that the result is tuned for, which generated data then gets.
+  std::vector<TensorSpec> data_shapes;
+};
+
+using NamedTypes = std::vector<std::pair<std::string, Type>>;
+
+/// What a conversion says of its result, besides the file's name and size.
+struct Summary {
+  /// "opset 18, 120 nodes"
+  std::string headline;
+  NamedTypes inputs;
+  NamedTypes outputs;
+  /// Indented lines.
+  std::string notes;
+  /// The last line, unless the result was checked. It may be empty.
+  std::string unchecked = "Its values were not compared with the source's; --check does that.";
+  /// A JSON object with further fields of the report.
+  std::string fields = "{}";
+};
+
+/// Has the model's interface, and `what` and the number of nodes for a headline.
+Summary summary_of(const Model& model, std::string_view what);
+
+/// A target with its options taken, for one result. The methods are called in this order.
+class TargetWriter {
+ public:
+  virtual ~TargetWriter() = default;
+
+  virtual Needs needs() const { return {}; }
+  /// Tells the OutputTransaction of files besides `output`, and starts what must not fail after the work is done.
+  virtual void prepare(const Path& /*output*/, const Strings& /*pythons*/) {}
+  /// What the target refuses in an inferred model as it stands, if legalize() can leave such a model.
+  virtual Refusals objections(const Model& /*model*/) const { return {}; }
+  /// Rewrites an inferred model. Returns all that was in the way, and whether it still is.
+  virtual Refusals legalize(Model& /*model*/) { return {}; }
+  /// Through the OutputTransaction. Returns the size. `source_format` is a frontend's name.
+  virtual uint64_t write(Model& model, const Path& output, std::string_view source_format) = 0;
+  /// Runs what was written, for --check. `model` is the last form of it in the IR's operators. Null has the result read
+  /// back as a source.
+  virtual std::unique_ptr<Runner> runner(const Model& /*model*/, const Path& /*output*/,
+                                         const Strings& /*pythons*/) const {
+    return nullptr;
+  }
+  /// Of the model that write() had.
+  virtual Summary summary(const Model& model) const = 0;
+
+  /// For a source that is no model, but a script that only this target understands.
+  virtual bool runs_script(const Path& /*source*/) const { return false; }
+  virtual uint64_t write_from_script(const Path& /*script*/) { return 0; }
+};
+
+struct Target {
+  /// As --to takes them. The alias may be empty.
+  std::string_view name;
+  std::string_view alias;
+  /// For people.
+  std::string_view title;
+  /// Those that choose it, with their dots.
+  std::vector<std::string_view> extensions;
+  /// Those that decide what it refuses, which `inspect` takes too, and the others.
+  OptionRows legalizing_options;
+  OptionRows options;
+  /// Throws UsageError for values that make no sense.
+  std::unique_ptr<TargetWriter> (*open)(const OptionValues& options);
+  /// The IR's operators that it takes, sorted. Null if there is no such list.
+  Strings (*operators)() = nullptr;
+  /// If so, legalize() comes last and leaves the IR's operators behind, and a refusal stops the conversion. Options for
+  /// opsets, lower precisions and custom nodes then don't apply. Otherwise it comes before the precision is lowered.
+  bool has_own_operators = false;
+};
+
+}  // namespace netgraft

@@ -1,0 +1,45 @@
+// `convert --check`.
+#pragma once
+
+#include "check/comparison.hpp"
+#include "check/trials.hpp"
+#include "driver/source_runner.hpp"
+
+namespace netgraft {
+
+/// Follows a conversion step by step, so that nothing is written if the source's framework is missing.
+class ConversionCheck {
+ public:
+  /// Takes a source that is cut, and not yet lowered. The last two must outlive this.
+  ConversionCheck(const OpenSource& opened, Pipeline pipeline, const Target& target, const CompareOptions& options);
+
+  /// Starts the source's framework.
+  void start(const OpenSource& opened, const Converted& result);
+  /// The model that start() had.
+  const Model& model() const { return *converted_->model(); }
+  /// `result` runs what was written to `output`.
+  Comparison compare(const Path& output, Runner& result);
+
+ private:
+  /// Whether a runner's outputs are as expected.
+  using Judge = std::function<bool(Runner&)>;
+
+  bool is_reduced() const { return pipeline_.graph.precision.is_chosen(); }
+  void warn_if_insensitive(Comparison& comparison, const NamedTensors& inputs, const NamedTensors& outputs);
+  /// `full` is the result before its precision was lowered, if it was.
+  void try_wide_range(Comparison& comparison, const InputOptions& data, Runner& result,
+                      std::unique_ptr<ModelRunner> full);
+  void explain(Comparison& comparison, const NamedTensors& inputs, const Judge& matches, Runner& result);
+  std::unique_ptr<ModelRunner> in_own_precision() const;
+  Strings passes_to_blame(const std::function<bool(const Pipeline&)>& matches_with) const;
+
+  Pipeline pipeline_;
+  const Target& target_;
+  const CompareOptions& options_;
+  ResultInterface interface_;
+  Contents source_contents_;
+  std::unique_ptr<Runner> source_;
+  std::unique_ptr<ModelRunner> converted_;
+};
+
+}  // namespace netgraft

@@ -1,0 +1,1 @@
+netgraft_library(formats/caffe USES backend EXTERNAL protobuf::libprotobuf)

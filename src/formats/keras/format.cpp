@@ -1,0 +1,38 @@
+#include "backend/format.hpp"
+
+#include "formats/keras/read/keras.hpp"
+#include "sources/translated_source.hpp"
+
+namespace netgraft {
+namespace {
+
+using enum Option::Takes;
+
+Recognition probe(const Path& path) {
+  if (!exists(path)) return {};
+  if (keras::recognizes(path)) return {.is_mine = true};
+  if (is_directory(path) || !FileRange::open(path).read().view.starts_with("\x89HDF")) return {};
+  return {.obstacle = "this is an HDF5 file that is cut short or was copied as text"};
+}
+
+std::string_view advice(const std::vector<UnsupportedOperator>& /*missing*/) { return keras::kHowToExport; }
+
+std::unique_ptr<Source> open(const ReadRequest& request) {
+  return translated_source(keras::read(request), request,
+                           {.operators = keras::operators, .advice = advice, .is_specialised = false});
+}
+
+}  // namespace
+
+Format keras_format() {
+  const OptionRows options{{"--weights", One, "FILE", "The weights for a model's JSON"}};
+  return {.frontend = Frontend{.name = "keras",
+                               .title = "Keras",
+                               .options = options,
+                               .probe = probe,
+                               .open = open,
+                               .operators = keras::operators,
+                               .worker = "run_keras"}};
+}
+
+}  // namespace netgraft

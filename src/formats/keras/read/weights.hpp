@@ -1,0 +1,12 @@
+#pragma once
+
+#include "formats/keras/read/config.hpp"
+#include "formats/keras/read/hdf5.hpp"
+
+namespace netgraft::keras {
+
+/// Gives each layer of `model` its weights, as constants of `graph`. The file may have the layout of .h5, which lists
+/// them under the layers' names, or that of .keras, which files them by class and count.
+void assign_weights(Layer& model, const Hdf5File& file, int version, Graph& graph);
+
+}  // namespace netgraft::keras

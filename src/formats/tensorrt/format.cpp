@@ -1,0 +1,12 @@
+#include "backend/format.hpp"
+
+#include "formats/tensorrt/write/target.hpp"
+
+namespace netgraft {
+
+Format tensorrt_format() {
+  return {.targets = {tensorrt::engine_target(), tensorrt::network_target()},
+          .example = "model.keras -o model.engine --int8 --load-inputs images/ --image-scale 1/255"};
+}
+
+}  // namespace netgraft
