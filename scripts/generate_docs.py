@@ -1,4 +1,4 @@
-"""Writes the list of operators and the chart of docs/performance.md: generate_docs.py [FOLDER]."""
+"""Writes the pages of operators and flags, the chart and Python's option types: generate_docs.py [ROOT]."""
 
 import math
 import re
@@ -8,7 +8,10 @@ import textwrap
 from html import escape
 from pathlib import Path
 
+from generate_options import commands_of, flags_page, python_types
+
 ROOT = Path(__file__).resolve().parent.parent
+EXECUTABLE = ROOT / "build/bin/netgraft"
 LISTS = {
     "[TensorFlow](tensorflow.md)": "--from tensorflow",
     "[Keras](keras.md)": "--from keras",
@@ -21,7 +24,7 @@ SERIES = {"cp": "#8b949e", "netgraft": "#1f77d0", "The peer": "#d9730d"}
 
 
 def operators_page() -> str:
-    command = [str(ROOT / "build/bin/netgraft"), "ops"]
+    command = [str(EXECUTABLE), "ops"]
     lists = {flags: subprocess.check_output([*command, *flags.split()], text=True).split() for flags in LISTS.values()}
     lines = [
         "# Operators",
@@ -75,6 +78,14 @@ def chart() -> str:
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "docs"
-    (folder / "operators.md").write_text(operators_page())
-    (folder / "performance.svg").write_text(chart())
+    root = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT
+    commands = commands_of(EXECUTABLE)
+    generated = {
+        "docs/operators.md": operators_page(),
+        "docs/flags.md": flags_page(commands),
+        "docs/performance.svg": chart(),
+        "python/netgraft/_options.py": python_types(commands),
+    }
+    for name, text in generated.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)

@@ -15,6 +15,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from structure import named_formats, shared_private_names
+
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.executable).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "netgraft" / "lint"
@@ -70,7 +72,10 @@ def main() -> int:
         return 0 if all(results) else 1
 
     CACHE.mkdir(parents=True, exist_ok=True)
-    results = [not cpp or passes("clang-format", "--dry-run", "--Werror", *cpp)]
+    complaints = named_formats() + shared_private_names()
+    for complaint in complaints:
+        print(complaint, flush=True)
+    results = [not complaints, not cpp or passes("clang-format", "--dry-run", "--Werror", *cpp)]
     if python:
         results += [passes("ruff", "format", "--diff", *python), passes("ruff", "check", *python)]
         results.append(passes("mypy", "--cache-dir", CACHE / "mypy"))

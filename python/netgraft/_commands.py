@@ -1,12 +1,19 @@
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from netgraft._errors import Error, Mismatch, UsageError
 from netgraft._flags import flags_of
 from netgraft._process import run
 from netgraft._sources import as_argument, as_file, scratch_folder
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from netgraft._options import CompareOptions, ConvertOptions, InspectOptions
 
 Output = str | os.PathLike[str]
 Report = dict[str, Any]
@@ -24,27 +31,31 @@ def written_or_returned(output: Output | None, write: Callable[[str], Report]) -
         return write(as_argument(output))
     with scratch_folder() as folder:
         write(os.fspath(folder / "result.onnx"))
+        if (folder / "result.onnx").is_dir():
+            raise UsageError("a model in that format is a folder, so it needs an output path")
         if len(list(folder.iterdir())) > 1:
             raise Error("the result has its weights in a file of their own, so it needs an output path")
         return (folder / "result.onnx").read_bytes()
 
 
 @overload
-def convert(model: Any, output: None = None, *, example_inputs: Any = None, **options: Any) -> bytes: ...
+def convert(
+    model: Any, output: None = None, *, example_inputs: Any = None, **options: Unpack[ConvertOptions]
+) -> bytes: ...
 @overload
-def convert(model: Any, output: Output, *, example_inputs: Any = None, **options: Any) -> Report: ...
-def convert(model: Any, output: Output | None = None, *, example_inputs: Any = None, **options: Any) -> Any:
+def convert(model: Any, output: Output, *, example_inputs: Any = None, **options: Unpack[ConvertOptions]) -> Report: ...
+def convert(
+    model: Any, output: Output | None = None, *, example_inputs: Any = None, **options: Unpack[ConvertOptions]
+) -> Any:
     """Writes `output` and returns what `netgraft convert --json` prints. With no output it returns the file's bytes.
 
     `model` is a path, ONNX bytes, a ModelProto, a Keras model, a torch module, or a Paddle Layer or Program.
     """
-    if output is None and options.get("to") == "paddle":
-        raise UsageError("a Paddle model is a folder, so it needs an output path")
-    options.setdefault("python", sys.executable)
-    with as_file(model, example_inputs, options) as source:
+    settings: dict[str, Any] = {"python": sys.executable, **options}
+    with as_file(model, example_inputs, settings) as source:
 
         def write(path: str) -> Report:
-            report: Report = run(["convert"], [source, "-o", path, *flags_of(options)], maps=True)
+            report: Report = run(["convert"], [source, "-o", path, *flags_of(settings)], maps=True)
             if report["check"] and not report["check"]["match"]:
                 reasons = "; ".join(
                     f"{y['name']}: {y['objection']}" for y in report["check"]["outputs"] if not y["match"]
@@ -55,21 +66,24 @@ def convert(model: Any, output: Output | None = None, *, example_inputs: Any = N
         return written_or_returned(output, write)
 
 
-def inspect(model: Any, *, example_inputs: Any = None, **options: Any) -> Report:
+def inspect(model: Any, *, example_inputs: Any = None, **options: Unpack[InspectOptions]) -> Report:
     """What `netgraft inspect --json` prints."""
-    with as_file(model, example_inputs, options) as source:
-        report: Report = run(["inspect"], [source, *flags_of(options)], maps=True)
+    settings: dict[str, Any] = {**options}
+    with as_file(model, example_inputs, settings) as source:
+        report: Report = run(["inspect"], [source, *flags_of(settings)], maps=True)
     return report
 
 
-def compare(first: Any, second: Any = None, *, example_inputs: Any = None, **options: Any) -> Comparison:
+def compare(
+    first: Any, second: Any = None, *, example_inputs: Any = None, **options: Unpack[CompareOptions]
+) -> Comparison:
     """Runs both in ONNX Runtime. `example_inputs` serve to save `first`, if it is live."""
-    options.setdefault("python", sys.executable)
-    with as_file(first, example_inputs, options) as one:
+    settings: dict[str, Any] = {"python": sys.executable, **options}
+    with as_file(first, example_inputs, settings) as one:
         if second is None:
-            return Comparison(run(["compare"], [one, *flags_of(options)], maps=True))
+            return Comparison(run(["compare"], [one, *flags_of(settings)], maps=True))
         with as_file(second) as other:
-            return Comparison(run(["compare"], [one, other, *flags_of(options)], maps=True))
+            return Comparison(run(["compare"], [one, other, *flags_of(settings)], maps=True))
 
 
 def ops(framework: str | None = None, *, to: str | None = None) -> list[str]:

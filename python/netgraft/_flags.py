@@ -42,7 +42,7 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
     flags = []
     for option, value in options.items():
         if option == "optimize":
-            option, value = "no_optimize", not value
+            option, value = "no_optimize", None if value is None else not value
         flag = "--" + option.rstrip("_").replace("_", "-")
         if value is True:
             flags.append(flag)

@@ -80,6 +80,7 @@ def test_links_lead_somewhere():
 
 def test_the_generated_pages_are_current(tmp_path):
     subprocess.run([sys.executable, ROOT / "scripts/generate_docs.py", tmp_path], check=True)
-    assert len(list(tmp_path.iterdir())) == 2
-    for file in tmp_path.iterdir():
-        assert file.read_text() == (ROOT / "docs" / file.name).read_text(), "run `make docs`"
+    files = list(tmp_path.rglob("*.*"))
+    assert len(files) == 4
+    for file in files:
+        assert file.read_text() == (ROOT / file.relative_to(tmp_path)).read_text(), "run `make docs`"
