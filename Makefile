@@ -15,7 +15,7 @@ folder.x2paddle := x2paddle_compat
 PYTEST ?= --numprocesses auto
 
 .PHONY: build release wheel dist environments test test-unit test-install test-manual test-corpus test-models test-gpu
-.PHONY: test-long failing-calls fuzz lint format docs bench clean
+.PHONY: test-long test-programs fuzz lint format docs bench bench-small clean
 
 build:
 	@scripts/build
@@ -65,9 +65,9 @@ test-long: build
 test-gpu: build
 	$(or $(GPU_PYTHON),$(call python,tensorrt)) -m pytest tests/gpu
 
-test-onnx: failing-calls
-failing-calls: build
-	@scripts/build failing_calls
+test-onnx: test-programs
+test-programs: build
+	@scripts/build failing_calls with_toy_format
 
 test-manual: build
 	$(call python,onnx) -m pytest tests/manual
@@ -95,7 +95,10 @@ format:
 docs: build
 	$(call python,lint) scripts/generate_docs.py
 
-bench: $(FORMATS:%=bench-%) bench-x2paddle bench-scale bench-large bench-limits
+bench: $(FORMATS:%=bench-%) bench-x2paddle bench-scale bench-large bench-small bench-limits
+
+bench-small: release
+	WIDTH=768 $(call python,onnx) bench/large_bench.py --layers 300 --runs 9 onnx
 
 bench-%: release
 	$(call python,$(or $(BENCH_ENVIRONMENT),$*)) bench/$*_bench.py

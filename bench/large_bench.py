@@ -1,6 +1,6 @@
 """A 5 GB model in every format. Peak memory must stay under 100 MB plus three times its largest tensor.
 
-It needs 25 GB of free disk, and deletes its files.
+It needs 25 GB of free disk, and deletes its files. WIDTH in the environment sets the side of each weight.
 """
 
 import argparse
@@ -50,24 +50,25 @@ def evaluate(model: Path) -> Floats:
     return np.asarray(session.run(None, {session.get_inputs()[0].name: X})[0])
 
 
-def compare(source: Path, weights: Path, command: str, expected: Floats) -> tuple[list[object], bool]:
+def compare(source: Path, weights: Path, command: str, expected: Floats, runs: int) -> tuple[list[object], bool]:
     """Returns the figures, and whether the result is right and within the limit."""
     results = source.parent / "results"
     words, result = command.split(), results / ("paddle" if "paddle" in command else "out.onnx")
     cut = 2 if words[0] == "surgeon" else 1
     conversion: list[str | Path] = [NETGRAFT, *words[:cut], source, "-o", result, *words[cut:]]
-    # Fresh pages of a virtual machine can take several times as long to fill, so the fastest of three counts.
-    rounds = [(measure_copy(weights, results, 1), measure(conversion, 1, results)) for _ in range(3)]
+    # Fresh pages of a virtual machine can take several times as long to fill, so the fastest counts.
+    rounds = [(measure_copy(weights, results, 1), measure(conversion, 1, results)) for _ in range(runs)]
     copy, ours = (Timing.best_of(runs) for runs in zip(*rounds, strict=True))
     error = np.abs(evaluate(result) - expected).max() / np.abs(expected).max()
     shutil.rmtree(results)
     passes = ours.peak_megabytes < LIMIT_MEGABYTES and error < (1e-2 if "fp16" in command else 1e-4)
-    return [ours, f"{copy.seconds:.1f} s", f"{ours.seconds / copy.seconds:.1f}", f"{error:.1e}"], bool(passes)
+    return [ours, f"{copy.seconds:.2f} s", f"{ours.seconds / copy.seconds:.1f}", f"{error:.1e}"], bool(passes)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--layers", type=int, default=75, help="of 67 MB each")
+    parser.add_argument("--layers", type=int, default=75, help="each with one weight")
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("formats", nargs="*", default=ROUTES, help=", ".join(ROUTES))
     options = parser.parse_args()
     expected = computed(X, options.layers)
@@ -78,7 +79,7 @@ def main() -> int:
             saver = [environment(name) / "bin/python", ROOT / "bench/large_models.py"]
             subprocess.run([*saver, name, str(options.layers), folder], check=True)
             for route, (source, weights, command) in ROUTES[name].items():
-                figures, passes = compare(Path(folder, source), Path(folder, weights), command, expected)
+                figures, passes = compare(Path(folder, source), Path(folder, weights), command, expected, options.runs)
                 rows.append([route, *figures])
                 failed += [] if passes else [route]
     print_table(["Route", "netgraft", "`cp`", "Times as long", "Relative error"], rows)

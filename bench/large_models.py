@@ -3,6 +3,7 @@
 Its layers are residual, and each has a product and a batch norm to fold into it.
 """
 
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-WIDTH = 4096
+WIDTH = int(os.environ.get("WIDTH", "4096"))
 EPSILON = 1e-5
 Floats = npt.NDArray[np.float32]
 

@@ -15,18 +15,15 @@ bool has_constant_inputs(const Node& node) {
   return std::ranges::all_of(node.inputs(), [](const Value* input) { return input == nullptr || input->constant; });
 }
 
-bool quantizes(const Node& node) { return node.op.ends_with("uantizeLinear"); }
-
 /// Tied weights, such as an embedding that is also the output layer: folding one use would store them twice.
 bool copies_shared_weights(const Node& node) {
   constexpr uint64_t kSmallestWeights = 4096;
-  constexpr auto kReaders = std::to_array<std::string_view>({"Conv", "ConvTranspose", "Gather", "Gemm", "MatMul"});
   const Value* source = node.input(0);
   if (source == nullptr || source->constant->byte_size() < kSmallestWeights) return false;
   const auto shape = node.output()->type.fixed_shape();
   if (!shape || element_count(*shape) < source->constant->count()) return false;
   return std::ranges::any_of(source->uses(), [&](const Use& use) {
-    return std::ranges::contains(kReaders, use.user->op) && !has_constant_inputs(*use.user);
+    return (has_trait(*use.user, Trait::Product) || use.user->is("Gather")) && !has_constant_inputs(*use.user);
   });
 }
 
@@ -93,7 +90,7 @@ Tensors known_outputs(const Node& node) {
 }  // namespace
 
 Tensors fold(const Node& node, int opset, const FoldPolicy& policy) {
-  if (node.output_count() == 0 || !node.is_standard() || !node.regions().empty() || quantizes(node)) return {};
+  if (node.output_count() == 0 || !node.is_standard() || !node.regions().empty() || is_quantization(node)) return {};
   const bool constant_inputs = has_constant_inputs(node);
   if (constant_inputs || policy.fold_shapes) {
     if (Tensors known = known_outputs(node); !known.empty() && (node.op == "Constant" || is_deterministic(node)))

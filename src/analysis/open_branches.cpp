@@ -44,9 +44,11 @@ Symbols symbols_behind(Value* condition) {
 Strings axes_with(const Graph& graph, const Symbols& symbols) {
   Strings axes;
   for (const Value* input : graph.inputs()) {
-    for (int64_t axis = 0; input->has_rank() && axis < input->rank(); ++axis) {
-      if (symbols.contains(input->dim(axis))) {
-        axes.push_back(fmt::format("axis {} ({}) of '{}'", axis, input->dim(axis), input->name));
+    if (input->has_rank()) {
+      for (int64_t axis = 0; axis < input->rank(); ++axis) {
+        if (symbols.contains(input->dim(axis))) {
+          axes.push_back(fmt::format("axis {} ({}) of '{}'", axis, input->dim(axis), input->name));
+        }
       }
     }
   }

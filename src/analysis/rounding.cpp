@@ -2,15 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_set>
 
 #include "analysis/operands.hpp"
 #include "analysis/traits.hpp"
 
 namespace netgraft {
 namespace {
-
-using OpSet = std::unordered_set<std::string_view>;
 
 int digits_of(DType dtype) {
   if (dtype == DType::BFloat16) return 8;
@@ -22,37 +19,30 @@ bool may_be_float(const Value* value) { return is_float(value->dtype()) || value
 
 /// Whether the least change of the operand can change the node's result by a whole step.
 bool is_step(const Node& node, size_t operand) {
-  static const OpSet rounding = {"Ceil",  "Floor", "Hardmax", "Mod",  "OneHot",
-                                 "Range", "Round", "Shrink",  "Sign", "ThresholdedRelu"};
-  static const OpSet sampling = {"GridSample", "MaxRoiPool", "Resize", "RoiAlign", "Upsample"};
-  static const OpSet blind = {"IsInf", "IsNaN", "OptionalHasElement", "SequenceLength", "Shape", "Size"};
-  if (!node.domain.empty() || rounding.contains(node.op)) return true;
-  if (operand > 0 && sampling.contains(node.op)) return true;
+  if (!node.domain.empty() || traits_of(node).has(Trait::Jumps)) return true;
+  if (operand > 0 && traits_of(node).has(Trait::Samples)) return true;
   for (size_t i = 0; i < node.output_count(); ++i) {
     if (node.output(i)->is_used() && !may_be_float(node.output(i)))
-      return node.regions().empty() && !blind.contains(node.op);
+      return node.regions().empty() && !traits_of(node).has(Trait::IgnoresRounding);
   }
   return false;
 }
 
 bool is_pole(const Node& node, size_t operand) {
-  static const OpSet steep = {"Acos", "Acosh", "Asin", "Atanh", "Cos", "Log", "Reciprocal", "Sin", "Sqrt", "Tan"};
   if (node.op == "Div") return operand == 1;
   if (node.op == "Pow") return operand == 0 && !(constant_scalar(node.input(1)) >= 1);
-  return steep.contains(node.op);
+  return traits_of(node).has(Trait::Steep);
 }
 
 /// After a sum or an exponential, a rounding error of one operand is no longer large beside the result.
 bool hides_pole(const Node& node) {
-  static const OpSet ops = {"AveragePool",       "Conv",       "ConvTranspose", "Einsum",  "Exp",     "Gemm",
-                            "GlobalAveragePool", "LogSoftmax", "MatMul",        "Sigmoid", "Softmax", "Softplus"};
   if (is_reduction(node)) return node.op != "ReduceMax" && node.op != "ReduceMin";
-  return ops.contains(node.op);
+  return (traits_of(node).has_any({Trait::Product, Trait::Averages, Trait::Exponential}) || node.op == "Einsum");
 }
 
 bool is_trained_layer(const Node& node) {
-  static const OpSet layers = {"Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "RNN"};
-  return layers.contains(node.op) && node.input(1) != nullptr && looks_trained(*node.input(1));
+  return traits_of(node).has_any({Trait::Product, Trait::Recurrent}) && node.input(1) != nullptr &&
+         looks_trained(*node.input(1));
 }
 
 bool is_short(double number) {

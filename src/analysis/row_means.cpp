@@ -10,8 +10,6 @@
 namespace netgraft {
 namespace {
 
-using OpSet = std::unordered_set<std::string_view>;
-
 /// A few numbers may lie close together by chance.
 constexpr int64_t kShortestRow = 8;
 constexpr int kMostVisits = 1024;
@@ -48,14 +46,6 @@ class Search {
   explicit Search(int64_t row_length) : row_length_(row_length) {}
 
   bool is_spread(const Value* x) {
-    static const OpSet layers = {"Conv", "ConvTranspose", "Gemm", "MatMul"};
-    static const OpSet bounded = {"BatchNormalization", "GRU",  "GroupNormalization", "InstanceNormalization",
-                                  "LayerNormalization", "LSTM", "RMSNormalization",   "RNN"};
-    static const OpSet keeping = {"AveragePool", "Cast",      "Clip",      "Div",    "Dropout",           "Elu",
-                                  "Expand",      "Gather",    "Gelu",      "Pad",    "GlobalAveragePool", "HardSwish",
-                                  "Identity",    "LeakyRelu", "MaxPool",   "Mish",   "GatherElements",    "Neg",
-                                  "ReduceMean",  "ReduceSum", "Relu",      "Resize", "GatherND",          "Slice",
-                                  "Split",       "Tanh",      "Transpose", "Tile"};
     if (x == nullptr) return true;
     if (++visits_ > kMostVisits) return false;
     if (x->constant || x->default_value) return has_small_mean(x->constant ? *x->constant : *x->default_value);
@@ -64,9 +54,11 @@ class Search {
     const Node* node = x->producer();
     if (node == nullptr || !node->is_standard()) return false;
     const auto holds = [&](const Value* operand) { return is_spread(operand); };
-    if (layers.contains(node->op)) return is_spread_by_layer(*node);
-    if (bounded.contains(node->op) || is_centred(*x)) return true;
-    if (keeping.contains(node->op) || is_reshaping(*node)) return holds(node->input(0));
+    if (has_trait(*node, Trait::Product)) return is_spread_by_layer(*node);
+    if (has_any_trait(*node, {Trait::Normalizes, Trait::Recurrent}) || is_centred(*x)) return true;
+    if (has_any_trait(*node, {Trait::KeepsSpread, Trait::Copies, Trait::Averages, Trait::Rectifier}) ||
+        is_reshaping(*node))
+      return holds(node->input(0));
     if (node->op == "Attention") return holds(node->input(2));
     if (node->op == "Where") return holds(node->input(1)) && holds(node->input(2));
     if (node->op == "Mul") {

@@ -11,9 +11,7 @@ namespace netgraft {
 namespace {
 
 DType elementwise_dtype(const Node& node) {
-  static const std::unordered_set<std::string_view> predicates = {"Equal", "Greater", "GreaterOrEqual", "IsInf",
-                                                                  "IsNaN", "Less",    "LessOrEqual"};
-  if (predicates.contains(node.op)) return DType::Bool;
+  if ((traits_of(node).has(Trait::Compares) || node.op == "IsInf" || node.op == "IsNaN")) return DType::Bool;
   if (node.op == "Cast") return node.attributes.dtype("to");
   return node.required_input(node.op == "Where" ? 1 : 0)->dtype();
 }

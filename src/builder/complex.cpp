@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <unordered_map>
 
+#include "analysis/traits.hpp"
 #include "builder/fourier.hpp"
 #include "builder/tensors.hpp"
 #include "ir/edit.hpp"
@@ -39,12 +40,7 @@ ComplexParts divided_by(Builder& b, const ComplexParts& z, Value* divisor) {
 }
 
 /// These do to each part what they do to the whole.
-bool is_linear(const Node& node) {
-  constexpr auto kLinear = std::to_array<std::string_view>(
-      {"Add", "Concat", "CumSum", "Expand", "Gather", "GatherND", "Identity", "Neg", "Pad", "Sub", "ReduceSum",
-       "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where"});
-  return node.is_standard() && std::ranges::contains(kLinear, node.op);
-}
+bool is_linear(const Node& node) { return has_trait(node, Trait::Linear); }
 
 class Splitter {
  public:

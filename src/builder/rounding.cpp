@@ -22,12 +22,9 @@ bool averages_or_scales(const Node& node) {
 
 /// Whether operands that are multiples of a step give results that are.
 bool keeps_steps(const Node& node) {
-  constexpr auto kOperators = std::to_array<std::string_view>(
-      {"Abs",    "Add",           "Cast",      "Clip",      "Concat",  "DepthToSpace", "Div",   "Expand",
-       "Gather", "GlobalMaxPool", "Identity",  "Max",       "MaxPool", "Min",          "Mul",   "Neg",
-       "Pad",    "ReduceMax",     "ReduceMin", "ReduceSum", "Relu",    "Resize",       "Slice", "SpaceToDepth",
-       "Split",  "Sub",           "Tile",      "Transpose", "Where"});
-  return is_reshaping(node) || std::ranges::contains(kOperators, node.op);
+  return is_reshaping(node) || (has_any_trait(node, {Trait::Copies, Trait::Merges, Trait::Selects}) || node.is("Abs") ||
+                                node.is("Add") || node.is("Cast") || node.is("Div") || node.is("Mul") ||
+                                node.is("Neg") || node.is("ReduceSum") || node.is("Resize") || node.is("Sub"));
 }
 
 /// Whether a multiple of `old_step` that 8 bits can hold lies halfway between two of `step`, to within rounding.

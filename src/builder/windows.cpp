@@ -83,8 +83,10 @@ Values same_pads(Builder& b, Value* x, const Window& window, int64_t first_axis)
 /// ONNX Runtime refuses a pooling whose padding is as wide as its kernel.
 std::optional<Window> portable_pooling(const Value* x, const Window& window) {
   auto portable = portable_window(x, window);
-  for (size_t i = 0; portable && i < portable->pads.size(); ++i) {
-    if (portable->pads[i] >= window.kernel[i % window.rank()]) return std::nullopt;
+  if (portable) {
+    for (size_t i = 0; i < portable->pads.size(); ++i) {
+      if (portable->pads[i] >= window.kernel[i % window.rank()]) return std::nullopt;
+    }
   }
   return portable;
 }
@@ -200,10 +202,12 @@ Value* convolve_transposed(Builder& b, Value* x, Value* weights, Value* bias, Wi
   // With a dilation `extra` may reach the stride, which runtimes get wrong. It then crops less, and pads the rest.
   const bool is_plain = std::ranges::equal(extra, window.strides, std::less());
   Ints zeros(2 * (rank + 2), 0);
-  for (size_t axis = 0; !is_plain && axis < rank; ++axis) {
-    int64_t& end = window.pads[rank + axis];
-    zeros[rank + 4 + axis] = std::max<int64_t>(extra[axis] - end, 0);
-    end = std::max<int64_t>(end - std::exchange(extra[axis], 0), 0);
+  if (!is_plain) {
+    for (size_t axis = 0; axis < rank; ++axis) {
+      int64_t& end = window.pads[rank + axis];
+      zeros[rank + 4 + axis] = std::max<int64_t>(extra[axis] - end, 0);
+      end = std::max<int64_t>(end - std::exchange(extra[axis], 0), 0);
+    }
   }
   Attributes attributes = attributes_of(window);
   attributes.set({"group", groups});

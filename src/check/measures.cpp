@@ -60,17 +60,19 @@ Statistics statistics_of(const Tensor& tensor) {
   Statistics result{.lowest = kUnbounded, .highest = -kUnbounded};
   double count = 0;
   double squares = 0;
-  for (int64_t first = 0; is_arithmetic(tensor.dtype()) && first < tensor.count(); first += kPiece) {
-    for (const double x : piece_of(tensor, first)) {
-      if (!std::isfinite(x)) {
-        ++result.non_finite;
-        continue;
+  if (is_arithmetic(tensor.dtype())) {
+    for (int64_t first = 0; first < tensor.count(); first += kPiece) {
+      for (const double x : piece_of(tensor, first)) {
+        if (!std::isfinite(x)) {
+          ++result.non_finite;
+          continue;
+        }
+        result.lowest = std::min(result.lowest, x);
+        result.highest = std::max(result.highest, x);
+        const double step = x - result.mean;
+        result.mean += step / ++count;
+        squares += step * (x - result.mean);
       }
-      result.lowest = std::min(result.lowest, x);
-      result.highest = std::max(result.highest, x);
-      const double step = x - result.mean;
-      result.mean += step / ++count;
-      squares += step * (x - result.mean);
     }
   }
   if (count == 0) return {.non_finite = result.non_finite};

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "analysis/traits.hpp"
 #include "check/measures.hpp"
 #include "ir/copy_model.hpp"
 #include "surgery/interface.hpp"
@@ -48,12 +49,10 @@ Model with_disturbed_weights(const Model& original, double step) {
 }
 
 void add_noise_to_activations(Graph& graph) {
-  constexpr auto kSaturating =
-      std::to_array<std::string_view>({"Erf", "GRU", "LSTM", "RNN", "Sigmoid", "Softmax", "Softplus", "Tanh"});
   constexpr double kNoise = 2e-7;
   double seed = 0;
   for (Node* node : graph.all_nodes()) {
-    if (!node->is_standard() || !std::ranges::contains(kSaturating, node->op)) continue;
+    if (!node->is_standard() || !has_trait(*node, Trait::Saturates)) continue;
     for (Value* y : node->outputs()) {
       if (y->dtype() != DType::Float32 || !y->is_used()) continue;
       const std::vector<Use> uses(y->uses().begin(), y->uses().end());

@@ -143,7 +143,9 @@ Report run_model(const RunRequest& request) {
   in_context([&] { return model->label(); }, [&] { model->load(); });
   for (size_t i = 0; i < sets.size(); ++i) {
     const NamedTensors inputs = sets[i];
-    for (int64_t k = 0; i == 0 && k < request.warm_ups; ++k) model->outputs(inputs);
+    if (i == 0) {
+      for (int64_t k = 0; k < request.warm_ups; ++k) model->outputs(inputs);
+    }
     if (request.saved_outputs.empty()) saved.outputs.clear();
     const auto start = std::chrono::steady_clock::now();
     saved.outputs.push_back(model->outputs(inputs));

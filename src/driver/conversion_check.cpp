@@ -107,7 +107,11 @@ Strings ConversionCheck::passes_to_blame(const std::function<bool(const Pipeline
     size_t enough = candidates.size();
     while (enough - too_few > 1) {
       const size_t middle = (too_few + enough) / 2;
-      (helps(middle) ? enough : too_few) = middle;
+      if (helps(middle)) {
+        enough = middle;
+      } else {
+        too_few = middle;
+      }
     }
     blamed.push_back(candidates[enough - 1]);
     candidates.resize(enough - 1);

@@ -51,11 +51,13 @@ void bind_stated_sizes(const Function& function, const Values& inputs, const Gra
     const bool ranked = parameter->has_rank() && input->has_rank();
     require(parameter->dtype() == input->dtype() && (!ranked || parameter->rank() == input->rank()),
             "it takes '{}' as {}, but gets {}", parameter->name, parameter->type.to_string(), input->type.to_string());
-    for (int64_t axis = 0; ranked && axis < input->rank(); ++axis) {
-      const Dim stated = parameter->dim(axis);
-      require(!stated.is_constant() || !stated.differs_from(input->dim(axis)), "it takes '{}' as {}, but gets {}",
-              parameter->name, parameter->type.to_string(), input->type.to_string());
-      sizes.emplace_back(stated, input->dim(axis));
+    if (ranked) {
+      for (int64_t axis = 0; axis < input->rank(); ++axis) {
+        const Dim stated = parameter->dim(axis);
+        require(!stated.is_constant() || !stated.differs_from(input->dim(axis)), "it takes '{}' as {}, but gets {}",
+                parameter->name, parameter->type.to_string(), input->type.to_string());
+        sizes.emplace_back(stated, input->dim(axis));
+      }
     }
   }
   for (const Node* node : instance.all_nodes()) {

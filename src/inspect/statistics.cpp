@@ -171,10 +171,12 @@ bool take_one_sample(Graph& graph) {
     if (input->has_rank() && input->rank() > 1 && !input->dim(0).is_constant()) batch_sizes.push_back(input->dim(0));
   }
   for (Value* input : graph.inputs()) {
-    for (int64_t axis = 0; input->has_rank() && axis < input->rank(); ++axis) {
-      Dim& size = (*input->type.shape)[axis];
-      if (std::ranges::contains(batch_sizes, size)) size = 1;
-      if (!size.is_named()) size = Dim::named(fmt::format("{}[{}]", input->name, axis));
+    if (input->has_rank()) {
+      for (int64_t axis = 0; axis < input->rank(); ++axis) {
+        Dim& size = (*input->type.shape)[axis];
+        if (std::ranges::contains(batch_sizes, size)) size = 1;
+        if (!size.is_named()) size = Dim::named(fmt::format("{}[{}]", input->name, axis));
+      }
     }
   }
   return !batch_sizes.empty();

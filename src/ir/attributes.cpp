@@ -88,13 +88,6 @@ void Attributes::erase(std::string_view name) {
   std::erase_if(items_, [&](const Attribute& item) { return item.name == name; });
 }
 
-bool Attributes::has_references() const {
-  return std::ranges::any_of(items_, [](const Attribute& item) {
-    const auto* opaque = std::get_if<OpaqueAttribute>(&item.value);
-    return opaque != nullptr && opaque->is_reference;
-  });
-}
-
 bool Attributes::operator==(const Attributes& other) const {
   return items_.size() == other.items_.size() && std::ranges::all_of(items_, [&](const Attribute& item) {
            const AttributeValue* value = other.find(item.name);

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/rare_string.hpp"
 #include "ir/tensor.hpp"
 
 namespace netgraft {
@@ -30,7 +31,7 @@ struct Attribute {
 
   std::string name;
   AttributeValue value;
-  std::string extras;  ///< See Value::extras.
+  RareString extras;  ///< See Value::extras.
 };
 
 class Attributes {
@@ -59,7 +60,13 @@ class Attributes {
 
   void set(Attribute attribute);
   void erase(std::string_view name);
-  bool has_references() const;
+  bool has_references() const {
+    for (const Attribute& item : items_) {
+      const auto* opaque = std::get_if<OpaqueAttribute>(&item.value);
+      if (opaque != nullptr && opaque->is_reference) return true;
+    }
+    return false;
+  }
 
   auto begin() const { return items_.begin(); }
   auto end() const { return items_.end(); }

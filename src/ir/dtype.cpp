@@ -15,14 +15,14 @@ namespace {
 
 enum class Family : uint8_t { Float, Signed, Unsigned, Other };
 
-struct Traits {
+struct TypeFacts {
   std::string_view name;
   int bits;
   Family family = Family::Other;
   int digits = 0;  ///< Integers below 2^digits are exact.
 };
 
-constexpr auto kTraits = std::to_array<Traits>({
+constexpr auto kTraits = std::to_array<TypeFacts>({
     {"undefined", 0},
     {"float32", 32, Family::Float, 24},
     {"uint8", 8, Family::Unsigned, 8},
@@ -52,7 +52,7 @@ constexpr auto kTraits = std::to_array<Traits>({
     {"int2", 2},
 });
 
-const Traits& traits(DType dtype) { return kTraits.at(std::to_underlying(dtype)); }
+const TypeFacts& traits(DType dtype) { return kTraits.at(std::to_underlying(dtype)); }
 
 struct BFloat16 {
   uint16_t bits;

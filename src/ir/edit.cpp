@@ -39,17 +39,6 @@ std::vector<Node*> dependencies_of(const Node& node) {
   return found;
 }
 
-void copy_facts(const Value& from, Value& to) {
-  to.name = from.name;
-  to.type = from.type;
-  to.constant = from.constant;
-  to.elements = from.elements;
-  to.default_value = from.default_value;
-  to.omitted = from.omitted;
-  to.extras = from.extras;
-  to.initializer_extras = from.initializer_extras;
-}
-
 Values mapped(Values values, const ValueMap& map) {
   for (Value*& value : values) {
     if (const auto found = map.find(value); found != map.end()) value = found->second;
@@ -108,6 +97,17 @@ void sort_topologically(Graph& graph) {
       }
     }
   }
+}
+
+void copy_facts(const Value& from, Value& to) {
+  to.name = from.name;
+  to.type = from.type;
+  to.constant = from.constant;
+  to.elements = from.elements;
+  to.default_value = from.default_value;
+  to.omitted = from.omitted;
+  to.extras = from.extras;
+  to.initializer_extras = from.initializer_extras;
 }
 
 Node* clone_node(const Node& node, Graph& into, Node* position, ValueMap& map) {

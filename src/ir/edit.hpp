@@ -13,6 +13,9 @@ void erase_dead_code(Graph& graph);
 /// Restores dependency order, moving as little as it can. Throws, naming a node, if there is a cycle.
 void sort_topologically(Graph& graph);
 
+/// All but its place in a graph.
+void copy_facts(const Value& from, Value& to);
+
 /// From values of one graph to their counterparts in another. A value that is not in it stands for itself.
 using ValueMap = std::unordered_map<const Value*, Value*>;
 /// Copies `node` with its regions, and adds its outputs to `map`.

@@ -9,7 +9,7 @@ FunctionIndex::FunctionIndex(const Model& model) : functions_(model.functions.si
 
 const Function* FunctionIndex::callee(const Node& node) const {
   if (functions_.empty()) return nullptr;
-  const auto found = functions_.find({node.domain, node.op, node.overload});
+  const auto found = functions_.find({node.domain, node.op, node.overload.str()});
   return found == functions_.end() ? nullptr : found->second;
 }
 

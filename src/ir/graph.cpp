@@ -7,12 +7,6 @@
 
 namespace netgraft {
 
-Node* Value::produced_by(std::string_view op) const {
-  return producer_ != nullptr && producer_->is(op) ? producer_ : nullptr;
-}
-
-Graph& Value::graph() const { return producer_ != nullptr ? producer_->graph() : *graph_; }
-
 bool Value::is_graph_output() const {
   return std::ranges::any_of(uses_, [](const Use& use) { return use.user->is_return(); });
 }
@@ -38,7 +32,9 @@ const Shape& Value::shape() const {
   return *type.shape;
 }
 
-Node::~Node() = default;
+Node::~Node() {
+  for (const Value* output : outputs_) delete output;
+}
 
 std::string Node::describe() const {
   if (origin) return fmt::format("node '{}' ({})", origin->name, origin->op);
@@ -71,19 +67,14 @@ void Node::set_input(size_t index, Value* value) {
 
 void Node::set_inputs(Values values) {
   for (size_t i = 0; i < inputs_.size(); ++i) set_input(i, nullptr);
-  inputs_.resize(values.size());
-  use_slots_.resize(values.size());
-  for (size_t i = 0; i < values.size(); ++i) set_input(i, values[i]);
-}
-
-Values Node::outputs() const {
-  Values values(outputs_.size());
-  for (size_t i = 0; i < values.size(); ++i) values[i] = outputs_[i].get();
-  return values;
+  inputs_ = std::move(values);
+  use_slots_.resize(inputs_.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) set_input(i, std::exchange(inputs_[i], nullptr));
 }
 
 Value* Node::add_output() {
-  Value* value = outputs_.emplace_back(std::make_unique<Value>()).get();
+  outputs_.push_back(nullptr);
+  Value* value = outputs_.back() = new Value();
   value->producer_ = this;
   value->index_ = outputs_.size() - 1;
   return value;
@@ -91,12 +82,9 @@ Value* Node::add_output() {
 
 void Node::erase_output(size_t index) {
   ensure(!output(index)->is_used(), "an output was erased while in use");
+  delete outputs_[index];
   outputs_.erase(outputs_.begin() + static_cast<ptrdiff_t>(index));
   for (size_t i = index; i < outputs_.size(); ++i) outputs_[i]->index_ = i;
-}
-
-bool Node::is_used() const {
-  return std::ranges::any_of(outputs_, [](const auto& value) { return value->is_used(); });
 }
 
 Graph& Node::region(std::string_view region_name) const {
@@ -126,10 +114,6 @@ Values Node::captures() const {
   return captured;
 }
 
-Node* Node::next() const { return next_->is_return() ? nullptr : next_; }
-Node* Node::previous() const { return previous_->is_return() ? nullptr : previous_; }
-bool Node::is_return() const { return this == &graph_->return_; }
-
 void Node::drop_uses() {
   set_inputs({});
   erased_ = true;
@@ -139,7 +123,10 @@ void Node::drop_uses() {
   }
 }
 
-Graph::Graph(Node* parent) : parent_(parent) { return_.graph_ = this; }
+Graph::Graph(Node* parent) : parent_(parent) {
+  return_.graph_ = this;
+  return_.is_return_ = true;
+}
 
 Graph::~Graph() {
   // The ring owns its nodes. Nothing outlives them here, so use lists are left as they are.

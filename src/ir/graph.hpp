@@ -14,7 +14,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include <algorithm>
 #include "ir/attributes.hpp"
+#include "ir/rare_string.hpp"
 #include "ir/type.hpp"
 
 namespace netgraft {
@@ -46,11 +48,11 @@ class Value {
   std::optional<std::vector<Dim>> elements;
   /// For a graph input, what it holds unless the caller feeds it. Not a constant.
   std::optional<Tensor> default_value;
+  /// Fields of an ONNX file that netgraft doesn't interpret (doc strings, metadata), serialised, to be written back.
+  RareString extras;
+  RareString initializer_extras;
   /// An optional output that the node does not produce.
   bool omitted = false;
-  /// Fields of an ONNX file that netgraft doesn't interpret (doc strings, metadata), serialised, to be written back.
-  std::string extras;
-  std::string initializer_extras;
 
   /// Null for inputs and constants.
   Node* producer() const { return producer_; }
@@ -81,10 +83,10 @@ class Value {
   friend class Graph;
   friend class Node;
 
+  bool is_input_ = false;
+  uint32_t index_ = 0;
   Node* producer_ = nullptr;
   Graph* graph_ = nullptr;  ///< Only where there is no producer.
-  size_t index_ = 0;
-  bool is_input_ = false;
   std::vector<Use> uses_;
 };
 
@@ -107,8 +109,8 @@ class Node {
   std::string name;
   Attributes attributes;
   std::shared_ptr<const Origin> origin;
-  std::string overload;
-  std::string extras;  ///< See Value::extras.
+  RareString overload;
+  RareString extras;  ///< See Value::extras.
 
   /// Whether this is the standard ONNX operator `wanted`, with attributes that can be read.
   bool is(std::string_view wanted) const { return op == wanted && is_standard(); }
@@ -128,12 +130,12 @@ class Node {
   void set_inputs(Values values);
 
   size_t output_count() const { return outputs_.size(); }
-  Value* output(size_t index = 0) const { return outputs_.at(index).get(); }
-  Values outputs() const;
+  Value* output(size_t index = 0) const { return outputs_.at(index); }
+  const Values& outputs() const { return outputs_; }
   Value* add_output();
   /// The output must be unused.
   void erase_output(size_t index);
-  bool is_used() const;
+  bool is_used() const { return std::ranges::any_of(outputs_, &Value::is_used); }
 
   std::span<const Region> regions() const { return regions_; }
   /// Throws if there is none of that name.
@@ -144,12 +146,12 @@ class Node {
 
   Graph& graph() const { return *graph_; }
   /// Null at the ends.
-  Node* next() const;
-  Node* previous() const;
+  Node* next() const { return next_->is_return_ ? nullptr : next_; }
+  Node* previous() const { return previous_->is_return_ ? nullptr : previous_; }
   /// An erased node stays readable until Graph::free_erased(), so that worklists can skip it.
   bool is_erased() const { return erased_; }
   /// Whether this is the pseudo-node through which a graph uses its outputs.
-  bool is_return() const;
+  bool is_return() const { return is_return_; }
 
  private:
   friend class Graph;
@@ -159,11 +161,18 @@ class Node {
   Node* previous_ = this;
   Node* next_ = this;
   bool erased_ = false;
+  bool is_return_ = false;
   Values inputs_;
   std::vector<size_t> use_slots_;  ///< Where each operand stands in its value's use list.
-  std::vector<std::unique_ptr<Value>> outputs_;
+  Values outputs_;                 ///< Owned.
   std::vector<Region> regions_;
 };
+
+inline Node* Value::produced_by(std::string_view op) const {
+  return producer_ != nullptr && producer_->is(op) ? producer_ : nullptr;
+}
+
+inline Graph& Value::graph() const { return producer_ != nullptr ? producer_->graph() : *graph_; }
 
 /// The part of the interface that outlives whichever value fills it.
 struct GraphOutput {

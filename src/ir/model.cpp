@@ -20,7 +20,7 @@ void Opsets::set(std::string_view domain, int version) {
 
 const Function* Model::callee(const Node& node) const {
   const auto found = std::ranges::find_if(functions, [&](const Function& function) {
-    return function.name == node.op && function.domain == node.domain && function.overload == node.overload;
+    return function.name == node.op && function.domain == node.domain && function.overload == node.overload.str();
   });
   return found == functions.end() ? nullptr : &*found;
 }

@@ -12,18 +12,35 @@
 
 namespace netgraft {
 
-struct Tensor::Content {
-  Bytes buffer;
-  std::optional<FileRange> file;
+namespace {
+
+/// What most tensors don't have, which matters where there are many small ones.
+struct Recipe {
   std::function<void(std::string_view)> verify;
   mutable std::atomic<bool> verified = false;
-  Fill fill;
-  FillPart fill_part;
+  Tensor::Fill fill;
+  Tensor::FillPart fill_part;
   int64_t row = 1;
   bool needs_whole_operands = false;
   std::vector<Tensor> operands;
   int steps = 0;  ///< How many fills one read runs.
   Strings strings;
+};
+
+const Recipe kNoRecipe;
+
+}  // namespace
+
+struct Tensor::Content {
+  Bytes buffer;
+  std::optional<FileRange> file;
+  std::unique_ptr<Recipe> own_recipe;
+
+  const Recipe& recipe() const { return own_recipe != nullptr ? *own_recipe : kNoRecipe; }
+  Recipe& edit_recipe() {
+    if (own_recipe == nullptr) own_recipe = std::make_unique<Recipe>();
+    return *own_recipe;
+  }
 };
 
 namespace {
@@ -102,21 +119,22 @@ Tensor Tensor::from_file(DType dtype, Ints shape, const FileRange& range,
   require_size(dtype, shape, range.size());
   auto content = std::make_shared<Content>();
   content->file = range;
-  content->verify = std::move(verify);
+  if (verify) content->edit_recipe().verify = std::move(verify);
   return {dtype, std::move(shape), std::move(content)};
 }
 
 Tensor Tensor::computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill) {
   auto content = std::make_shared<Content>();
-  content->fill = std::move(fill);
+  content->edit_recipe().fill = std::move(fill);
   return deferred(dtype, std::move(shape), operands, std::move(content));
 }
 
 Tensor Tensor::computed_in_parts(DType dtype, Ints shape, std::span<const Tensor> operands, FillPart fill) {
   auto content = std::make_shared<Content>();
-  content->fill_part = std::move(fill);
+  content->edit_recipe().fill_part = std::move(fill);
   for (const Tensor& operand : operands) {
-    if (operand.count() == element_count(shape)) content->row = std::max(content->row, operand.content_->row);
+    if (operand.count() == element_count(shape))
+      content->edit_recipe().row = std::max(content->edit_recipe().row, operand.content_->recipe().row);
   }
   return deferred(dtype, std::move(shape), operands, std::move(content));
 }
@@ -128,20 +146,21 @@ Tensor Tensor::computed_in_rows(DType dtype, Ints shape, const Tensor& operand, 
                     [operand, count, fill = std::move(fill)](char* out) { fill(out, {&operand, 1}, 0, count); });
   }
   auto content = std::make_shared<Content>();
-  content->fill_part = std::move(fill);
-  content->row = std::max<int64_t>(row, 1);
-  content->needs_whole_operands = true;
+  content->edit_recipe().fill_part = std::move(fill);
+  content->edit_recipe().row = std::max<int64_t>(row, 1);
+  content->edit_recipe().needs_whole_operands = true;
   return deferred(dtype, std::move(shape), {&operand, 1}, std::move(content));
 }
 
 Tensor Tensor::deferred(DType dtype, Ints shape, std::span<const Tensor> operands, std::shared_ptr<Content> content) {
   require(element_count(shape) <= kMostStoredElements, "a tensor of shape {} has more elements than the limit of {}",
           shape, kMostStoredElements);
-  content->operands.assign(operands.begin(), operands.end());
-  content->steps = 1;
-  for (const Tensor& operand : operands) content->steps += operand.content_->steps;
+  content->edit_recipe().operands.assign(operands.begin(), operands.end());
+  content->edit_recipe().steps = 1;
+  for (const Tensor& operand : operands) content->edit_recipe().steps += operand.content_->recipe().steps;
   const Tensor tensor(dtype, std::move(shape), std::move(content));
-  const bool is_eager = tensor.byte_size() <= kLargestEagerResult || tensor.content_->steps > kMostDeferredSteps;
+  const bool is_eager =
+      tensor.byte_size() <= kLargestEagerResult || tensor.content_->recipe().steps > kMostDeferredSteps;
   return is_eager ? tensor.loaded() : tensor;
 }
 
@@ -156,7 +175,7 @@ Tensor Tensor::of_reals(DType dtype, Ints shape, std::span<const double> values)
 Tensor Tensor::of_strings(Ints shape, Strings values) {
   require(element_count(shape) == std::ssize(values), "{} strings don't fill shape {}", values.size(), shape);
   auto content = std::make_shared<Content>();
-  content->strings = std::move(values);
+  content->edit_recipe().strings = std::move(values);
   return {DType::String, std::move(shape), std::move(content)};
 }
 
@@ -165,27 +184,27 @@ Tensor Tensor::scalar(DType dtype, double value) { return of_reals(dtype, {}, {&
 
 uint64_t Tensor::byte_size() const {
   uint64_t size = netgraft::byte_size(dtype_, shape_);
-  for (const std::string& text : content_->strings) size += text.size();
+  for (const std::string& text : content_->recipe().strings) size += text.size();
   return size;
 }
 
 Bytes Tensor::bytes() const {
   require(dtype_ != DType::String, "numbers are needed where there is a tensor of strings");
-  if (content_->fill) return filled(byte_size(), content_->fill);
-  if (content_->fill_part) {
+  if (content_->recipe().fill) return filled(byte_size(), content_->recipe().fill);
+  if (content_->recipe().fill_part) {
     const Tensor ready = piece_count() > 1 ? ready_for_parts() : *this;
     return filled(byte_size(), [&](char* out) {
       for (int64_t index = 0; index < piece_count(); ++index) {
         const auto [first, length] = piece(index);
-        content_->fill_part(out + offset_of(first), ready.content_->operands, first, length);
+        content_->recipe().fill_part(out + offset_of(first), ready.content_->recipe().operands, first, length);
       }
     });
   }
   if (!content_->file) return content_->buffer;
   Bytes bytes = content_->file->read();
-  if (content_->verify && !content_->verified) {
-    content_->verify(bytes.view);
-    content_->verified = true;
+  if (content_->recipe().verify && !content_->recipe().verified) {
+    content_->recipe().verify(bytes.view);
+    content_->recipe().verified = true;
   }
   return bytes;
 }
@@ -193,13 +212,13 @@ Bytes Tensor::bytes() const {
 Tensor Tensor::loaded() const { return from_bytes(dtype_, shape_, bytes()); }
 
 Tensor Tensor::ready_for_parts() const {
-  if (!content_->fill_part) return content_->fill || content_->verify ? loaded() : *this;
+  if (!content_->recipe().fill_part) return content_->recipe().fill || content_->recipe().verify ? loaded() : *this;
   auto content = std::make_shared<Content>();
-  content->fill_part = content_->fill_part;
-  content->row = content_->row;
-  for (const Tensor& operand : content_->operands) {
-    const bool is_read_in_parts = !content_->needs_whole_operands && operand.count() == count();
-    content->operands.push_back(is_read_in_parts ? operand.ready_for_parts() : operand.loaded());
+  content->edit_recipe().fill_part = content_->recipe().fill_part;
+  content->edit_recipe().row = content_->recipe().row;
+  for (const Tensor& operand : content_->recipe().operands) {
+    const bool is_read_in_parts = !content_->recipe().needs_whole_operands && operand.count() == count();
+    content->edit_recipe().operands.push_back(is_read_in_parts ? operand.ready_for_parts() : operand.loaded());
   }
   return {dtype_, shape_, std::move(content)};
 }
@@ -209,16 +228,19 @@ uint64_t Tensor::offset_of(int64_t element) const { return ((element * bit_width
 int64_t Tensor::piece_count() const { return count() == 0 ? 0 : ((count() - 1) / piece(0).second) + 1; }
 
 std::pair<int64_t, int64_t> Tensor::piece(int64_t index) const {
-  const int64_t length = rounded_up(kPiece, content_->row);
+  const int64_t length = rounded_up(kPiece, content_->recipe().row);
   return {index * length, std::min(length, count() - (index * length))};
 }
 
 Bytes Tensor::part(int64_t first, int64_t count) const {
-  if (content_->file && !content_->verify) return content_->file->part(offset_of(first), offset_of(count)).read();
-  const int64_t start = content_->fill_part ? first - (first % content_->row) : 0;
-  const int64_t length = std::min(rounded_up(first + count, content_->row), this->count()) - start;
-  const auto fill_rows = [&](char* out) { content_->fill_part(out, content_->operands, start, length); };
-  const Bytes around = content_->fill_part ? filled(offset_of(length), fill_rows) : bytes();
+  if (content_->file && !content_->recipe().verify)
+    return content_->file->part(offset_of(first), offset_of(count)).read();
+  const int64_t start = content_->recipe().fill_part ? first - (first % content_->recipe().row) : 0;
+  const int64_t length = std::min(rounded_up(first + count, content_->recipe().row), this->count()) - start;
+  const auto fill_rows = [&](char* out) {
+    content_->recipe().fill_part(out, content_->recipe().operands, start, length);
+  };
+  const Bytes around = content_->recipe().fill_part ? filled(offset_of(length), fill_rows) : bytes();
   return {.view = around.view.substr(offset_of(first - start), offset_of(count)), .owner = around.owner};
 }
 
@@ -254,7 +276,7 @@ Reals Tensor::reals() const { return decoded<double>(*this); }
 
 const Strings& Tensor::strings() const {
   require(dtype_ == DType::String, "strings are needed where there is a tensor of type {}", dtype_);
-  return content_->strings;
+  return content_->recipe().strings;
 }
 
 std::optional<double> Tensor::uniform_value() const {
@@ -272,15 +294,15 @@ Tensor Tensor::reshaped(Ints shape) const {
   return {dtype_, std::move(shape), content_};
 }
 
-bool Tensor::is_deferred() const { return content_->fill || content_->fill_part; }
+bool Tensor::is_deferred() const { return content_->recipe().fill || content_->recipe().fill_part; }
 
 size_t Tensor::fingerprint() const {
   constexpr size_t kSample = 256;
   const std::hash<std::string_view> hash;
   size_t seed = std::to_underlying(dtype_);
   for (const int64_t size : shape_) seed = mix(seed, size);
-  for (const std::string& text : content_->strings) seed = mix(seed, hash(text));
-  for (const Tensor& operand : content_->operands) seed = mix(seed, operand.fingerprint());
+  for (const std::string& text : content_->recipe().strings) seed = mix(seed, hash(text));
+  for (const Tensor& operand : content_->recipe().operands) seed = mix(seed, operand.fingerprint());
   const Bytes stored = content_->file ? content_->file->read() : content_->buffer;
   if (stored.size() <= kLargestEagerResult) return mix(seed, hash(stored.view));
   return mix(seed, hash(stored.view.substr(stored.size() / 2, kSample)));

@@ -27,7 +27,7 @@ onnx::GraphProto bare_holder(const Value& value) {
   return holder;
 }
 
-void forget_labels(std::string& extras) {
+void forget_labels(auto& extras) {
   if (extras.empty()) return;
   auto info = parsed<onnx::ValueInfoProto>(extras);
   if (!info.type().tensor_type().has_shape()) return;
@@ -90,7 +90,11 @@ Type hollow_initializer_type(const Value& value) {
 
 void restore_initializer(Value& value, Tensor content) {
   value.initializer_extras = bare_holder(value).SerializeAsString();
-  (value.is_input() ? value.default_value : value.constant) = std::move(content);
+  if (value.is_input()) {
+    value.default_value = std::move(content);
+  } else {
+    value.constant = std::move(content);
+  }
 }
 
 }  // namespace netgraft

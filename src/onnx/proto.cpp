@@ -170,7 +170,8 @@ void embed_tensor(const Tensor& tensor, TensorProto& proto) {
 }
 
 void attribute_to_proto(const Attribute& attribute, AttributeProto& proto, const TensorWriter& write_tensor) {
-  if (!attribute.extras.empty()) ensure(proto.MergeFromString(attribute.extras), "an attribute's extras don't parse");
+  if (!attribute.extras.empty())
+    ensure(proto.MergeFromString(attribute.extras.str()), "an attribute's extras don't parse");
   std::visit(AttributeWriter{.proto = proto, .write_tensor = write_tensor}, attribute.value);
   proto.set_name(attribute.name);
 }

@@ -38,15 +38,16 @@ std::optional<AttributeValue> plain_attribute_from_proto(const onnx::AttributePr
 
 Model model_from_proto(const onnx::ModelProto& proto);
 
-/// A numeric tensor of the message, whose content is still to be filled in.
-struct Weight {
-  onnx::TensorProto* proto;
-  Tensor tensor;
-};
-std::vector<Weight> model_to_proto(const Model& model, onnx::ModelProto& proto);
+/// In these two, `fill` gets each numeric tensor with a message that has all but its content.
+void model_to_proto(const Model& model, onnx::ModelProto& proto, const TensorWriter& fill);
+/// The bytes of that message, which is never in memory whole.
+std::string model_to_bytes(const Model& model, const TensorWriter& fill);
+
 /// Inference reads shapes, axes, scales and the sizes of a Split, and can't if they are in external data.
 bool may_steer_inference(const Tensor& tensor);
-/// Checks `proto` as it is laid out, and spoils it. Returns WrittenOnnx::objections, and throws for all other faults.
-Strings validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights, const Path& folder = {});
+/// Checks the model as it will be written to `folder`. Returns WrittenOnnx::objections, and throws for all other
+/// faults.
+Strings validate_model(const Model& model, const std::function<bool(const Tensor&)>& is_external,
+                       const Path& folder = {});
 
 }  // namespace netgraft

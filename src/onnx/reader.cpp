@@ -68,6 +68,66 @@ bool has_external_part(const onnx::SparseTensorProto& sparse) {
   return is_external(sparse.values()) || is_external(sparse.indices());
 }
 
+constexpr const char* kUnparsable = "the file is corrupt: it doesn't parse as an ONNX model";
+
+/// The main graph's nodes and the like are parsed one at a time, since messages take many times the room of their
+/// bytes.
+template <typename Message>
+class UnparsedList {
+ public:
+  void add(std::string_view bytes) { items_.push_back(bytes); }
+  int size() const { return static_cast<int>(items_.size()); }
+  /// Valid until the next call.
+  Message& operator[](int index) {
+    require(current_.ParseFromString(items_[index]), "{}", kUnparsable);
+    return current_;
+  }
+
+ private:
+  std::vector<std::string_view> items_;
+  Message current_;
+};
+
+struct MainLists {
+  UnparsedList<onnx::NodeProto> nodes;
+  UnparsedList<TensorProto> initializers;
+  UnparsedList<onnx::ValueInfoProto> infos;
+};
+
+/// Parses all but those lists.
+MainLists parse_outline(std::string_view model, onnx::ModelProto& proto) {
+  MainLists lists;
+  std::string rest_of_model;
+  std::string rest_of_graph;
+  while (!model.empty()) {
+    const wire::Field part = wire::take_field(model);
+    if (!part.delimited || part.number != onnx::ModelProto::kGraphFieldNumber) {
+      rest_of_model += part.whole;
+      continue;
+    }
+    proto.mutable_graph();
+    for (std::string_view graph = part.content; !graph.empty();) {
+      const wire::Field field = wire::take_field(graph);
+      switch (field.delimited ? field.number : 0) {
+        case onnx::GraphProto::kNodeFieldNumber:
+          lists.nodes.add(field.content);
+          break;
+        case onnx::GraphProto::kInitializerFieldNumber:
+          lists.initializers.add(field.content);
+          break;
+        case onnx::GraphProto::kValueInfoFieldNumber:
+          lists.infos.add(field.content);
+          break;
+        default:
+          rest_of_graph += field.whole;
+      }
+    }
+  }
+  require(proto.MergeFromString(rest_of_model), "{}", kUnparsable);
+  require(!proto.has_graph() || proto.mutable_graph()->MergeFromString(rest_of_graph), "{}", kUnparsable);
+  return lists;
+}
+
 /// Takes the messages apart as it goes: what is left of each becomes its `extras`.
 class Reader {
  public:
@@ -79,7 +139,7 @@ class Reader {
   Model read() {
     google::protobuf::Arena arena;
     auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
-    require(proto.ParseFromString(skeleton_.bytes()), "the file is corrupt: it doesn't parse as an ONNX model");
+    MainLists lists = parse_outline(skeleton_.bytes(), proto);
     require(proto.has_graph(), "the file is truncated or corrupt: it has no graph");
     require(proto.opset_import_size() > 0, "the file is truncated or too old: it states no opset");
     Model model{.opsets = read_opsets(proto.opset_import()),
@@ -89,8 +149,8 @@ class Reader {
                 .doc_string = proto.doc_string()};
     for (const auto& entry : proto.metadata_props()) model.metadata.emplace_back(entry.key(), entry.value());
     initializers_are_inputs_ = proto.ir_version() < 4;
-    read_graph(*proto.mutable_graph(), *model.graph);
-    sort_topologically(*model.graph);
+    read_graph(*proto.mutable_graph(), lists.nodes, lists.initializers, lists.infos, *model.graph);
+    if (may_be_unsorted_) sort_topologically(*model.graph);
     for (auto& function : *proto.mutable_functions()) {
       in_context([name = function.name()] { return fmt::format("function '{}'", name); },
                  [&] { model.functions.push_back(read_function(function)); });
@@ -110,8 +170,6 @@ class Reader {
  private:
   /// The keys are views of the values' names.
   using Scope = absl::flat_hash_map<std::string_view, Value*>;
-  template <typename T>
-  using Repeated = google::protobuf::RepeatedPtrField<T>;
 
   void define(Value* value) {
     require(scopes_.back().emplace(value->name, value).second, "the name '{}' is given to two tensors; rename one",
@@ -189,21 +247,24 @@ class Reader {
     value->initializer_extras = holder.SerializeAsString();
   }
 
-  void read_inputs(onnx::GraphProto& proto, Graph& graph) {
-    absl::flat_hash_set<std::string_view> initialized(proto.initializer_size());
-    for (const auto& tensor : proto.initializer()) {
-      require(initialized.insert(tensor.name()).second, "the name '{}' is given to two initializers; rename one",
-              tensor.name());
+  void read_inputs(onnx::GraphProto& proto, auto& initializers, Graph& graph) {
+    absl::flat_hash_set<std::string> not_inputs;
+    if (initializers_are_inputs_) {
+      for (int i = 0; i < initializers.size(); ++i) not_inputs.insert(initializers[i].name());
     }
     for (auto& info : *proto.mutable_input()) {
-      if (initializers_are_inputs_ && initialized.contains(info.name())) continue;
+      if (not_inputs.contains(info.name())) continue;
       Value* input = graph.add_input(info.name(), declared_type(info.type(), graph.parent() == nullptr));
       input->extras = info.SerializeAsString();
       define(input);
     }
-    for (auto& tensor : *proto.mutable_initializer()) {
+    for (int i = 0; i < initializers.size(); ++i) {
+      TensorProto& tensor = initializers[i];
       const auto listed = scopes_.back().find(tensor.name());
-      read_initializer(tensor, graph, listed != scopes_.back().end() ? listed->second : nullptr);
+      Value* input = listed != scopes_.back().end() ? listed->second : nullptr;
+      require(input == nullptr || !has_initializer(*input), "the name '{}' is given to two initializers; rename one",
+              tensor.name());
+      read_initializer(tensor, graph, input);
     }
     for (const auto& sparse : proto.sparse_initializer()) read_sparse_initializer(sparse, graph);
   }
@@ -232,8 +293,16 @@ class Reader {
     return attribute;
   }
 
+  /// Whether the node reads only what the graph has defined so far.
+  bool is_ready(const onnx::NodeProto& proto) const {
+    const auto is_defined = [&](const std::string& name) { return name.empty() || scopes_.back().contains(name); };
+    return std::ranges::all_of(proto.input(), is_defined) &&
+           std::ranges::none_of(proto.attribute(), &AttributeProto::has_g);
+  }
+
   void connect(onnx::NodeProto& proto, Node& node) {
     Values inputs;
+    inputs.reserve(proto.input_size());
     for (const std::string& name : proto.input()) inputs.push_back(name.empty() ? nullptr : find(name));
     node.set_inputs(std::move(inputs));
     for (auto& attribute : *proto.mutable_attribute()) {
@@ -255,11 +324,13 @@ class Reader {
     node.extras = proto.SerializeAsString();
   }
 
-  /// In two rounds, because real files are not always in dependency order.
-  void read_nodes(Repeated<onnx::NodeProto>& protos, const Repeated<onnx::ValueInfoProto>& infos, Graph& graph) {
-    std::vector<Node*> nodes;
-    for (const auto& proto : protos) {
-      Node* node = nodes.emplace_back(graph.add_node(proto.op_type(), {}, proto.output_size()));
+  /// Real files are not always in dependency order, so from the first node that may not be, connecting waits.
+  void read_nodes(auto& protos, auto& infos, Graph& graph) {
+    std::vector<Node*> waiting;
+    for (int index = 0; index < protos.size(); ++index) {
+      onnx::NodeProto& proto = protos[index];
+      const bool waits = !waiting.empty() || !is_ready(proto);
+      Node* node = graph.add_node(proto.op_type(), {}, proto.output_size());
       node->domain = canonical_domain(proto.domain());
       node->name = proto.name();
       node->overload = proto.overload();
@@ -269,11 +340,19 @@ class Reader {
         output->omitted = output->name.empty();
         if (!output->omitted) define(output);
       }
+      if (waits) {
+        waiting.push_back(node);
+      } else {
+        in_context([&] { return node->describe(); }, [&] { connect(proto, *node); });
+      }
     }
-    for (int i = 0; i < protos.size(); ++i) {
-      in_context([&] { return nodes[i]->describe(); }, [&] { connect(protos[i], *nodes[i]); });
+    int index = protos.size() - static_cast<int>(waiting.size());
+    for (Node* node : waiting) {
+      may_be_unsorted_ = true;
+      in_context([&] { return node->describe(); }, [&] { connect(protos[index++], *node); });
     }
-    for (const auto& info : infos) {
+    for (int i = 0; i < infos.size(); ++i) {
+      const onnx::ValueInfoProto& info = infos[i];
       const auto found = scopes_.back().find(info.name());
       if (found == scopes_.back().end() || found->second->is_input()) continue;
       Value& value = *found->second;
@@ -283,10 +362,14 @@ class Reader {
   }
 
   void read_graph(onnx::GraphProto& proto, Graph& graph) {
-    scopes_.emplace_back(proto.initializer_size() + proto.node_size());
+    read_graph(proto, *proto.mutable_node(), *proto.mutable_initializer(), proto.value_info(), graph);
+  }
+
+  void read_graph(onnx::GraphProto& proto, auto& nodes, auto& initializers, auto& infos, Graph& graph) {
+    scopes_.emplace_back(initializers.size() + nodes.size());
     graph.name = proto.name();
-    read_inputs(proto, graph);
-    read_nodes(*proto.mutable_node(), proto.value_info(), graph);
+    read_inputs(proto, initializers, graph);
+    read_nodes(nodes, infos, graph);
     for (const auto& info : proto.output()) {
       Value* value = find(info.name());
       if (!value->type.is_known()) value->type = declared_type(info.type(), false);
@@ -330,6 +413,7 @@ class Reader {
   ExternalData external_;
   const OnnxReadOptions& options_;
   bool initializers_are_inputs_ = false;
+  bool may_be_unsorted_ = false;
   std::vector<Scope> scopes_;
 };
 

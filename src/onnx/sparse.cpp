@@ -36,7 +36,7 @@ Ints flat_positions(const Tensor& indices, const Ints& shape) {
 
 Tensor dense_content(const Value& value) {
   onnx::GraphProto holder;
-  ensure(holder.ParseFromString(value.initializer_extras), "stored extras don't parse");
+  ensure(holder.ParseFromString(value.initializer_extras.str()), "stored extras don't parse");
   const onnx::SparseTensorProto& sparse = holder.sparse_initializer(0);
   const Ints shape(sparse.dims().begin(), sparse.dims().end());
   const Tensor values = content_of(sparse.values());

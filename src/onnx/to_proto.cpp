@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include <deque>
 #include "onnx/io.hpp"
 #include "onnx/proto.hpp"
 #include "platform/error.hpp"
@@ -47,25 +48,28 @@ void write_opsets(const Opsets& opsets, Repeated<onnx::OperatorSetIdProto>& impo
 /// Hands out names that are unique among those of a graph and of the graphs around it.
 class Names {
  public:
-  explicit Names(const Names* outer = nullptr) : outer_(outer) {}
+  /// `store` keeps the names that are made up.
+  explicit Names(std::deque<std::string>& store, const Names* outer = nullptr) : store_(store), outer_(outer) {}
 
-  bool claim(const std::string& name) { return !name.empty() && !is_taken_outside(name) && taken_.insert(name).second; }
+  /// `name` must outlive this.
+  bool claim(std::string_view name) { return !name.empty() && !is_taken_outside(name) && taken_.insert(name).second; }
 
   void reserve(size_t count) { taken_.reserve(count); }
 
-  std::string fresh(const std::string& wish) {
-    std::string name = wish;
+  const std::string& fresh(const std::string& wish) {
+    std::string& name = store_.emplace_back(wish);
     while (!claim(name)) name = fmt::format("{}_{}", wish, ++suffixes_[wish]);
     return name;
   }
 
  private:
-  bool is_taken_outside(const std::string& name) const {
+  bool is_taken_outside(std::string_view name) const {
     return outer_ != nullptr && (outer_->taken_.contains(name) || outer_->is_taken_outside(name));
   }
 
+  std::deque<std::string>& store_;
   const Names* outer_;
-  absl::flat_hash_set<std::string> taken_;
+  absl::flat_hash_set<std::string_view> taken_;
   absl::flat_hash_map<std::string, int> suffixes_;
 };
 
@@ -77,12 +81,34 @@ std::string wish_of(const Value& value) {
   return value.is_input() ? "input" : "const";
 }
 
+/// The long lists of the main graph, serialised.
+struct GraphLists {
+  std::string nodes;
+  std::string initializers;
+  std::string infos;
+};
+
+/// The cleared messages stay for the next entries.
+template <typename Message>
+void move_to_bytes(Repeated<Message>& list, uint32_t number, std::string& bytes) {
+  for (const Message& message : list) {
+    const size_t size = message.ByteSizeLong();
+    wire::append_header(bytes, number, size);
+    bytes.resize(bytes.size() + size);
+    message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(bytes.data() + bytes.size() - size));
+  }
+  list.Clear();
+}
+
 class Exporter {
  public:
-  explicit Exporter(const Model& model)
-      : ir_version_(model.ir_version != 0 ? model.ir_version : ir_version_for(model.opset())) {}
+  /// `lists`, unless it is null, gets the main graph's in place of the message.
+  Exporter(const Model& model, const TensorWriter& fill, GraphLists* lists)
+      : ir_version_(model.ir_version != 0 ? model.ir_version : ir_version_for(model.opset())),
+        fill_(fill),
+        lists_(lists) {}
 
-  std::vector<Weight> run(const Model& model, onnx::ModelProto& proto) {
+  void run(const Model& model, onnx::ModelProto& proto) {
     restore(model.extras, proto);
     proto.set_ir_version(ir_version_);
     if (!model.producer_name.empty()) proto.set_producer_name(model.producer_name);
@@ -94,12 +120,22 @@ class Exporter {
       entry.set_value(value);
     }
     write_opsets(model.opsets, *proto.mutable_opset_import());
-    write_graph(*model.graph, *proto.mutable_graph(), nullptr);
+    main_ = proto.mutable_graph();
+    write_graph(*model.graph, *main_, nullptr);
+    flush(*model.graph);
+    main_ = nullptr;
     for (const Function& function : model.functions) write_function(function, *proto.add_functions());
-    return std::move(weights_);
   }
 
  private:
+  /// For when no message of this graph is half written.
+  void flush(const Graph& graph) {
+    if (lists_ == nullptr || main_ == nullptr || graph.parent() != nullptr) return;
+    move_to_bytes(*main_->mutable_node(), onnx::GraphProto::kNodeFieldNumber, lists_->nodes);
+    move_to_bytes(*main_->mutable_initializer(), onnx::GraphProto::kInitializerFieldNumber, lists_->initializers);
+    move_to_bytes(*main_->mutable_value_info(), onnx::GraphProto::kValueInfoFieldNumber, lists_->infos);
+  }
+
   /// Names every value of the graph, the interface first. Returns the names of the outputs.
   Strings name_values(const Graph& graph, Names& names) {
     const bool is_interface = graph.parent() == nullptr;
@@ -115,13 +151,14 @@ class Exporter {
       const auto named = name_of_.find(value);
       if (local && named != name_of_.end() &&
           (named->second == stated || (!is_interface && !value->type.is_tensor()))) {
-        output_names.push_back(named->second);
+        output_names.emplace_back(named->second);
         continue;
       }
-      output_names.push_back(names.fresh(stated.empty() ? wish_of(*value) : stated));
-      require(!is_interface || output_names.back() == stated,
+      const std::string& name = names.fresh(stated.empty() ? wish_of(*value) : stated);
+      output_names.push_back(name);
+      require(!is_interface || name == stated,
               "the output '{}' has the name of an input or of another output; change one with --rename", stated);
-      if (local) name_of_.emplace(value, output_names.back());
+      if (local) name_of_.emplace(value, name);
     }
     Values rest = graph.constants();
     for (const Node* node : graph.nodes()) std::ranges::copy(node->outputs(), std::back_inserter(rest));
@@ -137,7 +174,7 @@ class Exporter {
 
   void write_tensor(const Tensor& tensor, onnx::TensorProto& proto) {
     describe_tensor(tensor, proto);
-    if (tensor.dtype() != DType::String) weights_.emplace_back(&proto, tensor);
+    if (tensor.dtype() != DType::String) fill_(tensor, proto);
   }
 
   void write_attribute(const Attribute& attribute, onnx::NodeProto& node) {
@@ -145,7 +182,7 @@ class Exporter {
                        [&](const Tensor& tensor, onnx::TensorProto& proto) { write_tensor(tensor, proto); });
   }
 
-  void write_info(const std::string& name, const Type& type, const std::string& extras, onnx::ValueInfoProto& proto) {
+  void write_info(std::string_view name, const Type& type, const std::string& extras, onnx::ValueInfoProto& proto) {
     restore(extras, proto);
     proto.set_name(name);
     if (type.is_known()) type_to_proto(type, *proto.mutable_type(), spell_if_named);
@@ -162,7 +199,7 @@ class Exporter {
     restore(node.extras, proto);
     proto.set_op_type(node.op);
     if (!node.domain.empty()) proto.set_domain(node.domain);
-    if (!node.overload.empty()) proto.set_overload(node.overload);
+    if (!node.overload.empty()) proto.set_overload(node.overload.str());
     for (const Value* input : node.inputs()) proto.add_input(input != nullptr ? name_of_.at(input) : "");
     for (const Value* output : node.outputs()) proto.add_output(name_of_.at(output));
     for (const Attribute& attribute : node.attributes) write_attribute(attribute, proto);
@@ -176,26 +213,32 @@ class Exporter {
 
   void write_body(const Graph& graph, const Names& names, const Strings& output_names, Repeated<onnx::NodeProto>& nodes,
                   Repeated<onnx::ValueInfoProto>* infos) {
-    Names node_names;
+    Names node_names(made_up_names_);
     const absl::flat_hash_set<std::string_view> outputs(output_names.begin(), output_names.end());
     const bool hides_batch = merges_into_batch(graph);
-    for (const Node* node : graph.nodes()) {
+    for (const Node* node = graph.first(); node != nullptr; node = node->next()) {
+      flush(graph);
       auto& proto = *nodes.Add();
       write_node(*node, proto, names);
-      if (!node->name.empty() || node->origin) {
+      if (node_names.claim(node->name)) {
+        proto.set_name(node->name);
+      } else if (!node->name.empty() || node->origin) {
         proto.set_name(node_names.fresh(node->name.empty() ? stem_of(*node) : node->name));
       }
       for (const Value* value : node->outputs()) {
         const bool describable = value->dtype() != DType::Undefined || !value->extras.empty();
         if (infos != nullptr && describable && !value->omitted && !outputs.contains(name_of_.at(value))) {
           // The shapes of other operators can't be inferred again.
-          const Type type = hides_batch && node->is_standard() ? with_open_batch(value->type) : value->type;
-          write_info(name_of_.at(value), type, value->extras, *infos->Add());
+          if (hides_batch && node->is_standard()) {
+            write_info(name_of_.at(value), with_open_batch(value->type), value->extras, *infos->Add());
+          } else {
+            write_info(name_of_.at(value), value->type, value->extras, *infos->Add());
+          }
         }
       }
     }
     for (size_t i = 0; i < output_names.size(); ++i) {
-      const std::string& source = name_of_.at(graph.outputs()[i]);
+      const std::string_view source = name_of_.at(graph.outputs()[i]);
       if (source == output_names[i]) continue;
       auto& identity = *nodes.Add();
       identity.set_op_type("Identity");
@@ -221,13 +264,14 @@ class Exporter {
   void write_graph(const Graph& graph, onnx::GraphProto& proto, const Names* outer) {
     restore(graph.extras, proto);
     proto.set_name(graph.name.empty() ? "graph" : graph.name);
-    Names names(outer);
+    Names names(made_up_names_, outer);
     const Strings output_names = name_values(graph, names);
     for (const Value* input : graph.inputs()) {
       write_info(name_of_.at(input), input->type, input->extras, *proto.add_input());
       write_initializer(*input, input->default_value, proto);
     }
     for (const Value* constant : graph.constants()) {
+      flush(graph);
       // Before IR 4 an initializer had to be an input too, which a region's signature has no room for.
       if (ir_version_ < 4 && outer != nullptr && constant->constant) {
         write_constant_node(*constant, *proto.mutable_node());
@@ -255,7 +299,7 @@ class Exporter {
     if (!function.overload.empty()) proto.set_overload(function.overload);
     write_opsets(function.opsets, *proto.mutable_opset_import());
     const Graph& body = *function.body;
-    Names names;
+    Names names(made_up_names_);
     const Strings output_names = name_values(body, names);
     for (const Value* input : body.inputs()) proto.add_input(name_of_.at(input));
     for (const std::string& name : output_names) proto.add_output(name);
@@ -265,8 +309,11 @@ class Exporter {
   }
 
   int64_t ir_version_;
-  absl::flat_hash_map<const Value*, std::string> name_of_;
-  std::vector<Weight> weights_;
+  const TensorWriter& fill_;
+  GraphLists* lists_;
+  onnx::GraphProto* main_ = nullptr;
+  absl::flat_hash_map<const Value*, std::string_view> name_of_;
+  std::deque<std::string> made_up_names_;
 };
 
 }  // namespace
@@ -277,8 +324,23 @@ int64_t ir_version_for(int opset) {
   return 3 + (std::ranges::upper_bound(kFirstOpsets, opset) - kFirstOpsets.begin());
 }
 
-std::vector<Weight> model_to_proto(const Model& model, onnx::ModelProto& proto) {
-  return Exporter(model).run(model, proto);
+void model_to_proto(const Model& model, onnx::ModelProto& proto, const TensorWriter& fill) {
+  Exporter(model, fill, nullptr).run(model, proto);
+}
+
+std::string model_to_bytes(const Model& model, const TensorWriter& fill) {
+  onnx::ModelProto proto;
+  GraphLists lists;
+  Exporter(model, fill, &lists).run(model, proto);
+  std::string graph = proto.graph().SerializeAsString();
+  graph = wire::with_fields(graph, onnx::GraphProto::kValueInfoFieldNumber, std::exchange(lists.infos, {}));
+  graph = wire::with_fields(graph, onnx::GraphProto::kInitializerFieldNumber, std::exchange(lists.initializers, {}));
+  std::string field;
+  wire::append_header(field, onnx::ModelProto::kGraphFieldNumber, lists.nodes.size() + graph.size());
+  field.reserve(field.size() + lists.nodes.size() + graph.size());
+  field.append(std::exchange(lists.nodes, {})).append(std::exchange(graph, {}));
+  proto.clear_graph();
+  return wire::with_fields(proto.SerializeAsString(), onnx::ModelProto::kGraphFieldNumber, field);
 }
 
 }  // namespace netgraft

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "onnx/distinct_nodes.hpp"
 #include "onnx/extras.hpp"
 #include "onnx/proto.hpp"
 #include "onnx/strict_inference.hpp"
@@ -31,14 +32,14 @@ bool is_marked_as_absent(const onnx::TensorProto& proto) {
 
 /// Hides what the checker would refuse although the user put it there on purpose: runtime plugins in the standard
 /// domain, and initializers without content.
-class Excuser {
+class Exemptions {
  public:
-  Excuser(const onnx::ModelProto& model, Path folder) : folder_(std::move(folder)) {
+  Exemptions(const onnx::ModelProto& model, Path folder) : folder_(std::move(folder)) {
     for (const auto& function : model.functions()) functions_.insert(function.name());
   }
 
   template <typename Owner>
-  void excuse_plugins(Owner& owner, google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
+  void exempt_plugins(Owner& owner, google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
     found_plugin_ = false;
     visit(nodes);
     if (!found_plugin_) return;
@@ -47,8 +48,8 @@ class Excuser {
     entry.set_version(1);
   }
 
-  void excuse_hollow_tensors(onnx::GraphProto& graph) {
-    for (auto& tensor : *graph.mutable_initializer()) excuse_if_hollow(tensor);
+  void exempt_hollow_tensors(onnx::GraphProto& graph) {
+    for (auto& tensor : *graph.mutable_initializer()) exempt_if_hollow(tensor);
   }
 
   Strings objections() const {
@@ -70,7 +71,7 @@ class Excuser {
     });
   }
 
-  void excuse_if_hollow(onnx::TensorProto& tensor) {
+  void exempt_if_hollow(onnx::TensorProto& tensor) {
     if (is_marked_as_absent(tensor)) return;
     const bool is_unopened = tensor.data_location() == onnx::TensorProto::EXTERNAL;
     const bool is_stripped = !is_unopened && !tensor.has_raw_data() && tensor.doc_string().contains(kWeightlessMark);
@@ -88,9 +89,9 @@ class Excuser {
         plugins_.insert(node.op_type());
       }
       for (auto& attribute : *node.mutable_attribute()) {
-        if (attribute.has_t()) excuse_if_hollow(*attribute.mutable_t());
+        if (attribute.has_t()) exempt_if_hollow(*attribute.mutable_t());
         if (!attribute.has_g()) continue;
-        excuse_hollow_tensors(*attribute.mutable_g());
+        exempt_hollow_tensors(*attribute.mutable_g());
         visit(*attribute.mutable_g()->mutable_node());
       }
     }
@@ -125,25 +126,20 @@ Strings check_with_open_interface(onnx::ModelProto& proto) {
   return names;
 }
 
-}  // namespace
-
-bool may_steer_inference(const Tensor& tensor) {
-  const bool is_list_of_sizes = tensor.rank() == 1 && tensor.dtype() == DType::Int64;
-  return tensor.byte_size() <= (is_list_of_sizes ? 64 << 10 : 1024);
-}
-
-Strings validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weights, const Path& folder) {
-  for (const Weight& weight : weights) {
-    if (weight.proto->data_location() == onnx::TensorProto::EXTERNAL || !may_steer_inference(weight.tensor)) {
-      mark_as_absent(*weight.proto);
+Strings validate_whole(const Model& model, const std::function<bool(const Tensor&)>& is_external, const Path& folder) {
+  google::protobuf::Arena arena;
+  auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
+  model_to_proto(model, proto, [&](const Tensor& tensor, onnx::TensorProto& message) {
+    if (is_external(tensor) || !may_steer_inference(tensor)) {
+      mark_as_absent(message);
     } else {
-      embed_tensor(weight.tensor, *weight.proto);
+      embed_tensor(tensor, message);
     }
-  }
-  Excuser excuser(proto, folder);
-  excuser.excuse_hollow_tensors(*proto.mutable_graph());
-  excuser.excuse_plugins(proto, *proto.mutable_graph()->mutable_node());
-  for (auto& function : *proto.mutable_functions()) excuser.excuse_plugins(function, *function.mutable_node());
+  });
+  Exemptions exemptions(proto, folder);
+  exemptions.exempt_hollow_tensors(*proto.mutable_graph());
+  exemptions.exempt_plugins(proto, *proto.mutable_graph()->mutable_node());
+  for (auto& function : *proto.mutable_functions()) exemptions.exempt_plugins(function, *function.mutable_node());
   Strings unranked;
   try {
     unranked = check_with_open_interface(proto);
@@ -151,12 +147,32 @@ Strings validate_proto(onnx::ModelProto& proto, const std::vector<Weight>& weigh
   } catch (const std::runtime_error& error) {
     fail("the result would not be valid ONNX, so it was not written: {}", trimmed(error.what()));
   }
-  Strings objections = excuser.objections();
+  Strings objections = exemptions.objections();
   if (unranked.empty()) return objections;
   log::warning("The rank of {} is unknown. ONNX Runtime accepts that, but ONNX's checker doesn't",
                quoted_list(unranked));
   objections.push_back(fmt::format("the rank of {} is unknown", quoted_list(unranked)));
   return objections;
+}
+
+}  // namespace
+
+bool may_steer_inference(const Tensor& tensor) {
+  const bool is_list_of_sizes = tensor.rank() == 1 && tensor.dtype() == DType::Int64;
+  return tensor.byte_size() <= (is_list_of_sizes ? 64 << 10 : 1024);
+}
+
+Strings validate_model(const Model& model, const std::function<bool(const Tensor&)>& is_external, const Path& folder) {
+  // A large graph repeats its blocks, and libonnx would take longer over them than the rest of the conversion.
+  constexpr size_t kFewestNodesToSample = 2000;
+  if (model.graph->node_count() >= kFewestNodesToSample && model.functions.empty()) {
+    try {
+      return validate_whole(distinct_nodes(model), is_external, folder);
+    } catch (const Error& error) {
+      log::verbose("Its distinct nodes aren't valid by themselves: {}", error.what());
+    }
+  }
+  return validate_whole(model, is_external, folder);
 }
 
 }  // namespace netgraft

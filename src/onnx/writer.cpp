@@ -68,14 +68,9 @@ bool goes_outside(const Tensor& tensor, uint64_t threshold) {
 
 /// A low threshold can send out what inference must read, such as the scales of a Resize.
 bool is_valid_with_threshold(const Model& model, uint64_t threshold) {
-  onnx::ModelProto proto;
-  const std::vector<Weight> weights = model_to_proto(model, proto);
-  for (const Weight& weight : weights) {
-    if (goes_outside(weight.tensor, threshold)) weight.proto->set_data_location(onnx::TensorProto::EXTERNAL);
-  }
   const log::Muted muted;
   try {
-    validate_proto(proto, weights);
+    validate_model(model, [&](const Tensor& tensor) { return goes_outside(tensor, threshold); });
   } catch (const Error&) {
     return false;
   }
@@ -85,17 +80,17 @@ bool is_valid_with_threshold(const Model& model, uint64_t threshold) {
 class Writer {
  public:
   Writer(const Model& model, Path path, const OnnxWriteOptions& options)
-      : path_(std::move(path)),
-        options_(options),
-        weight_files_(path_, options),
-        weights_(model_to_proto(model, *proto_)) {}
+      : model_(model), path_(std::move(path)), options_(options), weight_files_(path_, options) {}
 
   WrittenOnnx write() {
     if (OutputTransaction* transaction = OutputTransaction::covering(path_)) transaction->expect_onnx(path_);
     OutputFile file(path_);
-    lay_out_inline();
-    if (options_.external_data || inline_size() > INT_MAX) {
-      lay_out_external();
+    if (!options_.external_data) lay_out();
+    has_external_data_ = options_.external_data || inline_size() > INT_MAX;
+    if (has_external_data_) {
+      if (!options_.external_data) log::info("Weights go to {}", weight_files_.plan(0).string());
+      lay_out();
+      if (!runs_.empty()) data_files_.back().reserve(data_end_);
       require(inline_size() <= INT_MAX, "the model takes more than 2 GB even with external weights");
     }
     plan_runs(file);
@@ -111,7 +106,8 @@ class Writer {
     const auto small = std::ranges::find_if(runs_, [](const Run& run) { return run.size <= kLargestParallelTensor; });
     Strings objections;
     parallel_for(2 + (runs_.end() - small), [&](size_t task) {
-      if (task == 0) objections = validate_proto(*proto_, weights_, path_.parent_path());
+      if (task == 0)
+        objections = validate_model(model_, std::bind_front(&Writer::is_external, this), path_.parent_path());
       if (task == 1) std::for_each(runs_.begin(), small, write);
       if (task > 1) write(small[static_cast<ptrdiff_t>(task) - 2]);
     });
@@ -124,52 +120,48 @@ class Writer {
   }
 
  private:
-  void lay_out_inline() {
-    for (size_t i = 0; i < weights_.size(); ++i) {
-      if (weights_[i].proto->external_data_size() == 0) weights_[i].proto->set_raw_data(wire::payload_reference(i));
-    }
-    pieces_ = wire::splice(proto_->SerializeAsString(), model_layout(),
-                           [&](size_t index) { return weights_[index].tensor.byte_size(); });
+  bool is_external(const Tensor& tensor) const {
+    return has_external_data_ && goes_outside(tensor, options_.external_threshold);
+  }
+
+  void lay_out() {
+    weights_.clear();
+    const std::string skeleton = model_to_bytes(model_, [&](const Tensor& tensor, onnx::TensorProto& proto) {
+      if (is_external(tensor)) return place_outside(weights_.emplace_back(tensor), proto);
+      if (proto.external_data_size() > 0) return;
+      proto.set_raw_data(wire::payload_reference(weights_.size()));
+      weights_.push_back(tensor);
+    });
+    pieces_ = wire::splice(skeleton, model_layout(), [&](size_t index) { return weights_[index].byte_size(); });
   }
 
   uint64_t inline_size() const {
     uint64_t size = 0;
     for (const auto& piece : pieces_)
-      size += piece.bytes.size() + (piece.payload ? weights_[*piece.payload].tensor.byte_size() : 0);
+      size += piece.bytes.size() + (piece.payload ? weights_[*piece.payload].byte_size() : 0);
     return size;
   }
 
-  void lay_out_external() {
-    if (!options_.external_data) log::info("Weights go to {}", weight_files_.plan(0).string());
-    std::string location;
-    uint64_t end = 0;
-    for (const Weight& weight : weights_) {
-      const uint64_t size = weight.tensor.byte_size();
-      if (!goes_outside(weight.tensor, options_.external_threshold)) continue;
-      if (data_files_.empty() || options_.one_file_per_tensor) {
-        location = weight_files_.location(data_files_.size());
-        const Path file = weight_files_.plan(data_files_.size());
-        has_odd_location_ = has_odd_location_ || location.contains("..") || is_symlink(file);
-        data_files_.emplace_back(file, path_);
-        end = 0;
-      }
-      const uint64_t offset = (end + kExternalAlignment - 1) / kExternalAlignment * kExternalAlignment;
-      end = offset + size;
-      weight.proto->clear_raw_data();
-      weight.proto->set_data_location(onnx::TensorProto::EXTERNAL);
-      add_entry(*weight.proto, "location", location);
-      add_entry(*weight.proto, "offset", std::to_string(offset));
-      add_entry(*weight.proto, "length", std::to_string(size));
-      runs_.push_back({.file = &data_files_.back(), .offset = offset, .parts = {&weight.tensor}, .size = size});
-      if (options_.one_file_per_tensor) {
-        // Thousands of files can't all stay open until the end.
-        write_run(runs_.back());
-        runs_.pop_back();
-        data_files_.back().close();
-      }
+  void place_outside(const Tensor& tensor, onnx::TensorProto& proto) {
+    if (data_files_.empty() || options_.one_file_per_tensor) {
+      location_ = weight_files_.location(data_files_.size());
+      const Path file = weight_files_.plan(data_files_.size());
+      has_odd_location_ = has_odd_location_ || location_.contains("..") || is_symlink(file);
+      data_files_.emplace_back(file, path_);
+      data_end_ = 0;
     }
-    if (!runs_.empty()) data_files_.back().reserve(end);
-    lay_out_inline();
+    const uint64_t size = tensor.byte_size();
+    const uint64_t offset = (data_end_ + kExternalAlignment - 1) / kExternalAlignment * kExternalAlignment;
+    data_end_ = offset + size;
+    proto.set_data_location(onnx::TensorProto::EXTERNAL);
+    add_entry(proto, "location", location_);
+    add_entry(proto, "offset", std::to_string(offset));
+    add_entry(proto, "length", std::to_string(size));
+    Run run{.file = &data_files_.back(), .offset = offset, .parts = {&tensor}, .size = size};
+    if (!options_.one_file_per_tensor) return runs_.push_back(std::move(run));
+    // Thousands of files can't all stay open until the end.
+    write_run(run);
+    data_files_.back().close();
   }
 
   void plan_runs(OutputFile& file) {
@@ -180,7 +172,7 @@ class Writer {
       run.parts.emplace_back(piece.bytes);
       run.size += piece.bytes.size();
       if (piece.payload) {
-        const Tensor& tensor = weights_[*piece.payload].tensor;
+        const Tensor& tensor = weights_[*piece.payload];
         run.parts.emplace_back(&tensor);
         run.size += tensor.byte_size();
       }
@@ -190,13 +182,16 @@ class Writer {
     }
   }
 
+  const Model& model_;
   Path path_;
   const OnnxWriteOptions& options_;
   WeightFiles weight_files_;
   bool has_odd_location_ = false;
-  google::protobuf::Arena arena_;
-  onnx::ModelProto* proto_ = google::protobuf::Arena::Create<onnx::ModelProto>(&arena_);
-  std::vector<Weight> weights_;
+  bool has_external_data_ = false;
+  /// The name and the size so far of the last data file.
+  std::string location_;
+  uint64_t data_end_ = 0;
+  std::deque<Tensor> weights_;
   std::vector<wire::Piece> pieces_;
   std::deque<OutputFile> data_files_;
   std::vector<Run> runs_;
@@ -227,24 +222,18 @@ WrittenOnnx write_onnx(const Model& model, const Path& path, const OnnxWriteOpti
   return Writer(model, path, chosen).write();
 }
 
-std::string serialize_onnx(const Model& model) {
-  onnx::ModelProto proto;
-  for (const Weight& weight : model_to_proto(model, proto)) embed_tensor(weight.tensor, *weight.proto);
-  return proto.SerializeAsString();
-}
+std::string serialize_onnx(const Model& model) { return model_to_bytes(model, embed_tensor); }
 
 std::string to_onnx_text(const Model& model) {
   onnx::ModelProto proto;
-  for (const Weight& weight : model_to_proto(model, proto)) embed_typed(weight.tensor, *weight.proto);
+  model_to_proto(model, proto, embed_typed);
   std::ostringstream text;
   text << proto;
   return text.str();
 }
 
 void validate_onnx(const Model& model) {
-  onnx::ModelProto proto;
-  const std::vector<Weight> weights = model_to_proto(model, proto);
-  validate_proto(proto, weights);
+  validate_model(model, [](const Tensor& /*tensor*/) { return false; });
 }
 
 }  // namespace netgraft

@@ -95,7 +95,9 @@ class Optimizer {
     uint64_t largest_constant = kLargestParameter;
     for (int round = 0; round < kMostRounds; ++round) {
       if (!(lays_out && choose_layouts(graph, opset)) && !apply_rewrites(graph, opset, late_settings_)) {
-        if (std::exchange(largest_constant, UINT64_MAX) == UINT64_MAX || !merge(graph, largest_constant)) return;
+        if (largest_constant == UINT64_MAX) return;
+        largest_constant = UINT64_MAX;
+        if (!merge(graph, largest_constant)) return;
       }
       changed_ = true;
       settle(graph, opset, largest_constant);

@@ -108,10 +108,12 @@ class RewriteDriver {
 
   const std::vector<const Rewrite*>& rewrites_for(const std::string& op) {
     const auto [entry, is_new] = by_root_.try_emplace(op);
-    for (size_t i = 0; is_new && i < settings_.rewrites.size(); ++i) {
-      const Rewrite& rewrite = settings_.rewrites[i];
-      if (rewrite.roots.empty() || std::ranges::contains(split(rewrite.roots, ' '), op))
-        entry->second.push_back(&rewrite);
+    if (is_new) {
+      for (size_t i = 0; i < settings_.rewrites.size(); ++i) {
+        const Rewrite& rewrite = settings_.rewrites[i];
+        if (rewrite.roots.empty() || std::ranges::contains(split(rewrite.roots, ' '), op))
+          entry->second.push_back(&rewrite);
+      }
     }
     return entry->second;
   }

@@ -62,8 +62,7 @@ class Splicer {
       const size_t index = child != nullptr ? 0 : load<uint64_t>(field.content.data());
       const uint64_t size = child != nullptr ? walk(field.content, *child, false) : payload_size_(index);
       std::string header;
-      append_tag(header, field.number);
-      append_varint(header, size);
+      append_header(header, field.number, size);
       total += header.size() + size;
       if (!emit) continue;
       pieces_.back().bytes += header;
@@ -97,6 +96,11 @@ std::optional<uint64_t> try_varint(std::string_view& bytes) {
 }  // namespace
 
 uint64_t take_varint(std::string_view& bytes) {
+  if (!bytes.empty() && static_cast<uint8_t>(bytes[0]) < 0x80) {
+    const auto small = static_cast<uint8_t>(bytes[0]);
+    bytes.remove_prefix(1);
+    return small;
+  }
   const auto value = try_varint(bytes);
   if (!value) fail("the file is truncated or corrupt: a number is cut short");
   return *value;
@@ -149,6 +153,22 @@ std::optional<Field> peek_field(std::string_view bytes) {
                .delimited = delimited,
                .content = content,
                .whole = start.substr(0, content.data() + content.size() - start.data())};
+}
+
+void append_header(std::string& out, uint32_t number, uint64_t size) {
+  append_tag(out, number);
+  append_varint(out, size);
+}
+
+std::string with_fields(std::string_view message, uint32_t number, std::string_view fields) {
+  std::string_view after = message;
+  for (std::string_view rest = message; !rest.empty(); after = rest) {
+    if (take_field(rest).number > number) break;
+  }
+  std::string joined;
+  joined.reserve(message.size() + fields.size());
+  joined.append(message.substr(0, message.size() - after.size())).append(fields).append(after);
+  return joined;
 }
 
 Skeleton::Skeleton(FileRange file, const Layout& layout) : file_(std::move(file)) {

@@ -25,6 +25,11 @@ Field take_field(std::string_view& bytes);
 /// The start of a delimited field whose end may be missing, for recognising a file.
 std::optional<Field> peek_field(std::string_view bytes);
 
+/// The tag and the length that a delimited field starts with.
+void append_header(std::string& out, uint32_t number, uint64_t size);
+/// `message` with `fields`, which have this number, where protobuf would write them.
+std::string with_fields(std::string_view message, uint32_t number, std::string_view fields);
+
 /// Says where the weights are in a message type.
 struct Layout {
   struct Child {

@@ -21,18 +21,10 @@ bool is_image(const Value* value) {
 }
 
 bool keeps_axes(const Node& node) {
-  constexpr auto kOthers =
-      std::to_array<std::string_view>({"Concat", "DequantizeLinear", "LayerNormalization", "LogSoftmax", "MatMul",
-                                       "Pad", "QuantizeLinear", "Resize", "Slice", "Softmax", "Split", "Tile"});
-  return is_elementwise(node) || is_reduction(node) || (node.is_standard() && std::ranges::contains(kOthers, node.op));
+  return is_elementwise(node) || is_reduction(node) || (has_trait(node, Trait::KeepsAxes));
 }
 
-bool works_channels_first(const Node& node) {
-  constexpr auto kOps =
-      std::to_array<std::string_view>({"AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "DepthToSpace",
-                                       "GlobalAveragePool", "InstanceNormalization", "LRN", "MaxPool", "SpaceToDepth"});
-  return node.is_standard() && std::ranges::contains(kOps, node.op);
-}
+bool works_channels_first(const Node& node) { return has_trait(node, Trait::ChannelsFirst); }
 
 /// The verdict of the nearest node that cares, looking downstream or upstream.
 std::optional<ImageLayout> layout_by_use(const Value& start, bool downstream) {

@@ -82,10 +82,12 @@ void require_fit(const Value& from, const Value& to) {
   require(types_fit && (!from.has_rank() || !to.has_rank() || std::ranges::equal(from.shape(), to.shape(), may_equal)),
           "'{}' is {}, which doesn't fit the input '{}', {}", from.name, from.type.to_string(), to.name,
           to.type.to_string());
-  for (int64_t axis = 0; from.has_rank() && to.has_rank() && axis < to.rank(); ++axis) {
-    if (!to.dim(axis).is_constant() || from.dim(axis).is_constant()) continue;
-    log::warning("The result works only where axis {} of '{}' is {}, as '{}' demands", axis, from.name, to.dim(axis),
-                 to.name);
+  if (from.has_rank() && to.has_rank()) {
+    for (int64_t axis = 0; axis < to.rank(); ++axis) {
+      if (!to.dim(axis).is_constant() || from.dim(axis).is_constant()) continue;
+      log::warning("The result works only where axis {} of '{}' is {}, as '{}' demands", axis, from.name, to.dim(axis),
+                   to.name);
+    }
   }
 }
 
@@ -98,9 +100,11 @@ class SizeNames {
   }
 
   void tie(const Value& from, const Value& to) {
-    for (int64_t axis = 0; from.has_rank() && to.has_rank() && axis < to.rank(); ++axis) {
-      if (!to.dim(axis).is_constant() && from.dim(axis).is_named())
-        sizes_.emplace(to.dim(axis).to_string(), from.dim(axis));
+    if (from.has_rank() && to.has_rank()) {
+      for (int64_t axis = 0; axis < to.rank(); ++axis) {
+        if (!to.dim(axis).is_constant() && from.dim(axis).is_named())
+          sizes_.emplace(to.dim(axis).to_string(), from.dim(axis));
+      }
     }
   }
 

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "analysis/traits.hpp"
 #include "onnx/extras.hpp"
 #include "onnx/schema.hpp"
 #include "platform/error.hpp"
@@ -18,11 +19,10 @@ namespace {
 
 /// Whether the value reaches a convolution or a matrix product as it is, transposed, or through Q and DQ.
 bool is_multiplied(const Value& value) {
-  constexpr auto kProducts = std::to_array<std::string_view>({"Conv", "ConvTranspose", "Gemm", "MatMul"});
   for (std::vector waiting(value.uses().begin(), value.uses().end()); !waiting.empty();) {
     const auto [user, index] = waiting.back();
     waiting.pop_back();
-    if (std::ranges::contains(kProducts, user->op)) return true;
+    if (has_trait(*user, Trait::Product)) return true;
     // An int8 initializer that goes straight into DequantizeLinear stays.
     const Node* producer = user->input(0) != nullptr ? user->input(0)->producer() : nullptr;
     const bool passes = user->is("Transpose") || quantizes(*user) ||

@@ -34,7 +34,9 @@ Tensor npy_strings(std::string_view data, const Ints& shape, int64_t length, boo
   Strings strings(count);
   for (int64_t i = 0; i < count; ++i) {
     if (!wide) strings[i] = data.substr(i * length, length);
-    for (int64_t k = 0; wide && k < length; ++k) append_utf8(strings[i], load<uint32_t>(data.data(), (i * length) + k));
+    if (wide) {
+      for (int64_t k = 0; k < length; ++k) append_utf8(strings[i], load<uint32_t>(data.data(), (i * length) + k));
+    }
     strings[i].erase(strings[i].find_last_not_of('\0') + 1);
   }
   return Tensor::of_strings(shape, std::move(strings));

@@ -34,6 +34,11 @@ def test_options_are_flags(tmp_path):
     assert [(y.name, shape_of(y)) for y in onnx.load(tmp_path / "-out.onnx").graph.output] == [("z", [2, 4])]
 
 
+def test_none_leaves_an_option_out():
+    assert netgraft.convert(MODEL, optimize=None, opset=None) == netgraft.convert(MODEL)
+    assert netgraft.convert(MODEL, optimize=None) != netgraft.convert(MODEL, optimize=False)
+
+
 def test_failures_are_exceptions(tmp_path):
     with pytest.raises(netgraft.UsageError, match="--no-such-option"):
         netgraft.convert(MODEL, no_such_option=1)

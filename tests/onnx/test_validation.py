@@ -65,3 +65,22 @@ def test_inference_in_a_branch_sees_the_types_around_it(tmp_path):
             q = If(c) <then_branch = d () => (float[2] r) { r = Abs(x) },
                        else_branch = e () => (float[2] s) { s = Add(x, n) }> }> }"""
     assert "not be valid ONNX" in refusal(saved(text, tmp_path), tmp_path / "out.onnx", "--no-optimize")
+
+
+def long_chain(middle, declarations=""):
+    """It has enough nodes that only the distinct ones are validated. `middle` makes `m` of `a1500`."""
+    first = " ".join(f"a{i + 1} = Add(a{i}, one)" for i in range(1500))
+    second = " ".join(f"b{i + 1} = Add(b{i}, one)" for i in range(1500))
+    body = f"{first} {middle} b0 = Neg(m) {second}"
+    return f"g (float[N,2] a0) => (float[N,2] b1500) <float one = {{1}}{declarations}> {{ {body} }}"
+
+
+@pytest.mark.parametrize(("middle", "objection"), [("m = Sin(a1500)", None), ("m = MyPlugin(a1500)", "'MyPlugin'")])
+def test_a_large_graph_gets_the_same_verdict(middle, objection, tmp_path):
+    assert_verdict(saved(long_chain(middle), tmp_path), tmp_path / "out.onnx", "--no-optimize", objection)
+
+
+@pytest.mark.parametrize("middle", ["m = Add<bogus = 1>(a1500, one)", "m = Add(a1500, whole)"])
+def test_one_invalid_node_among_thousands_like_it_is_found(middle, tmp_path):
+    source = saved(long_chain(middle, ", int64 whole = {1}"), tmp_path)
+    assert "Add" in refusal(source, tmp_path / "out.onnx", "--no-optimize")

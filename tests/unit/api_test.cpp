@@ -60,6 +60,31 @@ TEST_F(Api, SavingForPaddleReplacesOnlyItsOwnFiles) {
   EXPECT_NE(FileRange::open(file("paddle/model.pdparams")).read().view, "trained");
 }
 
+TEST_F(Api, ConvertsWithTheOptionsOfTheCommand) {
+  const api::Report report = api::convert(file("in.onnx"), file("half.onnx"), {{"fp16"}, {"batch-size", 3}, {"check"}});
+  EXPECT_TRUE(report.passed);
+  EXPECT_THAT(report.json, testing::ContainsRegex(R"("match": ?true)"));
+  const api::Model half = api::Model::load(file("half.onnx"), {.optimize = false});
+  EXPECT_THAT(*half.inputs().at(0).shape(), ElementsAre(3, 2));
+  EXPECT_THAT(operators_of(half), ElementsAre("Cast", "Elu", "Neg", "Cast"));
+  EXPECT_EQ(half.nodes().at(1).outputs().at(0).dtype(), "float16");
+  EXPECT_FALSE(api::compare(file("half.onnx"), file("in.onnx"), {{"atol", 0}, {"rtol", 0}}).passed);
+}
+
+TEST_F(Api, ExtractsAPart) {
+  api::surgeon("extract", {file("in.onnx")}, file("part.onnx"), {{"outputs", "a:auto"}});
+  EXPECT_EQ(operators_of(api::Model::load(file("part.onnx"))), Strings{"Elu"});
+  EXPECT_THAT(api::inspect(file("part.onnx")).text, HasSubstr("Elu"));
+}
+
+TEST_F(Api, RefusesAnOptionThatDoesNotApply) {
+  for (const char* option : {"freeze-state", "params-merge", "fp17"}) {
+    EXPECT_THAT([&] { api::convert(file("in.onnx"), file("out.onnx"), {{option}}); },
+                ThrowsMessage<api::Error>(HasSubstr(option)));
+  }
+  EXPECT_FALSE(exists(file("out.onnx")));
+}
+
 TEST_F(Api, ShowsTheGraph) {
   const api::Model model = api::Model::load(file("in.onnx"));
   const api::Value x = model.inputs().at(0);

@@ -5,6 +5,7 @@
 #include <bit>
 #include <mutex>
 #include <numeric>
+#include "analysis/kernels/vectors.hpp"
 
 namespace netgraft {
 namespace {
@@ -56,8 +57,10 @@ ChannelSums channel_sums(const Tensor& floats, int64_t channels, int64_t run) {
     for (int64_t done = 0, index = 0; done < count; index = (index + 1) % channels) {
       const char* elements = piece.data() + (done * sizeof(float));
       const int64_t length = std::min(count - done, run == 1 ? channels : run - ((first + done) % run));
-      greatest = std::max(greatest, run == 1 ? accumulate(elements, length, sums.data(), squares.data())
-                                             : accumulate_run(elements, length, sums[index], squares[index]));
+      greatest = std::max(greatest, vectorized([&] {
+                            if (run == 1) return accumulate(elements, length, sums.data(), squares.data());
+                            return accumulate_run(elements, length, sums[index], squares[index]);
+                          }));
       done += length;
     }
     const std::scoped_lock lock(adding);

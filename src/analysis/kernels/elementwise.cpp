@@ -5,6 +5,7 @@
 
 #include "analysis/kernels/kernels.hpp"
 #include "analysis/kernels/odometer.hpp"
+#include "analysis/kernels/vectors.hpp"
 #include "analysis/traits.hpp"
 
 namespace netgraft {
@@ -101,8 +102,10 @@ Tensor mapped(Tensors sources, DType dtype, const Ints& shape, Formula<Wide> for
           decode(from, inputs[k].data() + (first * (bit_width(from) / 8)), wide[k]);
         }
       }
-      for (size_t i = 0; formula != nullptr && i < wide[0].size(); ++i) {
-        wide[0][i] = formula(wide[0][i], wide[1][i], wide[2][i]);
+      if (formula != nullptr) {
+        for (size_t i = 0; i < wide[0].size(); ++i) {
+          wide[0][i] = formula(wide[0][i], wide[1][i], wide[2][i]);
+        }
       }
       encode(wide[0], dtype, out + (first * (bit_width(dtype) / 8)));
     }
@@ -146,7 +149,7 @@ Tensor combined_floats(const Tensors& sources, const Ints& shape) {
       const auto input = [&](size_t k) {
         return inputs[k].data() + ((row.offset(k) + (column * last.strides[k]) - starts[k]) * 4);
       };
-      combine_row<Operation>(out, input(0), input(1), run);
+      vectorized([=, left = input(0), right = input(1)] { combine_row<Operation>(out, left, right, run); });
       out += run.size * 4;
       count -= run.size;
     }

@@ -1,9 +1,14 @@
 // All of this works on bit patterns, without branches, so that it vectorises on any processor.
 #include "analysis/kernels/half.hpp"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include <algorithm>
 #include <bit>
 #include <mutex>
+#include "analysis/kernels/vectors.hpp"
 
 namespace netgraft {
 namespace {
@@ -37,13 +42,65 @@ uint16_t to_bfloat16(int32_t bits) {
 }
 
 template <typename Formula>
-Tensor mapped_bits(const Tensor& floats, DType dtype, Formula formula) {
-  const auto fill = [formula](char* __restrict out, auto operands, int64_t first, int64_t count) {
-    const Bytes part = operands[0].part(first, count);
-    const char* in = part.view.data();
-    for (int64_t i = 0; i < count; ++i) store(out, i, formula(load<int32_t>(in, i)));
+void map_bits(char* __restrict out, const char* in, int64_t count, Formula formula) {
+  for (int64_t i = 0; i < count; ++i) store(out, i, formula(load<int32_t>(in, i)));
+}
+
+#ifdef __x86_64__
+/// Returns how many it has done. The processor would round large numbers to infinity, and keep a NaN's payload.
+[[gnu::target("avx2,f16c")]] int64_t round_with_f16c(char* out, const char* in, int64_t count) {
+  using Lanes = int32_t __attribute__((vector_size(32)));
+  constexpr int32_t kLargest = std::bit_cast<int32_t>(65504.0F);
+  constexpr int32_t kQuietNan = 0x7fc00000;
+  int64_t done = 0;
+  for (; done + 8 <= count; done += 8) {
+    Lanes bits;
+    std::memcpy(&bits, in + (done * sizeof(float)), sizeof bits);
+    const Lanes magnitude = bits & kMagnitude;
+    const Lanes finite = magnitude < kLargest ? magnitude : kLargest;
+    const Lanes special = magnitude == kInfinity ? magnitude : kQuietNan;
+    const Lanes tamed = (magnitude < kInfinity ? finite : special) | (bits ^ magnitude);
+    store(out, done / 8, _mm256_cvtps_ph(reinterpret_cast<__m256>(tamed), _MM_FROUND_TO_NEAREST_INT));
+  }
+  return done;
+}
+#endif
+
+void round_to_float16(char* out, const char* in, int64_t count) {
+  int64_t done = 0;
+#ifdef __x86_64__
+  if (has_avx2()) done = round_with_f16c(out, in, count);
+#endif
+  map_bits(out + (done * sizeof(uint16_t)), in + (done * sizeof(float)), count - done,
+           [](int32_t bits) { return to_float16(bits); });
+}
+
+/// `loop` takes the result, the floats and their number.
+template <typename Loop>
+Tensor mapped_floats(const Tensor& floats, DType dtype, Loop loop) {
+  const auto fill = [loop](char* out, auto operands, int64_t first, int64_t count) {
+    loop(out, operands[0].part(first, count).data(), count);
   };
   return Tensor::computed_in_parts(dtype, floats.shape(), {&floats, 1}, fill);
+}
+
+template <typename Formula>
+Tensor mapped_bits(const Tensor& floats, DType dtype, Formula formula) {
+  return mapped_floats(floats, dtype, [formula](char* out, const char* in, int64_t count) {
+    vectorized([=] { map_bits(out, in, count, formula); });
+  });
+}
+
+/// The bits of the least magnitude that is above a floor, and of the greatest finite one.
+std::pair<int32_t, int32_t> extreme_bits(std::string_view floats, int32_t above) {
+  int32_t least = kInfinity;
+  int32_t greatest = 0;
+  for (size_t i = 0; i < floats.size() / sizeof(float); ++i) {
+    const int32_t magnitude = load<int32_t>(floats.data(), i) & kMagnitude;
+    least = std::min(least, choose(magnitude > above, magnitude, kInfinity));
+    greatest = std::max(greatest, choose(magnitude < kInfinity, magnitude, 0));
+  }
+  return {least, greatest};
 }
 
 }  // namespace
@@ -52,13 +109,7 @@ Magnitudes magnitudes_of(const Tensor& floats, float floor) {
   Magnitudes found;
   std::mutex finding;
   floats.stream_in_parallel([&, above = std::bit_cast<int32_t>(floor)](std::string_view piece, uint64_t /*offset*/) {
-    int32_t least = kInfinity;
-    int32_t greatest = 0;
-    for (size_t i = 0; i < piece.size() / sizeof(float); ++i) {
-      const int32_t magnitude = load<int32_t>(piece.data(), i) & kMagnitude;
-      least = std::min(least, choose(magnitude > above, magnitude, kInfinity));
-      greatest = std::max(greatest, choose(magnitude < kInfinity, magnitude, 0));
-    }
+    const auto [least, greatest] = vectorized([=] { return extreme_bits(piece, above); });
     if (least == kInfinity) return;
     const std::scoped_lock lock(finding);
     if (found.least == 0 || std::bit_cast<float>(least) < found.least) found.least = std::bit_cast<float>(least);
@@ -75,7 +126,7 @@ Tensor saturated(const Tensor& floats, float limit) {
 }
 
 Tensor halved(const Tensor& floats, DType dtype) {
-  if (dtype == DType::Float16) return mapped_bits(floats, dtype, [](int32_t bits) { return to_float16(bits); });
+  if (dtype == DType::Float16) return mapped_floats(floats, dtype, round_to_float16);
   return mapped_bits(floats, dtype, [](int32_t bits) { return to_bfloat16(bits); });
 }
 

@@ -3,6 +3,7 @@
 
 #include "analysis/kernels/kernels.hpp"
 #include "analysis/kernels/odometer.hpp"
+#include "analysis/kernels/vectors.hpp"
 #include "platform/error.hpp"
 
 namespace netgraft {
@@ -33,12 +34,50 @@ void transpose_quads(char* out, int64_t out_pitch, const char* const* rows, int6
   store(out + (3 * out_pitch), 0, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
 }
 
+#ifdef __x86_64__
+/// Eight rows of four columns. Each half of a vector is shuffled as transpose_quads() does it.
+[[gnu::target("avx2")]] inline void transpose_octets(char* out, int64_t out_pitch, const char* const* rows,
+                                                     int64_t column) {
+  using Octet = uint32_t __attribute__((vector_size(32)));
+  std::array<Octet, 4> in;
+  for (size_t row = 0; row < 4; ++row) {
+    const Quad upper = load<Quad>(rows[row] + (column * 4));
+    const Quad lower = load<Quad>(rows[row + 4] + (column * 4));
+    in[row] = __builtin_shufflevector(upper, lower, 0, 1, 2, 3, 4, 5, 6, 7);
+  }
+  const Octet low01 = __builtin_shufflevector(in[0], in[1], 0, 8, 1, 9, 4, 12, 5, 13);
+  const Octet high01 = __builtin_shufflevector(in[0], in[1], 2, 10, 3, 11, 6, 14, 7, 15);
+  const Octet low23 = __builtin_shufflevector(in[2], in[3], 0, 8, 1, 9, 4, 12, 5, 13);
+  const Octet high23 = __builtin_shufflevector(in[2], in[3], 2, 10, 3, 11, 6, 14, 7, 15);
+  const std::array<Octet, 4> columns{__builtin_shufflevector(low01, low23, 0, 1, 8, 9, 4, 5, 12, 13),
+                                     __builtin_shufflevector(low01, low23, 2, 3, 10, 11, 6, 7, 14, 15),
+                                     __builtin_shufflevector(high01, high23, 0, 1, 8, 9, 4, 5, 12, 13),
+                                     __builtin_shufflevector(high01, high23, 2, 3, 10, 11, 6, 7, 14, 15)};
+  for (int64_t i = 0; i < 4; ++i) std::memcpy(out + (i * out_pitch), &columns[i], sizeof(Octet));
+}
+
+/// For kTile rows. Returns how many columns it has done.
+[[gnu::target("avx2")]] int64_t transpose_with_avx2(char* out, int64_t out_pitch, const char* const* rows,
+                                                    int64_t columns) {
+  int64_t column = 0;
+  for (; column + 4 <= columns; column += 4) {
+    for (int64_t row = 0; row < kTile; row += 8) {
+      transpose_octets(out + (column * out_pitch) + (row * 4), out_pitch, rows + row, column);
+    }
+  }
+  return column;
+}
+#endif
+
 /// out[column][row] = rows[row][column], for up to kTile rows.
 template <typename T>
 void transpose_strip(char* out, int64_t out_row_length, const char* const* rows, int64_t row_count, int64_t columns) {
   int64_t column = 0;
-  if constexpr (sizeof(T) == 4) {
-    for (; row_count == kTile && column + 4 <= columns; column += 4) {
+  if (sizeof(T) == 4 && row_count == kTile) {
+#ifdef __x86_64__
+    if (has_avx2()) column = transpose_with_avx2(out, out_row_length * 4, rows, columns);
+#endif
+    for (; column + 4 <= columns; column += 4) {
       for (int64_t row = 0; row < kTile; row += 4) {
         transpose_quads(out + (((column * out_row_length) + row) * 4), out_row_length * 4, rows + row, column);
       }

@@ -80,7 +80,9 @@ class Layout {
   Values tensors_of(const Node& node) const {
     const Flippable& how = candidates_.at(&node).how;
     Values tensors(node.inputs().begin(), node.inputs().begin() + static_cast<ptrdiff_t>(how.operands));
-    for (size_t i = 0; how.results_follow && i < node.output_count(); ++i) tensors.push_back(node.output(i));
+    if (how.results_follow) {
+      for (size_t i = 0; i < node.output_count(); ++i) tensors.push_back(node.output(i));
+    }
     std::erase_if(tensors, [&](const Value* value) { return !is_tensor(value); });
     return tensors;
   }
@@ -164,7 +166,10 @@ class Layout {
     std::unordered_set<const Value*> seen;
     std::unordered_set<const Value*> roots;
     const auto join = [&](Candidate* candidate, const Node* node) {
-      if (candidate != nullptr && std::exchange(candidate->proposed, false)) stretch.push_back(node);
+      if (candidate != nullptr && candidate->proposed) {
+        candidate->proposed = false;
+        stretch.push_back(node);
+      }
     };
     join(&candidates_.at(start), start);
     int64_t gain = 0;

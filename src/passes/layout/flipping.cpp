@@ -12,7 +12,7 @@ bool is_arg_reduction(const Node& node) { return node.op == "ArgMax" || node.op 
 
 /// QuantizeLinear or DequantizeLinear, with a scale of that rank.
 bool has_scale_of_rank(const Node& node, int64_t rank) {
-  const Value* scale = node.op.ends_with("uantizeLinear") ? node.input(1) : nullptr;
+  const Value* scale = is_quantization(node) ? node.input(1) : nullptr;
   return scale != nullptr && scale->has_rank() && scale->rank() == rank;
 }
 

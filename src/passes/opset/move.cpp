@@ -86,11 +86,13 @@ class Mover {
 
  private:
   void note_passed_optionals(const Graph& graph, Strings& obstacles) const {
-    for (size_t i = 0; i < graph.outputs().size() && target_ < 16; ++i) {
-      const Type::Kind kind = graph.outputs()[i]->type.kind;
-      if ((kind == Type::Kind::Optional || kind == Type::Kind::OptionalSequence) && is_passed_on(graph, i)) {
-        obstacles.push_back(
-            fmt::format("output '{}': passing an optional on needs opset 16", graph.output_info(i).name));
+    if (target_ < 16) {
+      for (size_t i = 0; i < graph.outputs().size(); ++i) {
+        const Type::Kind kind = graph.outputs()[i]->type.kind;
+        if ((kind == Type::Kind::Optional || kind == Type::Kind::OptionalSequence) && is_passed_on(graph, i)) {
+          obstacles.push_back(
+              fmt::format("output '{}': passing an optional on needs opset 16", graph.output_info(i).name));
+        }
       }
     }
   }

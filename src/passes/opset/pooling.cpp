@@ -20,14 +20,16 @@ Window stated_window(const Node& node) {
 /// With auto_pad worked out.
 Window explicit_window(const Node& node) {
   Window window = stated_window(node);
-  for (size_t axis = 0; window.pads_automatically() && axis < window.rank(); ++axis) {
-    const int64_t stride = window.strides[axis];
-    const auto size = stride == 1 ? 1 : node.required_input(0)->dim(axis + 2).constant();
-    require(size.has_value(),
-            "its padding depends on sizes that must be known when converting; give them with --input-shapes");
-    const int64_t total = std::max<int64_t>(window.extent(axis) - 1 - ((*size + stride - 1) % stride), 0);
-    window.pads[axis] = window.auto_pad == "SAME_UPPER" ? total / 2 : total - (total / 2);
-    window.pads[window.rank() + axis] = total - window.pads[axis];
+  if (window.pads_automatically()) {
+    for (size_t axis = 0; axis < window.rank(); ++axis) {
+      const int64_t stride = window.strides[axis];
+      const auto size = stride == 1 ? 1 : node.required_input(0)->dim(axis + 2).constant();
+      require(size.has_value(),
+              "its padding depends on sizes that must be known when converting; give them with --input-shapes");
+      const int64_t total = std::max<int64_t>(window.extent(axis) - 1 - ((*size + stride - 1) % stride), 0);
+      window.pads[axis] = window.auto_pad == "SAME_UPPER" ? total / 2 : total - (total / 2);
+      window.pads[window.rank() + axis] = total - window.pads[axis];
+    }
   }
   return window;
 }

@@ -13,32 +13,14 @@ namespace {
 
 /// Each output element is one of the input elements, or a comparison of two, so any type that holds them will do.
 bool only_selects(const Node& node) {
-  constexpr auto kOps = std::to_array<std::string_view>(
-      {"ArgMax",   "ArgMin",         "Clip",        "Concat",      "Equal", "Expand",  "Gather",
-       "Greater",  "GreaterOrEqual", "Less",        "LessOrEqual", "Max",   "MaxPool", "Min",
-       "NonZero",  "ReduceMax",      "ReduceMin",   "Relu",        "Shape", "Size",    "Slice",
-       "Split",    "Tile",           "TopK",        "Transpose",   "Where", "Pad",     "GatherElements",
-       "GatherND", "DepthToSpace",   "SpaceToDepth"});
-  return is_reshaping(node) || std::ranges::contains(kOps, node.op);
+  return is_reshaping(node) ||
+         (has_any_trait(node, {Trait::Copies, Trait::Merges, Trait::Selects, Trait::Compares, Trait::Counts}) ||
+          node.is("TopK"));
 }
 
 /// A wider type of the same kind gives the same result, or a more precise one, once it is cast back.
 bool only_computes(const Node& node) {
-  constexpr auto kOps = std::to_array<std::string_view>({"AveragePool",  "BatchNormalization",
-                                                         "Conv",         "ConvTranspose",
-                                                         "CumSum",       "Det",
-                                                         "Gemm",         "GlobalAveragePool",
-                                                         "GlobalLpPool", "GlobalMaxPool",
-                                                         "GridSample",   "GRU",
-                                                         "Hardmax",      "InstanceNormalization",
-                                                         "LogSoftmax",   "LpNormalization",
-                                                         "LpPool",       "LRN",
-                                                         "LSTM",         "MatMul",
-                                                         "MaxUnpool",    "MeanVarianceNormalization",
-                                                         "Resize",       "RNN",
-                                                         "RoiAlign",     "ScatterElements",
-                                                         "ScatterND",    "Softmax"});
-  return (is_elementwise(node) && node.op != "Cast") || is_reduction(node) || std::ranges::contains(kOps, node.op);
+  return (is_elementwise(node) && node.op != "Cast") || is_reduction(node) || has_trait(node, Trait::Widens);
 }
 
 DType wider_type(const Node& node, size_t index, int opset) {
@@ -51,23 +33,21 @@ DType wider_type(const Node& node, size_t index, int opset) {
 }
 
 bool is_never_negative_within(const Value* x, int steps) {
-  constexpr auto kCounting =
-      std::to_array<std::string_view>({"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size"});
-  constexpr auto kMoving = std::to_array<std::string_view>(
-      {"Compress", "Expand", "Gather", "GatherElements", "Identity", "Slice", "Split", "Tile", "Transpose"});
   if (is_unsigned(x->dtype()) || x->dtype() == DType::Bool) return true;
   if (x->constant) return std::ranges::all_of(x->constant->reals(), [](double value) { return value >= 0; });
   if (x->elements && std::ranges::all_of(*x->elements, &Dim::is_non_negative)) return true;
   const Node* producer = x->producer();
   if (producer == nullptr || !producer->is_standard() || producer->input(0) == nullptr || steps == 0) return false;
-  if (std::ranges::contains(kCounting, producer->op) || (producer->op == "TopK" && x->index() == 1)) return true;
+  if ((has_trait(*producer, Trait::Counts) || producer->is("NonMaxSuppression")) ||
+      (producer->op == "TopK" && x->index() == 1))
+    return true;
   const auto holds_for = [&](const Value* input) {
     return input != nullptr && is_never_negative_within(input, steps - 1);
   };
   if (producer->op == "Max") return std::ranges::any_of(producer->inputs(), holds_for);
   if (producer->op == "Range") return holds_for(producer->input(0)) && holds_for(producer->input(2));
   const bool casts_index = producer->op == "Cast" && (x->dtype() == DType::Int64 || x->dtype() == DType::Int32);
-  return (casts_index || is_reshaping(*producer) || std::ranges::contains(kMoving, producer->op)) &&
+  return (casts_index || is_reshaping(*producer) || has_trait(*producer, Trait::Copies)) &&
          holds_for(producer->input(0));
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/operands.hpp"
+#include "analysis/traits.hpp"
 #include "passes/precision/paths.hpp"
 #include "passes/precision/patterns.hpp"
 #include "passes/precision/ranges.hpp"
@@ -16,11 +17,10 @@ constexpr double kHeadroom = 4;
 
 /// The first operand from which on all need their full precision: positions, angles, and what is rounded or inverted.
 std::optional<size_t> first_exact_operand(const Node& node) {
-  static const OpSet from_first = {"AffineGrid",        "Ceil",  "Cos",   "CumSum",     "Floor",        "Log", "Mod",
-                                   "NonMaxSuppression", "Range", "Round", "Reciprocal", "ReduceLogSum", "Sin", "Tan"};
-  static const OpSet from_second = {"GridSample", "MaxRoiPool", "RoiAlign"};
-  if (is_among(node, from_first) || node.op.ends_with("uantizeLinear")) return 0;
-  if (is_among(node, from_second) || (node.is("Div") && !node.input(1)->constant)) return 1;
+  if (has_trait(node, Trait::NeedsPrecision) || is_quantization(node)) return 0;
+  if (node.is("GridSample") || node.is("MaxRoiPool") || node.is("RoiAlign") ||
+      (node.is("Div") && !node.input(1)->constant))
+    return 1;
   if (node.is("Cast") && is_integer(node.output()->dtype())) return 0;
   if (node.is("Pow") && constant_scalar(node.input(1)).value_or(0) < 0) return 0;
   return std::nullopt;
@@ -49,11 +49,11 @@ class Hazards {
       masks_.restore();
       ranges_.estimate(plan_, masks_);
     }
-    for (Step& step : plan_.steps) seed(step);
+    for (PlannedNode& step : plan_.steps) seed(step);
     while (sweep()) {
     }
     widen_idle_islands();
-    for (Step& step : plan_.steps) {
+    for (PlannedNode& step : plan_.steps) {
       if (step.role == Role::Makes && has_wide_reader(step, true)) plan_.widen(step);
     }
   }
@@ -86,7 +86,7 @@ class Hazards {
 
   /// A mask that has shrunk hides only scores that are small beside it.
   bool masks_outweigh_scores() {
-    for (const Step& step : plan_.steps) {
+    for (const PlannedNode& step : plan_.steps) {
       if (!masks_.readers.contains(&step)) continue;
       if (step.node->is("Attention")) {
         if (attention_scores(*step.node) * kHeadroom > plan_.format.mask) return false;
@@ -108,7 +108,7 @@ class Hazards {
   }
 
   /// Whether the layer does the normalising of a raw input, or has no weights that could.
-  bool needs_exact_inputs(const Step& step) {
+  bool needs_exact_inputs(const PlannedNode& step) {
     // Where terms this much larger than the result cancel, 16 bits leave it an error of a few percent.
     constexpr double kMostCancellation = 32;
     const Node& node = *step.node;
@@ -126,7 +126,7 @@ class Hazards {
   void keep_exact(const Value* value) {
     constexpr double kMagnifies = 8;
     for (std::vector<const Value*> waiting{value}; !waiting.empty();) {
-      Step* step = plan_.maker(waiting.back());
+      PlannedNode* step = plan_.maker(waiting.back());
       waiting.pop_back();
       if (step == nullptr || !exact_.insert(step).second) continue;
       const Node& node = *step->node;
@@ -139,7 +139,7 @@ class Hazards {
       if (step->role == Role::Normalizes || squashes(node) || explodes(node) || explodes_inside(node) ||
           (node.is("Mul") && are_twins(node.input(0), node.input(1)))) {
         // The digits of 1 - tanh(x)^2 are those that rounding takes off the tanh.
-        Step* before = step->operands.empty() ? nullptr : plan_.maker(step->operand(0));
+        PlannedNode* before = step->operands.empty() ? nullptr : plan_.maker(step->operand(0));
         if (before != nullptr && squashes(*before->node) && !before->node->is("Softmax")) plan_.widen(*before);
         continue;
       }
@@ -147,16 +147,16 @@ class Hazards {
     }
   }
 
-  bool has_raw_operand(const Step& step) {
+  bool has_raw_operand(const PlannedNode& step) {
     return std::ranges::any_of(step.operands,
                                [&](const Use& use) { return ranges_.of(use.user->input(use.index)).is_raw; });
   }
 
-  void widen_all(const std::vector<Step*>& steps) {
-    for (Step* step : steps) plan_.widen(*step);
+  void widen_all(const std::vector<PlannedNode*>& steps) {
+    for (PlannedNode* step : steps) plan_.widen(*step);
   }
 
-  void seed(Step& step) {
+  void seed(PlannedNode& step) {
     const Node& node = *step.node;
     if (explodes(node) || explodes_inside(node) || accumulates(step)) plan_.widen(step);
     if (step.role == Role::Multiplies ? needs_exact_inputs(step) : has_raw_operand(step)) plan_.widen(step);
@@ -164,21 +164,23 @@ class Hazards {
     if (node.is("Sub")) widen_all(steps_of_variance(plan_, step));
     if (centers(node)) {
       plan_.widen(step);
-      if (Step* mean = plan_.maker(before_rearranging(node.input(1)))) plan_.widen(*mean);
+      if (PlannedNode* mean = plan_.maker(before_rearranging(node.input(1)))) plan_.widen(*mean);
     }
     const auto first = first_exact_operand(node);
     if (first) plan_.widen(step);
-    for (size_t i = 0; i < node.inputs().size() && node.is_standard() && node.regions().empty(); ++i) {
-      const bool is_parameter = plan_.reader({step.node, i}) == nullptr;
-      if (is_parameter || (first && i >= *first)) keep_exact(node.input(i));
+    if (node.is_standard() && node.regions().empty()) {
+      for (size_t i = 0; i < node.inputs().size(); ++i) {
+        const bool is_parameter = plan_.reader({step.node, i}) == nullptr;
+        if (is_parameter || (first && i >= *first)) keep_exact(node.input(i));
+      }
     }
   }
 
-  bool makes_fragile(const Step& step) {
+  bool makes_fragile(const PlannedNode& step) {
     const Node& node = *step.node;
     if (step.role == Role::Makes && node.is("Cast"))
       return is_integer(node.input(0)->dtype()) && bit_width(node.input(0)->dtype()) > 8;
-    if (node.op.ends_with("uantizeLinear") || node.is("Range") || node.is("CumSum") || accumulates(step)) return true;
+    if (is_quantization(node) || node.is("Range") || node.is("CumSum") || accumulates(step)) return true;
     if (node.is("Reciprocal") || (node.is("Pow") && first_exact_operand(node))) return true;
     if (node.is("Div") && ranges_.of(node.input(0)).is_constant && !ranges_.of(node.input(1)).is_constant) return true;
     bool some = false;
@@ -195,7 +197,7 @@ class Hazards {
            !masks_.products.contains(&node);
   }
 
-  bool loses_digits(const Step& step) {
+  bool loses_digits(const PlannedNode& step) {
     const auto is_spoiled = [&](const Use& use) {
       const Value* operand = use.user->input(use.index);
       return is_fragile(operand) && !(ranges_.of(operand).is_constant && is_bias(use));
@@ -204,7 +206,7 @@ class Hazards {
            (step.role != Role::Moves && !step.results.empty() && is_fragile(step.results[0]));
   }
 
-  bool leaves_range(const Step& step) {
+  bool leaves_range(const PlannedNode& step) {
     const auto is_unfit = [&](const Use& use) {
       return is_out_of_range(use.user->input(use.index)) && !is_idle_bound(use);
     };
@@ -213,7 +215,7 @@ class Hazards {
            (step.node->is("Attention") && attention_scores(*step.node) * kHeadroom > plan_.format.largest);
   }
 
-  bool has_constants_in_range(const Step& step) {
+  bool has_constants_in_range(const PlannedNode& step) {
     return std::ranges::none_of(step.operands, [&](const Use& use) {
       const Value* operand = use.user->input(use.index);
       return operand->constant && is_out_of_range(operand);
@@ -222,16 +224,17 @@ class Hazards {
 
   bool is_made_wide(const Value* value) const { return plan_.maker(value) != nullptr && plan_.maker(value)->wide; }
 
-  static bool is_substantial(const Step& step) {
+  static bool is_substantial(const PlannedNode& step) {
     return step.role == Role::Multiplies || step.role == Role::Other ||
            std::ranges::any_of(step.operands, [](const Use& use) { return is_weighty(*use.user->input(use.index)); });
   }
 
-  bool has_wide_reader(const Step& step, bool counting_outputs) const {
-    return has_reader(step, [&](const Step* reader) { return reader == nullptr ? counting_outputs : reader->wide; });
+  bool has_wide_reader(const PlannedNode& step, bool counting_outputs) const {
+    return has_reader(step,
+                      [&](const PlannedNode* reader) { return reader == nullptr ? counting_outputs : reader->wide; });
   }
 
-  bool has_reader(const Step& step, const auto& wanted) const {
+  bool has_reader(const PlannedNode& step, const auto& wanted) const {
     return std::ranges::any_of(step.results, [&](const Value* result) {
       return std::ranges::any_of(result->uses(),
                                  [&](const Use& use) { return !takes_any_float(use) && wanted(plan_.reader(use)); });
@@ -239,7 +242,7 @@ class Hazards {
   }
 
   /// Light work on float32 values stays float32 where that takes no more casts.
-  bool gains_nothing(const Step& step) {
+  bool gains_nothing(const PlannedNode& step) {
     if (step.role == Role::Carries) return is_made_wide(step.operand(1));
     if (is_substantial(step)) return false;
     bool some = false;
@@ -250,13 +253,14 @@ class Hazards {
       some = some || wide;
       all = all && wide;
     }
-    return some && (all || !has_reader(step, [](const Step* reader) { return reader != nullptr && !reader->wide; }));
+    return some &&
+           (all || !has_reader(step, [](const PlannedNode* reader) { return reader != nullptr && !reader->wide; }));
   }
 
   /// Returns whether another sweep could find more.
   bool sweep() {
     bool changed = false;
-    for (Step& step : plan_.steps) {
+    for (PlannedNode& step : plan_.steps) {
       if (makes_fragile(step)) {
         for (const Value* result : step.results) changed = fragile_.insert(result).second || changed;
       }
@@ -271,11 +275,11 @@ class Hazards {
 
   /// A patch of 16-bit steps is worth its casts if it holds real work, or computes and isn't just the way to a hazard.
   void widen_idle_islands() {
-    std::unordered_set<const Step*> seen;
-    for (Step& start : plan_.steps) {
+    std::unordered_set<const PlannedNode*> seen;
+    for (PlannedNode& start : plan_.steps) {
       if (start.wide || !seen.insert(&start).second) continue;
-      std::vector<Step*> island{&start};
-      const auto join = [&](Step* step) {
+      std::vector<PlannedNode*> island{&start};
+      const auto join = [&](PlannedNode* step) {
         if (step != nullptr && !step->wide && seen.insert(step).second) island.push_back(step);
         return false;
       };
@@ -283,7 +287,7 @@ class Hazards {
       bool computes = false;
       bool leads_to_hazard = false;
       for (size_t next = 0; next < island.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows.
-        const Step& step = *island[next];
+        const PlannedNode& step = *island[next];
         for (size_t i = 0; i < step.operands.size(); ++i) join(plan_.maker(step.operand(i)));
         has_reader(step, join);
         substantial = substantial || is_substantial(step);
@@ -291,7 +295,7 @@ class Hazards {
         leads_to_hazard = leads_to_hazard || has_wide_reader(step, false);
       }
       if (substantial || (computes && !leads_to_hazard)) continue;
-      for (Step* step : island) plan_.widen(*step);
+      for (PlannedNode* step : island) plan_.widen(*step);
     }
   }
 
@@ -300,7 +304,7 @@ class Hazards {
   Masks masks_;
   Ranges ranges_;
   std::unordered_set<const Value*> fragile_;
-  std::unordered_set<const Step*> exact_;
+  std::unordered_set<const PlannedNode*> exact_;
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ bool looks_like_mask(const Tensor& tensor) {
 bool is_indicator(const Plan& plan, const Value& value, int depth = 0) {
   constexpr int kDeepest = 10;
   if (value.constant) return depth > 0 && magnitudes_of(*value.constant).greatest <= 1;
-  const Step* step = plan.maker(&value);
+  const PlannedNode* step = plan.maker(&value);
   if (step == nullptr) return value.is_input();
   const Node& node = *step->node;
   if (step->role == Role::Makes) return node.is("Cast") || node.is("ConstantOfShape");
@@ -49,14 +49,14 @@ class MaskTrail {
 
   std::vector<const Node*> products;
   std::vector<const Value*> carriers;
-  std::vector<const Step*> readers;
+  std::vector<const PlannedNode*> readers;
 
  private:
   /// A product that meets no scores on its way is a temperature, not a mask.
   bool follow(const Use& use, bool bare_product) {
     const Node& node = *use.user;
     if (node.is("Shape") || node.is("Size") || (node.is("Cast") && node.output()->dtype() == DType::Bool)) return true;
-    const Step* step = plan_.reader(use);
+    const PlannedNode* step = plan_.reader(use);
     if (step == nullptr) return false;
     readers.push_back(step);
     if (node.is("Softmax") || (node.is("Attention") && use.index == 3)) {
@@ -106,7 +106,7 @@ Masks shrink_masks(Plan& plan) {
   };
   // Other users of the same constant keep the original.
   std::unordered_map<const Value*, Value*> shrunk;
-  for (const Step& step : plan.steps) {
+  for (const PlannedNode& step : plan.steps) {
     Attributes& attributes = step.node->attributes;
     if (step.node->is("ConstantOfShape") && attributes.has("value") &&
         is_mask(attributes.tensor("value"), step.node->output()->uses())) {

@@ -173,9 +173,6 @@ Range exponential(const Range& x) {
 
 /// For the operators whose operands, other than constant parameters, are one tensor.
 Range range_of_unary(const Node& node, const Range& x) {
-  static const OpSet logarithms = {"Acos", "Acosh", "Asin", "Asinh", "Atanh", "Log"};
-  static const OpSet rectifiers = {"Celu", "Elu", "Gelu", "HardSwish", "Mish", "Selu", "Swish"};
-  static const OpSet roundings = {"Ceil", "Floor", "Round"};
   if (node.is("Neg")) return negated(x);
   if (node.is("Abs")) return magnitude(x);
   if (node.is("Relu")) return within(x, std::max(x.low, 0.0), std::max(x.high, 0.0));
@@ -185,9 +182,9 @@ Range range_of_unary(const Node& node, const Range& x) {
   if (node.is("Exp")) return exponential(x);
   if (node.is("CumSum")) return summed(x, std::nullopt);
   if (node.is("LeakyRelu")) return hull(x, product(x, exactly(node.attributes.real("alpha", 0.01))));
-  if (is_among(node, logarithms)) return {};
-  if (is_among(node, rectifiers)) return within(x, -2, std::max(x.high, 0.0) * (node.is("Selu") ? 1.06 : 1));
-  if (is_among(node, roundings)) return within(x, std::floor(x.low), std::ceil(x.high));
+  if (has_trait(node, Trait::Logarithmic)) return {};
+  if (has_trait(node, Trait::Rectifier)) return within(x, -2, std::max(x.high, 0.0) * (node.is("Selu") ? 1.06 : 1));
+  if (node.is("Ceil") || node.is("Floor") || node.is("Round")) return within(x, std::floor(x.low), std::ceil(x.high));
   if (explodes(node)) return {.low = -kUnbounded, .high = kUnbounded, .typical = exponential(magnitude(x)).typical};
   if (explodes_inside(node)) return {};
   // Padding, masking and thresholds bring in zeros.
@@ -223,7 +220,7 @@ Range hull(const Range& a, const Range& b) {
   return result;
 }
 
-Range range_of_operation(const Step& step, std::span<const Range> operands) {
+Range range_of_operation(const PlannedNode& step, std::span<const Range> operands) {
   const Node& node = *step.node;
   const Range& first = operands.front();
   const Range& last = operands.back();

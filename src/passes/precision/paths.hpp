@@ -9,9 +9,9 @@ namespace netgraft::precision {
 
 /// The steps by which a loop's state decays, grows or sums up terms, with `carry` itself. None for a state that is
 /// only moved, or that passes through the activation of a layer.
-std::vector<Step*> steps_of_recurrence(const Plan& plan, Step& carry);
+std::vector<PlannedNode*> steps_of_recurrence(const Plan& plan, PlannedNode& carry);
 
 /// The steps of both terms, if `difference` is a variance or a covariance in the form E[xy] - E[x] E[y].
-std::vector<Step*> steps_of_variance(const Plan& plan, Step& difference);
+std::vector<PlannedNode*> steps_of_variance(const Plan& plan, PlannedNode& difference);
 
 }  // namespace netgraft::precision

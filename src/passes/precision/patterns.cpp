@@ -6,31 +6,11 @@
 
 namespace netgraft::precision {
 
-bool squashes(const Node& node) {
-  static const OpSet ops = {"Atan", "Cos", "Erf",     "HardSigmoid", "Sigmoid",
-                            "Sign", "Sin", "Softmax", "Softsign",    "Tanh"};
-  return is_among(node, ops);
-}
+bool squashes(const Node& node) { return has_trait(node, Trait::Bounded); }
 
-bool explodes(const Node& node) {
-  static const OpSet ops = {"Cosh", "Det", "Exp", "Pow", "ReduceProd", "ReduceSumSquare", "Sinh", "Tan"};
-  return is_among(node, ops);
-}
+bool explodes(const Node& node) { return has_trait(node, Trait::Explodes); }
 
-bool explodes_inside(const Node& node) {
-  static const OpSet ops = {"DFT",
-                            "GlobalLpPool",
-                            "LRN",
-                            "LpNormalization",
-                            "LpPool",
-                            "ReduceL2",
-                            "ReduceLogSumExp",
-                            "STFT",
-                            "MeanVarianceNormalization",
-                            "NegativeLogLikelihoodLoss",
-                            "SoftmaxCrossEntropyLoss"};
-  return is_among(node, ops);
-}
+bool explodes_inside(const Node& node) { return has_trait(node, Trait::ExplodesInside); }
 
 const Value* before_rearranging(const Value* value) {
   while (value->producer() != nullptr && (is_reshaping(*value->producer()) || value->producer()->is("Transpose"))) {
@@ -49,7 +29,7 @@ bool are_twins(const Value* a, const Value* b) {
 
 bool averages(const Node& node) { return node.is("ReduceMean") || node.is("GlobalAveragePool"); }
 
-bool accumulates(const Step& step) {
+bool accumulates(const PlannedNode& step) {
   if (step.role != Role::Carries) return false;
   const Value* next = step.operand(1);
   while (const Node* identity = next->produced_by("Identity")) next = identity->input(0);

@@ -5,9 +5,6 @@
 
 namespace netgraft::precision {
 
-using OpSet = std::unordered_set<std::string_view>;
-inline bool is_among(const Node& node, const OpSet& ops) { return node.is_standard() && ops.contains(node.op); }
-
 /// Its results lie within about plus and minus 1.
 bool squashes(const Node& node);
 /// Its results can be far larger than its operands.
@@ -16,7 +13,7 @@ bool explodes(const Node& node);
 bool explodes_inside(const Node& node);
 bool averages(const Node& node);
 /// A loop's running total, which stops growing in 16 bits once its terms are small beside it.
-bool accumulates(const Step& step);
+bool accumulates(const PlannedNode& step);
 bool is_bias(const Use& use);
 
 const Value* before_rearranging(const Value* value);

@@ -32,54 +32,27 @@ bool is_outer_product(const Node& node) {
                              [&](char label) { return equation.result.contains(label); });
 }
 
-Role role_of(const Step& step) {
-  static const OpSet moving = {"Cast",
-                               "Compress",
-                               "Concat",
-                               "ConcatFromSequence",
-                               "DepthToSpace",
-                               "Dropout",
-                               "Expand",
-                               "Gather",
-                               "GatherElements",
-                               "GatherND",
-                               "Identity",
-                               "OneHot",
-                               "Pad",
-                               "ReverseSequence",
-                               "Slice",
-                               "Split",
-                               "SpaceToDepth",
-                               "Tile",
-                               "SplitToSequence",
-                               "Transpose",
-                               "Trilu",
-                               "ScatterElements",
-                               "ScatterND",
-                               "Where"};
-  static const OpSet normalizing = {"BatchNormalization",
-                                    "GroupNormalization",
-                                    "InstanceNormalization",
-                                    "LogSoftmax",
-                                    "LayerNormalization",
-                                    "RMSNormalization",
-                                    "Softmax"};
-  static const OpSet multiplying = {"Attention", "Conv", "ConvTranspose", "DeformConv", "Einsum",
-                                    "GRU",       "Gemm", "LSTM",          "MatMul",     "RNN"};
+Role role_of(const PlannedNode& step) {
   const Node& node = *step.node;
   if (step.results.empty()) return Role::Reads;
   if (step.operands.empty()) return Role::Makes;
-  if (is_reshaping(node) || moving.contains(node.op) || node.op.starts_with("Sequence") ||
-      node.op.starts_with("Optional")) {
+  if (is_reshaping(node) ||
+      (has_any_trait(node, {Trait::Copies, Trait::Merges}) || node.is("Cast") || node.is("ConcatFromSequence") ||
+       node.is("Dropout") || node.is("OneHot") || node.is("SplitToSequence") || node.is("Trilu") ||
+       node.is("ScatterElements") || node.is("ScatterND")) ||
+      node.op.starts_with("Sequence") || node.op.starts_with("Optional")) {
     return Role::Moves;
   }
   if (is_elementwise(node) || is_reduction(node) || node.is("CumSum") || is_outer_product(node)) return Role::Computes;
-  if (normalizing.contains(node.op)) return Role::Normalizes;
-  return multiplying.contains(node.op) ? Role::Multiplies : Role::Other;
+  if ((has_trait(node, Trait::Normalizes) || node.is("Softmax") || node.is("LogSoftmax"))) return Role::Normalizes;
+  return (has_any_trait(node, {Trait::Product, Trait::Recurrent}) || node.is("Attention") || node.is("DeformConv") ||
+          node.is("Einsum"))
+             ? Role::Multiplies
+             : Role::Other;
 }
 
 /// Whether the types of the results follow from those of the operands, or from an attribute that can be rewritten.
-bool can_be_retyped(const Step& step) {
+bool can_be_retyped(const PlannedNode& step) {
   const Node& node = *step.node;
   if (!node.is_standard() || !node.regions().empty()) return false;
   if (std::ranges::any_of(node.inputs(), is_untyped) || std::ranges::any_of(node.outputs(), is_untyped)) return false;
@@ -112,7 +85,7 @@ Plan::Plan(Graph& graph, int opset, const Format& chosen) : format(chosen), opse
     return maker(value) == nullptr ||
            std::ranges::any_of(value->uses(), [&](const Use& use) { return reader(use) == nullptr; });
   };
-  for (Step& step : steps) {
+  for (PlannedNode& step : steps) {
     if (!step.wide && !is_allowed(step, opset)) {
       if (is_allowed(step, kNewestOpset)) lacking.push_back(step.node);
       step.wide = true;
@@ -120,27 +93,30 @@ Plan::Plan(Graph& graph, int opset, const Format& chosen) : format(chosen), opse
     step.wide = step.wide || std::ranges::any_of(step.results, is_pinned);
     for (size_t i = 0; i < step.operands.size(); ++i) step.wide = step.wide || is_pinned(step.operand(i));
   }
-  for (Step& step : steps) {
-    if (std::exchange(step.wide, false)) widen(step);
+  for (PlannedNode& step : steps) {
+    if (!step.wide) continue;
+    step.wide = false;
+    widen(step);
   }
 }
 
-Step* Plan::maker(const Value* value) const {
+PlannedNode* Plan::maker(const Value* value) const {
   const auto found = makers_.find(value);
   return found == makers_.end() ? nullptr : found->second;
 }
 
-Step* Plan::reader(const Use& use) const {
+PlannedNode* Plan::reader(const Use& use) const {
   const auto found = readers_.find({use.user, use.index});
   return found == readers_.end() ? nullptr : found->second;
 }
 
-bool Plan::widen(Step& step) {
+bool Plan::widen(PlannedNode& step) {
   if (step.wide) return false;
-  for (std::vector<Step*> waiting{&step}; !waiting.empty();) {
-    Step* next = waiting.back();
+  for (std::vector<PlannedNode*> waiting{&step}; !waiting.empty();) {
+    PlannedNode* next = waiting.back();
     waiting.pop_back();
-    if (next == nullptr || std::exchange(next->wide, true)) continue;
+    if (next == nullptr || next->wide) continue;
+    next->wide = true;
     Values touched = next->results;
     for (size_t i = 0; i < next->operands.size(); ++i) touched.push_back(next->operand(i));
     for (const Value* value : touched) {
@@ -152,8 +128,8 @@ bool Plan::widen(Step& step) {
   return true;
 }
 
-Step& Plan::add(Step step) {
-  Step& added = steps.emplace_back(std::move(step));
+PlannedNode& Plan::add(PlannedNode step) {
+  PlannedNode& added = steps.emplace_back(std::move(step));
   for (const Use& use : added.operands) readers_[{use.user, use.index}] = &added;
   for (const Value* result : added.results) makers_[result] = &added;
   return added;
@@ -174,7 +150,7 @@ void Plan::add_graph(Graph& graph) {
 
 void Plan::add_node(Node& node) {
   if (node.is("Shape") || node.is("Size") || (node.is("Constant") && node.output()->constant)) return;
-  Step step{.node = &node};
+  PlannedNode step{.node = &node};
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     if (is_single(node.input(i)) && !is_parameter(node, i)) step.operands.emplace_back(&node, i);
   }
@@ -219,7 +195,7 @@ void Plan::add_iteration(Node& node) {
   }
 }
 
-bool Plan::is_allowed(const Step& step, int opset) const {
+bool Plan::is_allowed(const PlannedNode& step, int opset) const {
   const auto retype = [&](DType dtype) {
     for (size_t i = 0; i < step.operands.size(); ++i) step.operand(i)->type.dtype = dtype;
     for (Value* result : step.results) result->type.dtype = dtype;

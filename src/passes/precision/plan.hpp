@@ -32,7 +32,7 @@ enum class Role : uint8_t {
 
 /// Float32 operands and results that change type together. A node is one step, but If, Loop and Scan have one for each
 /// value that they pass on.
-struct Step {
+struct PlannedNode {
   Node* node;
   Role role;
   std::vector<Use> operands;
@@ -51,15 +51,15 @@ class Plan {
   Plan(Graph& graph, int opset, const Format& chosen);
 
   /// Null for inputs and constants.
-  Step* maker(const Value* value) const;
+  PlannedNode* maker(const Value* value) const;
   /// Null where the use must stay float32, or takes any type.
-  Step* reader(const Use& use) const;
+  PlannedNode* reader(const Use& use) const;
   /// Sequences can't be cast, so this spreads to all steps that share one. Returns whether anything changed.
-  bool widen(Step& step);
+  bool widen(PlannedNode& step);
 
   Format format;
   /// In dependency order, apart from what a loop hands to its next iteration.
-  std::deque<Step> steps;
+  std::deque<PlannedNode> steps;
   /// The operators that are wide only because of the opset.
   std::vector<const Node*> lacking;
 
@@ -69,12 +69,12 @@ class Plan {
   void add_branches(Node& node);
   void add_iteration(Node& node);
   void add_port(Node& node, Role role, std::vector<Use> operands, Values results);
-  Step& add(Step step);
-  bool is_allowed(const Step& step, int opset) const;
+  PlannedNode& add(PlannedNode step);
+  bool is_allowed(const PlannedNode& step, int opset) const;
 
   int opset_;
-  std::unordered_map<const Value*, Step*> makers_;
-  std::map<std::pair<const Node*, size_t>, Step*> readers_;
+  std::unordered_map<const Value*, PlannedNode*> makers_;
+  std::map<std::pair<const Node*, size_t>, PlannedNode*> readers_;
 };
 
 /// Whether the user does the same whichever float type it is given.
@@ -91,7 +91,7 @@ struct Masks {
   std::unordered_set<const Node*> products;
   /// The values and the steps on their way to the Softmax.
   std::unordered_set<const Value*> carriers;
-  std::unordered_set<const Step*> readers;
+  std::unordered_set<const PlannedNode*> readers;
   /// What they were, as operands and as the values of ConstantOfShape nodes.
   std::vector<std::pair<Use, Value*>> operands;
   std::vector<std::pair<Node*, Tensor>> fills;

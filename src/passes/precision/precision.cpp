@@ -17,7 +17,7 @@ namespace {
 
 using precision::Format;
 using precision::Plan;
-using precision::Step;
+using precision::PlannedNode;
 
 constexpr Format kFloat16{.dtype = DType::Float16, .largest = 65504, .smallest = 0x1p-14, .mask = 20480};
 constexpr Format kBFloat16{.dtype = DType::BFloat16, .largest = 0x1.fep127, .smallest = 0x1p-126, .mask = 0x1p120F};
@@ -117,12 +117,12 @@ void serve_users(Value& value, const Plan& plan, bool keeps_structure) {
   std::vector<Use> narrow;
   std::vector<Use> wide;
   for (const Use& use : value.uses()) {
-    const Step* reader = plan.reader(use);
+    const PlannedNode* reader = plan.reader(use);
     if (!precision::takes_any_float(use)) (reader != nullptr && !reader->wide ? narrow : wide).push_back(use);
   }
   const bool is_cast = std::ranges::any_of(value.uses(), [](const Use& use) { return use.user->is("Cast"); });
   const auto takes_rounded_weights = [&](const Use& use) {
-    const Step* reader = plan.reader(use);
+    const PlannedNode* reader = plan.reader(use);
     return reader != nullptr && reader->rounds_weights && precision::is_weighty(value) && !keeps_structure;
   };
   const bool is_read = !narrow.empty() || !wide.empty();
@@ -162,7 +162,7 @@ void apply(Graph& graph, const Plan& plan, bool keeps_structure) {
     std::ranges::copy_if(values_of(*inner), std::back_inserter(singles),
                          [](const Value* value) { return value->dtype() == DType::Float32; });
   }
-  for (const Step& step : plan.steps) {
+  for (const PlannedNode& step : plan.steps) {
     if (step.wide || step.results.empty()) continue;
     retype_node(*step.node, plan.format.dtype);
     for (Value* result : step.results) result->type.dtype = plan.format.dtype;
@@ -182,7 +182,7 @@ void report(const Plan& plan, int opset) {
   const DType dtype = plan.format.dtype;
   std::unordered_set<const Node*> narrow;
   std::unordered_set<const Node*> wide;
-  for (const Step& step : plan.steps) {
+  for (const PlannedNode& step : plan.steps) {
     if (step.results.empty() || !(step.wide ? wide : narrow).insert(step.node).second) continue;
     if (step.wide) log::verbose("{} stays float32", step.node->describe());
   }
@@ -217,7 +217,7 @@ void reduce_precision(Model& model, const PrecisionOptions& options) {
   const Peaks measured = has_short_range && options.measure ? options.measure(model) : Peaks();
 
   Plan plan(*model.graph, model.opset(), has_short_range ? kFloat16 : kBFloat16);
-  for (Step& step : plan.steps) {
+  for (PlannedNode& step : plan.steps) {
     if (is_kept(*step.node, options.kept)) plan.widen(step);
   }
   precision::widen_hazards(plan, measured);

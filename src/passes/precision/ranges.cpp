@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "analysis/operands.hpp"
+#include "analysis/traits.hpp"
 #include "onnx/extras.hpp"
 #include "passes/precision/patterns.hpp"
 #include "support/log.hpp"
@@ -42,7 +43,7 @@ Range carried(const Range& before, const Range& next, bool is_late, double large
   return result;
 }
 
-double degree_of(const Step& step, std::span<const Range> operands, const Range& result) {
+double degree_of(const PlannedNode& step, std::span<const Range> operands, const Range& result) {
   const Node& node = *step.node;
   const Range& first = operands.front();
   if (result.is_proven || step.role == Role::Normalizes || squashes(node) || node.is("Log")) return 0;
@@ -64,13 +65,13 @@ double degree_of(const Step& step, std::span<const Range> operands, const Range&
 
 void Ranges::estimate(const Plan& plan, const Masks& masks) {
   constexpr int kPatience = 3;
-  for (const Step& step : plan.steps) {
+  for (const PlannedNode& step : plan.steps) {
     for (const Value* result : step.results) ranges_.erase(result);
   }
   bool changed = true;
   for (int round = 0; changed; ++round) {
     changed = false;
-    for (const Step& step : plan.steps) {
+    for (const PlannedNode& step : plan.steps) {
       if (step.results.empty()) continue;
       Range result;
       if (step.role == Role::Carries) {
@@ -85,7 +86,7 @@ void Ranges::estimate(const Plan& plan, const Masks& masks) {
     }
   }
   if (!log::enabled(log::Level::ExtraVerbose)) return;
-  for (const Step& step : plan.steps) {
+  for (const PlannedNode& step : plan.steps) {
     for (const Value* value : step.results) {
       const Range& range = of(value);
       log::trace("'{}' of {} {} [{:.3g}, {:.3g}], and is typically {:.3g}", value->name, step.node->op,
@@ -114,7 +115,7 @@ const std::optional<Weights>& Ranges::weights_of(const Use& use) {
   return entry->second;
 }
 
-Range Ranges::result_of_layer(const Step& step) {
+Range Ranges::result_of_layer(const PlannedNode& step) {
   const Node& node = *step.node;
   if (node.is("Attention")) return {.typical = of(node.input(2)).typical, .depth = of(node.input(2)).depth};
   if (node.is("LSTM") || node.is("GRU") || node.is("RNN")) return {};
@@ -137,9 +138,9 @@ Range Ranges::result_of_layer(const Step& step) {
   return range_of_layer(index == 1 ? first : second, gains, bias, !node.op.contains("Conv"));
 }
 
-Range Ranges::result_of(const Step& step, const Plan& plan, const Masks& masks) {
+Range Ranges::result_of(const PlannedNode& step, const Plan& plan, const Masks& masks) {
   const Node& node = *step.node;
-  if (!node.is_standard() || node.op.ends_with("uantizeLinear")) return {};
+  if (!node.is_standard() || is_quantization(node)) return {};
   if (step.operands.empty()) return made_by(node);
   if (masks.products.contains(&node)) return {.low = -plan.format.mask, .high = plan.format.mask};
   std::vector<Range> operands;

@@ -85,7 +85,7 @@ double terms_of_layer(const Node& layer);
 bool normalizes_its_input(const Node& layer);
 
 /// For a step that is no layer and has operands, whose ranges are given. It sets neither `is_constant` nor `is_raw`.
-Range range_of_operation(const Step& step, std::span<const Range> operands);
+Range range_of_operation(const PlannedNode& step, std::span<const Range> operands);
 /// What holds for the elements of both.
 Range hull(const Range& a, const Range& b);
 
@@ -96,8 +96,8 @@ class Ranges {
   const Range& of(const Value* value);
 
  private:
-  Range result_of(const Step& step, const Plan& plan, const Masks& masks);
-  Range result_of_layer(const Step& step);
+  Range result_of(const PlannedNode& step, const Plan& plan, const Masks& masks);
+  Range result_of_layer(const PlannedNode& step);
   const std::optional<Weights>& weights_of(const Use& use);
 
   std::unordered_map<const Value*, Range> ranges_;

@@ -107,7 +107,8 @@ Strings tensors_to_calibrate(Graph& graph, const NodeChoice& is_chosen) {
   for (Node* node : graph.nodes()) {
     for (const auto [user, index] : operands_to_quantize(*node, is_chosen)) {
       Value* x = user->input(index);
-      if (std::exchange(seen[x], true)) continue;
+      if (seen[x]) continue;
+      seen[x] = true;
       if (x->producer() != nullptr && (x->name.empty() || counts[x->name] > 1)) {
         const std::string stem = x->producer()->origin ? x->producer()->origin->name : x->producer()->op;
         int number = 0;

@@ -6,13 +6,20 @@
 #include <numbers>
 
 #include "analysis/rounding.hpp"
+#include "passes/matcher.hpp"
 #include "passes/rewrites/families.hpp"
 #include "passes/rewrites/patterns.hpp"
 #include "passes/rewrites/polynomial.hpp"
 
 namespace netgraft {
 namespace {
+namespace activations {
 
+using namespace matching;
+
+constexpr Capture kX{0};
+constexpr Capture kOther{1};
+constexpr Capture kGate{2};
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// The types in which runtimes have the fused operators.
@@ -30,15 +37,16 @@ std::optional<Clamp> clamp_of(const Node& node) {
     const auto bounds = clip_bounds(node);
     return bounds ? std::optional(Clamp{node.required_input(0), bounds->first, bounds->second}) : std::nullopt;
   }
-  if ((!node.is("Min") && !node.is("Max")) || node.inputs().size() != 2) return std::nullopt;
-  for (const size_t index : {0, 1}) {
-    Value* x = node.required_input(index);
-    const Value* limit = node.required_input(1 - index);
-    const auto bound = constant_scalar(limit);
-    if (!bound || limit->rank() > (x->has_rank() ? x->rank() : 0)) continue;
-    return node.op == "Min" ? Clamp{x, -kInfinity, *bound} : Clamp{x, *bound, kInfinity};
-  }
-  return std::nullopt;
+  static const Pattern bounded = either({op("Min", {kX, kOther}), op("Max", {kX, kOther})});
+  std::optional<Clamp> clamp;
+  match(bounded, node.output(), [&](const Match& m) {
+    Value* x = m[kX];
+    const auto bound = constant_scalar(m[kOther]);
+    if (!bound || m[kOther]->rank() > (x->has_rank() ? x->rank() : 0)) return false;
+    clamp = node.op == "Min" ? Clamp{x, -kInfinity, *bound} : Clamp{x, *bound, kInfinity};
+    return true;
+  });
+  return clamp;
 }
 
 bool merge_clamps(Node& node, Rewriter& r) {
@@ -56,21 +64,16 @@ bool merge_clamps(Node& node, Rewriter& r) {
 }
 
 bool recognize_leaky_relu(Node& node, Rewriter& r) {
-  if (node.inputs().size() != 2 || !is_fusable(node.output())) return false;
-  for (const size_t index : {0, 1}) {
-    Value* x = node.required_input(index);
-    const Value* scaled = node.required_input(1 - index);
-    const Node* product = scaled->produced_by("Mul");
-    const bool is_exact =
-        product != nullptr && std::ranges::contains(product->inputs(), x) &&
-        std::ranges::any_of(product->inputs(), [](const Value* v) { return v->constant.has_value(); });
-    const auto other = is_exact || r.may_move(node.output()) ? polynomial_of(scaled, x) : std::nullopt;
-    const double slope = other ? other->terms[0][1] : 0;
-    if (slope > 0 && slope < 1 && other->matches({{{{0, slope}}}}, x->dtype())) {
-      return r.replace(node, r.op("LeakyRelu", {x}, {{"alpha", slope}}));
-    }
-  }
-  return false;
+  static const Pattern exact = op("Max", {kX, op("Mul", {kX, constant()}).as(kOther)});
+  static const Pattern spelled_out = op("Max", {kX, kOther});
+  const auto fuse = [&](const Match& m) {
+    const auto line = polynomial_of(m[kOther], m[kX]);
+    const double slope = line ? line->terms[0][1] : 0;
+    if (!(slope > 0 && slope < 1) || !line->matches({{{{0, slope}}}}, m[kX]->dtype())) return false;
+    return r.replace(node, r.op("LeakyRelu", {m[kX]}, {{"alpha", slope}}));
+  };
+  if (!is_fusable(node.output())) return false;
+  return match(exact, node.output(), fuse) || (r.may_move(node.output()) && match(spelled_out, node.output(), fuse));
 }
 
 /// A Clip from 0, or a HardSigmoid, as `height` times a HardSigmoid of `x`.
@@ -127,24 +130,25 @@ Value* gelu(Rewriter& r, const Polynomial& result, const Node& gate, Value* x) {
 /// For activations of the form x * gate(x), however the constants are spread.
 template <Value* (*fuse)(Rewriter&, const Polynomial&, const Node&, Value*)>
 bool recognize_gated(Node& node, Rewriter& r) {
-  constexpr auto kGates = std::to_array<std::string_view>({"Clip", "Erf", "HardSigmoid", "Tanh"});
-  if (!is_fusable(node.output()) || !r.may_move(node.output())) return false;
-  for (const Value* source : arithmetic_sources(node.output())) {
-    const Node* gate = sole_producer(source);
-    if (gate == nullptr || !std::ranges::contains(kGates, gate->op)) continue;
-    for (Value* x : arithmetic_sources(gate->required_input(0))) {
+  static const Pattern gates = sole(either({op("Clip"), op("Erf"), op("HardSigmoid"), op("Tanh")}));
+  if (!is_fusable(node.output())) return false;
+  for (Value* source : arithmetic_sources(node.output())) {
+    if (!match(gates, source) || !r.may_move(node.output())) continue;
+    const Node& gate = *source->producer();
+    for (Value* x : arithmetic_sources(gate.required_input(0))) {
       const auto result = polynomial_of(node.output(), x, source);
-      if (Value* fused = result ? fuse(r, *result, *gate, x) : nullptr) return r.replace(node, fused);
+      if (Value* fused = result ? fuse(r, *result, gate, x) : nullptr) return r.replace(node, fused);
     }
   }
   return false;
 }
 
 bool recognize_hard_sigmoid(Node& node, Rewriter& r) {
-  if (!is_fusable(node.output()) || !r.may_move(node.output())) return false;
-  const Node* gate = node.op == "Clip" ? &node : nullptr;
-  for (size_t i = 0; gate == nullptr && i < node.inputs().size(); ++i) gate = sole_producer(node.input(i), "Clip");
-  if (gate == nullptr) return false;
+  static const Pattern clip = op("Clip").as(kGate);
+  static const Pattern scaled_clip = either({clip, op("Mul", {sole(clip), anything()}), op("Div", {sole(clip)})});
+  const std::optional<Match> found = match(scaled_clip, node.output());
+  if (!found || !is_fusable(node.output()) || !r.may_move(node.output())) return false;
+  const Node* gate = (*found)[kGate]->producer();
   // The farthest source that still makes a ramp takes the most nodes with it.
   Value* x = gate->required_input(0);
   for (Value* source : arithmetic_sources(x)) {
@@ -158,9 +162,11 @@ bool recognize_hard_sigmoid(Node& node, Rewriter& r) {
   return r.replace(node, r.op("HardSigmoid", {x}, {{"alpha", ramp->alpha}, {"beta", ramp->beta}}));
 }
 
+}  // namespace activations
 }  // namespace
 
 Rewrites activation_rewrites() {
+  using namespace activations;
   static constexpr auto kRewrites = std::to_array<Rewrite>({
       {"fuse-clip", "Clip Max Min Relu", merge_clamps},
       {"fuse-leaky-relu", "Max", recognize_leaky_relu},

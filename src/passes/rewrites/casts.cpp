@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/traits.hpp"
 #include "passes/rewrites/families.hpp"
 
 namespace netgraft {
@@ -19,10 +20,9 @@ bool name_the_type(Node& node, Rewriter& r) {
 
 /// Sizes and positions, which a model that casts them to int32 takes to fit.
 bool holds_positions(const Value& value) {
-  constexpr auto kMakers = std::to_array<std::string_view>({"ArgMax", "ArgMin", "NonZero", "Shape", "Size"});
   const Node* producer = value.producer();
   if (producer == nullptr || !producer->is_standard()) return false;
-  return std::ranges::contains(kMakers, producer->op) || (producer->op == "TopK" && value.index() == 1);
+  return has_trait(*producer, Trait::Counts) || (producer->op == "TopK" && value.index() == 1);
 }
 
 bool merge_casts(Node& node, Rewriter& r) {

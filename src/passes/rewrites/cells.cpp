@@ -80,7 +80,7 @@ struct Gate {
 
 class Matcher {
  public:
-  Matcher(Builder& b, const Step& step, size_t slot, int64_t width)
+  Matcher(Builder& b, const TimeStep& step, size_t slot, int64_t width)
       : b_(b), step_(step), state_(step.before[slot]), width_(width), result_(whole(step.after[slot])) {}
 
   std::optional<Cell> simple() {
@@ -304,7 +304,7 @@ class Matcher {
   }
 
   Builder& b_;
-  const Step& step_;
+  const TimeStep& step_;
   Value* state_;
   int64_t width_;
   Columns result_;
@@ -313,7 +313,7 @@ class Matcher {
 
 }  // namespace
 
-std::optional<Cell> cell_of(Builder& b, const Step& step, size_t slot) {
+std::optional<Cell> cell_of(Builder& b, const TimeStep& step, size_t slot) {
   const auto width = width_of(step.before[slot]);
   if (!width || width != width_of(step.after[slot])) return std::nullopt;
   Matcher matcher(b, step, slot, *width);

@@ -22,7 +22,7 @@ struct Cell {
   Value* peepholes;
 };
 
-struct Step {
+struct TimeStep {
   /// For each slot, the state before the step and after it.
   Values before;
   Values after;
@@ -31,6 +31,6 @@ struct Step {
 };
 
 /// The cell whose output is the state in `slot`. Its weights are made as constants through `b`.
-std::optional<Cell> cell_of(Builder& b, const Step& step, size_t slot);
+std::optional<Cell> cell_of(Builder& b, const TimeStep& step, size_t slot);
 
 }  // namespace netgraft

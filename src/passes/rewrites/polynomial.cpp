@@ -5,6 +5,7 @@
 
 #include "analysis/operands.hpp"
 #include "analysis/rounding.hpp"
+#include "analysis/traits.hpp"
 
 namespace netgraft {
 namespace {
@@ -86,8 +87,7 @@ bool Polynomial::matches(const Polynomial& other, DType dtype) const {
 }
 
 bool is_arithmetic(const Node& node) {
-  constexpr auto kOps = std::to_array<std::string_view>({"Add", "Div", "Mul", "Neg", "Pow", "Sub"});
-  return std::ranges::contains(kOps, node.op) && node.is_standard() && node.attributes.empty();
+  return has_trait(node, Trait::Arithmetic) && node.is_standard() && node.attributes.empty();
 }
 
 std::optional<Polynomial> polynomial_of(const Value* value, const Value* x, const Value* gate) {

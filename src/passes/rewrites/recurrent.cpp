@@ -163,7 +163,7 @@ class RecurrentLoop {
   Node& loop_;
   const Graph& body_;
   Rewriter& r_;
-  Step step_;
+  TimeStep step_;
   Values scanned_;
   Value* lengths_ = nullptr;
   /// From a value of the body to all that it is, [T, N, I].

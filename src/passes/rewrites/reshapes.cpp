@@ -58,8 +58,10 @@ std::optional<Ints> extra_unit_axes(const Shape& longer, const Shape& shorter) {
 
 std::optional<int64_t> flattening_axis(const Shape& from, const Shape& to) {
   const std::span sizes(from);
-  for (int64_t axis = 0; to.size() == 2 && axis < std::ssize(from); ++axis) {
-    if (product(sizes.first(axis)) == to[0] && product(sizes.subspan(axis)) == to[1]) return axis;
+  if (to.size() == 2) {
+    for (int64_t axis = 0; axis < std::ssize(from); ++axis) {
+      if (product(sizes.first(axis)) == to[0] && product(sizes.subspan(axis)) == to[1]) return axis;
+    }
   }
   return std::nullopt;
 }

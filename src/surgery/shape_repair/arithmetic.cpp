@@ -13,9 +13,8 @@ bool scales(const Node& node) { return node.is("Mul") || node.is("Div"); }
 bool bounds(const Node& node) { return node.is("Clip") || node.is("Max") || node.is("Min"); }
 
 bool shifts_or_compares(const Node& node) {
-  constexpr auto kOps = std::to_array<std::string_view>(
-      {"Add", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Sub", "Where"});
-  return bounds(node) || std::ranges::contains(kOps, node.op);
+  return bounds(node) ||
+         (has_trait(node, Trait::Compares) || node.is("Add") || node.is("Mod") || node.is("Sub") || node.is("Where"));
 }
 
 /// The one number that a small constant holds throughout, or the few of a short list such as [W, H, W, H].

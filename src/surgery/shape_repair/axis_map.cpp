@@ -310,10 +310,7 @@ const std::unordered_map<std::string_view, Rule>& rules() {
 }
 
 bool works_on_rows(const Node& node) {
-  constexpr auto kOps = std::to_array<std::string_view>(
-      {"Binarizer", "Imputer", "LinearClassifier", "LinearRegressor", "Normalizer", "SVMClassifier", "SVMRegressor",
-       "Scaler", "TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor"});
-  return node.domain == "ai.onnx.ml" && std::ranges::contains(kOps, node.op) && rank_of(node, 0) == 2;
+  return node.domain == "ai.onnx.ml" && has_trait(node, Trait::RowWise) && rank_of(node, 0) == 2;
 }
 
 }  // namespace

@@ -431,7 +431,8 @@ std::optional<Choices> better_choices(Model& model, const std::vector<AxisChange
   for (const auto& [situation, count] : stuck.forks | std::views::reverse | std::views::take(kMostRevisited)) {
     for (size_t choice = 0; choice < count; ++choice) {
       Choices other = choices;
-      if (std::exchange(other[situation], choice) == choice) continue;
+      if (other[situation] == choice) continue;
+      other[situation] = choice;
       const BatchProof attempt(model, changes, other);
       if (!attempt.obstacle) return other;
       if (attempt.progress <= furthest) continue;

@@ -76,9 +76,11 @@ bool feeds_window(const Node& start, const auto& is_wanted) {
 
 bool is_same_padding_for(const Padding& padding, const Node& layer) {
   const auto window = window_of(layer);
-  for (size_t i = 0; window && i < window->rank(); ++i) {
-    const bool pads_itself = window->pads_automatically() || window->pads[i] + window->pads[window->rank() + i] > 0;
-    if (!pads_itself && padding.was_same_padding(window->extent(i), window->strides[i])) return true;
+  if (window) {
+    for (size_t i = 0; i < window->rank(); ++i) {
+      const bool pads_itself = window->pads_automatically() || window->pads[i] + window->pads[window->rank() + i] > 0;
+      if (!pads_itself && padding.was_same_padding(window->extent(i), window->strides[i])) return true;
+    }
   }
   return false;
 }

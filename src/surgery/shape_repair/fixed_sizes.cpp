@@ -127,9 +127,11 @@ void check_split(SizeRepair& repair, const NodeChange& change) {
   const auto parts = elements_of(node.input(1));
   const int64_t count = std::ssize(node.outputs());
   if (parts ? is_chunked(change, *parts) : count == *old) doubt_number(repair, node, "its parts number", count, *old);
-  for (int64_t i = 0; parts && i < std::ssize(*parts); ++i) {
-    if (change.is_baked(1, i) && repair.may_derive_from((*parts)[i].value(), *old))
-      doubt_number(repair, node, "it splits off", (*parts)[i].value(), *old);
+  if (parts) {
+    for (int64_t i = 0; i < std::ssize(*parts); ++i) {
+      if (change.is_baked(1, i) && repair.may_derive_from((*parts)[i].value(), *old))
+        doubt_number(repair, node, "it splits off", (*parts)[i].value(), *old);
+    }
   }
 }
 
@@ -177,14 +179,16 @@ void check_pad(SizeRepair& repair, const NodeChange& change) {
 /// Exporters spell "same" padding out for the sizes that they know.
 void check_window_padding(SizeRepair& repair, const NodeChange& change) {
   const auto window = window_of(change.node);
-  for (size_t i = 0; window && !window->pads_automatically() && i < window->rank(); ++i) {
-    const auto axis = static_cast<int64_t>(i) + 2;
-    const auto old = change.changed_from(0, axis);
-    if (!old) continue;
-    const Padding padding{window->pads[i], window->pads[window->rank() + i], *old, change.node.input(0)->dim(axis)};
-    if (padding.first == padding.last || !padding.was_same_padding(window->extent(i), window->strides[i])) continue;
-    doubt_number(repair, change.node, fmt::format("it pads axis {} unevenly, by {} and", axis, padding.first),
-                 padding.last, *old);
+  if (window && !window->pads_automatically()) {
+    for (size_t i = 0; i < window->rank(); ++i) {
+      const auto axis = static_cast<int64_t>(i) + 2;
+      const auto old = change.changed_from(0, axis);
+      if (!old) continue;
+      const Padding padding{window->pads[i], window->pads[window->rank() + i], *old, change.node.input(0)->dim(axis)};
+      if (padding.first == padding.last || !padding.was_same_padding(window->extent(i), window->strides[i])) continue;
+      doubt_number(repair, change.node, fmt::format("it pads axis {} unevenly, by {} and", axis, padding.first),
+                   padding.last, *old);
+    }
   }
 }
 
@@ -322,11 +326,7 @@ void check_stated_results(SizeRepair& repair, const NodeChange& change) {
   }
 }
 
-bool takes_indices(const Node& node) {
-  constexpr auto kOps = std::to_array<std::string_view>(
-      {"Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND"});
-  return node.is_standard() && std::ranges::contains(kOps, node.op);
-}
+bool takes_indices(const Node& node) { return has_trait(node, Trait::Indexes); }
 
 }  // namespace
 

@@ -102,22 +102,25 @@ bool has_rival(const SizeRepair& repair, const NodeChange& change, int64_t axis)
 void repair_slice(SizeRepair& repair, Builder& b, const NodeChange& change) {
   Node& node = change.node;
   const auto ranges = slice_ranges(node);
-  for (int64_t i = 0; ranges && i < std::ssize(*ranges); ++i) {
-    const SliceRange& range = (*ranges)[i];
-    const auto old = change.changed_from(0, range.axis);
-    const bool has_baked_end = node.input(2) == nullptr || change.is_baked(2, i);
-    if (!old || !has_baked_end || range.step < 0 || range.end != *old) continue;
-    // `x[:1]` is as likely to mean the first element as all of an axis of 1.
-    if (!repair.is_specialised() || range.start != 0 || *old == 1 || has_rival(repair, change, range.axis)) {
-      const Dim length =
-          resolve({range.axis, range.start, INT64_MAX, range.step}, node.input(0)->dim(range.axis)).second;
-      repair.doubt(node, {.reason = fmt::format("it slices axis {} up to {}, which may or may not be meant as its end",
-                                                range.axis, *old),
-                          .evidence = Evidence::MatchingOperand,
-                          .size = length});
+  if (ranges) {
+    for (int64_t i = 0; i < std::ssize(*ranges); ++i) {
+      const SliceRange& range = (*ranges)[i];
+      const auto old = change.changed_from(0, range.axis);
+      const bool has_baked_end = node.input(2) == nullptr || change.is_baked(2, i);
+      if (!old || !has_baked_end || range.step < 0 || range.end != *old) continue;
+      // `x[:1]` is as likely to mean the first element as all of an axis of 1.
+      if (!repair.is_specialised() || range.start != 0 || *old == 1 || has_rival(repair, change, range.axis)) {
+        const Dim length =
+            resolve({range.axis, range.start, INT64_MAX, range.step}, node.input(0)->dim(range.axis)).second;
+        repair.doubt(node,
+                     {.reason = fmt::format("it slices axis {} up to {}, which may or may not be meant as its end",
+                                            range.axis, *old),
+                      .evidence = Evidence::MatchingOperand,
+                      .size = length});
+      }
+      ++repair.repairs;
+      open_slice(b, node, i, false);
     }
-    ++repair.repairs;
-    open_slice(b, node, i, false);
   }
 }
 

@@ -13,14 +13,14 @@ namespace {
 
 /// Whether the node's results hold the values of that operand, unchanged.
 bool passes_on(const Use& use) {
-  constexpr auto kMovers =
-      std::to_array<std::string_view>({"Abs", "CastLike", "Clip", "Compress", "Expand", "Floor", "Gather", "GatherND",
-                                       "Identity", "Pad", "Relu", "Round", "Slice", "Split", "Tile", "Transpose"});
   const Node& node = *use.user;
   if (node.is("Cast")) return node.output()->dtype() != DType::Bool;
   if (node.is("Where")) return use.index > 0;
   if (node.is("Concat") || node.is("Max") || node.is("Min")) return true;
-  return use.index == 0 && (is_reshaping(node) || (node.is_standard() && std::ranges::contains(kMovers, node.op)));
+  return use.index == 0 &&
+         (is_reshaping(node) || (node.is_standard() && (has_trait(node, Trait::Copies) || node.is("Abs") ||
+                                                        node.is("CastLike") || node.is("Clip") || node.is("Floor") ||
+                                                        node.is("Pad") || node.is("Relu") || node.is("Round"))));
 }
 
 /// Comparing with 0, 1, 2 and so on is how a one-hot encoding is spelled out.

@@ -4,13 +4,29 @@
 // and its region takes the state and yields both again. A region computes every value that it yields.
 #pragma once
 
-#include <optional>
+#include <variant>
 
 #include "ir/graph.hpp"
 
 namespace netgraft::paddle {
 
 inline constexpr std::string_view kDomain = "paddle";
+
+enum class ParameterType : uint8_t {
+  Bool,
+  Int32,
+  Int64,
+  Float,
+  Double,
+  Text,
+  ElementType,
+  Place,
+  IntArray,
+  Floats,
+  Int32s,
+  Int64s,
+  Block
+};
 
 struct Primitive {
   struct Operand {
@@ -22,8 +38,9 @@ struct Primitive {
       Omitted,
       Scratch,  ///< A tensor that PIR wants and nothing reads.
     };
-    Form form;
+    /// In a ProgramDesc. The operands stand in PIR's order.
     std::string_view slot;
+    Form form = Form::Tensor;
     std::string_view attribute;
     /// For a list. 0 means all the rest.
     size_t count = 1;
@@ -37,17 +54,19 @@ struct Primitive {
     bool is_in_pir = true;
   };
   struct Parameter {
+    /// An empty list.
+    struct NoItems {};
+
     std::string_view name;
-    std::string_view old_name;
-    /// b bool, i int32, l int64, f float, d double, s text, t element type; I, L and F lists; A a PIR IntArray; p a
-    /// place.
-    char type;
-    char old_type;
-    std::optional<AttributeValue> fallback;
+    ParameterType type;
+    std::variant<std::monostate, bool, int, double, std::string_view, NoItems> fallback;
+    /// These two are for a ProgramDesc.
+    std::string_view old_name = name;
+    ParameterType old_type = type;
     bool is_in_pir = true;
     bool is_in_program_desc = true;
 
-    const AttributeValue& value_in(const Node& node) const;
+    AttributeValue value_in(const Node& node) const;
   };
 
   std::string_view name;

@@ -23,40 +23,44 @@ Json real(std::string_view kind, double number) {
   return {{"#", kind}, {"VD", std::isnan(number) ? "NaN" : number < 0 ? "-INF" : "INF"}};
 }
 
-Json content_of(char type, const AttributeValue& value) {
+Json content_of(ParameterType type, const AttributeValue& value) {
   Json items = Json::array();
   switch (type) {
-    case 'b':
+    case ParameterType::Bool:
       return tagged("0.a_bool", std::get<int64_t>(value) != 0);
-    case 'i':
+    case ParameterType::Int32:
       return tagged("0.a_i32", std::get<int64_t>(value));
-    case 'l':
+    case ParameterType::Int64:
       return tagged("0.a_i64", std::get<int64_t>(value));
-    case 'f':
+    case ParameterType::Float:
       return real("0.a_f32", static_cast<float>(std::get<double>(value)));
-    case 'd':
+    case ParameterType::Double:
       return real("0.a_f64", std::get<double>(value));
-    case 's':
+    case ParameterType::Text:
       return tagged("0.a_str", std::get<std::string>(value));
-    case 't':
+    case ParameterType::ElementType:
       return tagged("1.a_dtype", name_of(dtype_from_onnx(std::get<int64_t>(value))));
-    case 'p':
+    case ParameterType::Place:
       return tagged("1.a_place", {std::get<int64_t>(value), 0, ""});
-    case 'A':
+    case ParameterType::IntArray:
       return tagged("1.a_intarray", std::get<Ints>(value));
-    case 'F':
-      for (const double number : std::get<Reals>(value)) items.push_back(content_of('f', number));
+    case ParameterType::Floats:
+      for (const double number : std::get<Reals>(value)) items.push_back(content_of(ParameterType::Float, number));
       break;
     default:
-      for (const int64_t number : std::get<Ints>(value)) items.push_back(content_of(type == 'I' ? 'i' : 'l', number));
+      for (const int64_t number : std::get<Ints>(value))
+        items.push_back(
+            content_of(type == ParameterType::Int32s ? ParameterType::Int32 : ParameterType::Int64, number));
   }
   return tagged("0.a_array", std::move(items));
 }
 
-Json attribute(std::string_view name, char type, const AttributeValue& value) {
+Json attribute(std::string_view name, ParameterType type, const AttributeValue& value) {
   return {{"N", name}, {"AT", content_of(type, value)}};
 }
-Json attribute(std::string_view name, DType dtype) { return attribute(name, 't', int64_t{std::to_underlying(dtype)}); }
+Json attribute(std::string_view name, DType dtype) {
+  return attribute(name, ParameterType::ElementType, int64_t{std::to_underlying(dtype)});
+}
 
 Json tensor_type(DType dtype, const Ints& shape) {
   const Json element{{"#", std::ranges::find(kPirTypes, dtype, &std::pair<std::string_view, DType>::second)->first}};
@@ -95,8 +99,9 @@ class PirPrinter {
                      {"QA", Json::array()}});
     }
     for (const Value* input : graph.inputs()) {
-      const Json::array_t attributes{attribute("name", 's', input->name), attribute("shape", 'A', stated_sizes(input)),
-                                     attribute("dtype", input->dtype()), attribute("place", 'p', 0)};
+      const Json::array_t attributes{attribute("name", ParameterType::Text, input->name),
+                                     attribute("shape", ParameterType::IntArray, stated_sizes(input)),
+                                     attribute("dtype", input->dtype()), attribute("place", ParameterType::Place, 0)};
       ids_[input] = add(ops, "1.data", {}, {type_of(input)}, attributes);
     }
     // The whole program as a tree would take many times the memory of its text.
@@ -107,7 +112,7 @@ class PirPrinter {
     }
     for (const auto& [column, output] : std::views::enumerate(graph.outputs())) {
       add(ops, "1.fetch", {ids_.at(output)}, {type_of(output)},
-          {attribute("name", 's', output->name), attribute("col", 'i', column)});
+          {attribute("name", ParameterType::Text, output->name), attribute("col", ParameterType::Int32, column)});
       ops.back()["OA"].push_back(flags("persistable", 1));
     }
     move_into_text(ops, text);
@@ -140,13 +145,14 @@ class PirPrinter {
 
   int64_t full(Json& ops, DType dtype, const Ints& shape, double number) {
     return add(ops, "1.full", {}, {tensor_type(dtype, shape)},
-               {attribute("shape", 'A', shape), attribute("value", 'd', number), attribute("dtype", dtype),
-                attribute("place", 'p', 1)});
+               {attribute("shape", ParameterType::IntArray, shape), attribute("value", ParameterType::Double, number),
+                attribute("dtype", dtype), attribute("place", ParameterType::Place, 1)});
   }
 
   int64_t int_array(Json& ops, const Ints& numbers) {
     return add(ops, "1.full_int_array", {}, {tensor_type(DType::Int64, {std::ssize(numbers)})},
-               {attribute("value", 'L', numbers), attribute("dtype", DType::Int64), attribute("place", 'p', 1)});
+               {attribute("value", ParameterType::Int64s, numbers), attribute("dtype", DType::Int64),
+                attribute("place", ParameterType::Place, 1)});
   }
 
   int64_t read(Json& ops, const Value* value) {

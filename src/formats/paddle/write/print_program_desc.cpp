@@ -31,7 +31,7 @@ class Op {
   Op& output(std::string_view slot, const Strings& names) { return fill(*desc_.add_outputs(), slot, names); }
 
   /// `type` is as in a Primitive's parameter, or B for a block.
-  Op& set(std::string_view name, char type, const AttributeValue& value) {
+  Op& set(std::string_view name, ParameterType type, const AttributeValue& value) {
     proto::Attr& attribute = *desc_.add_attrs();
     attribute.set_name(name);
     const auto as = [&](AttributeKind kind) -> proto::Attr& {
@@ -39,31 +39,31 @@ class Op {
       return attribute;
     };
     switch (type) {
-      case 'b':
+      case ParameterType::Bool:
         as(AttributeKind::Bool).set_b(std::get<int64_t>(value) != 0);
         break;
-      case 'i':
+      case ParameterType::Int32:
         as(AttributeKind::Int).set_i(narrowed(std::get<int64_t>(value)));
         break;
-      case 't':
+      case ParameterType::ElementType:
         as(AttributeKind::Int).set_i(narrowed(code_of(dtype_from_onnx(std::get<int64_t>(value)))));
         break;
-      case 'l':
+      case ParameterType::Int64:
         as(AttributeKind::Long).set_l(std::get<int64_t>(value));
         break;
-      case 'B':
+      case ParameterType::Block:
         as(AttributeKind::Block).set_block_idx(narrowed(std::get<int64_t>(value)));
         break;
-      case 'f':
+      case ParameterType::Float:
         as(AttributeKind::Float).set_f(static_cast<float>(std::get<double>(value)));
         break;
-      case 's':
+      case ParameterType::Text:
         as(AttributeKind::Text).set_s(std::get<std::string>(value));
         break;
-      case 'F':
+      case ParameterType::Floats:
         as(AttributeKind::Floats).mutable_floats()->Add(std::get<Reals>(value).begin(), std::get<Reals>(value).end());
         break;
-      case 'L':
+      case ParameterType::Int64s:
         as(AttributeKind::Longs).mutable_longs()->Add(std::get<Ints>(value).begin(), std::get<Ints>(value).end());
         break;
       default:
@@ -98,11 +98,11 @@ class ProgramDescPrinter {
     // paddle.jit.load goes by the order of these, and expects the last input first.
     for (const auto& [column, input] : std::views::enumerate(graph.inputs()) | std::views::reverse) {
       declare(block, input).set_need_check_feed(true);
-      Op(block, "feed").input("X", {"feed"}).output("Out", {input->name}).set("col", 'i', column);
+      Op(block, "feed").input("X", {"feed"}).output("Out", {input->name}).set("col", ParameterType::Int32, column);
     }
     print_nodes(graph, block);
     for (const auto& [column, output] : std::views::enumerate(graph.outputs())) {
-      Op(block, "fetch").input("X", {output->name}).output("Out", {"fetch"}).set("col", 'i', column);
+      Op(block, "fetch").input("X", {output->name}).output("Out", {"fetch"}).set("col", ParameterType::Int32, column);
     }
     return program_.SerializeAsString();
   }
@@ -150,11 +150,11 @@ class ProgramDescPrinter {
     const std::string digits = is_float(value->dtype()) ? fmt::format("{}", number) : fmt::format("{:.0f}", number);
     Op(block, "fill_constant")
         .output("Out", {name})
-        .set("shape", 'L', value->constant->shape())
-        .set("dtype", 't', int64_t{std::to_underlying(value->dtype())})
-        .set("value", 'f', number)
-        .set("str_value", 's', std::isnan(number) ? "nan" : digits)
-        .set("force_cpu", 'b', 0);
+        .set("shape", ParameterType::Int64s, value->constant->shape())
+        .set("dtype", ParameterType::ElementType, int64_t{std::to_underlying(value->dtype())})
+        .set("value", ParameterType::Float, number)
+        .set("str_value", ParameterType::Text, std::isnan(number) ? "nan" : digits)
+        .set("force_cpu", ParameterType::Bool, 0);
     return name;
   }
 
@@ -197,15 +197,15 @@ class ProgramDescPrinter {
           .input("Input", reads_of(inner))
           .output("Out", results[arm])
           .output("Scope", {scope})
-          .set("sub_block", 'B', inner.idx())
-          .set("is_scalar_condition", 'b', 1);
+          .set("sub_block", ParameterType::Block, inner.idx())
+          .set("is_scalar_condition", ParameterType::Bool, 1);
     }
     const std::string mask = temporary(block, DType::Int32, stated_sizes(node.input(0)));
     Op(block, "cast")
         .input("X", {conditions[0]})
         .output("Out", {mask})
-        .set("in_dtype", 'i', code_of(DType::Bool))
-        .set("out_dtype", 'i', code_of(DType::Int32));
+        .set("in_dtype", ParameterType::Int32, code_of(DType::Bool))
+        .set("out_dtype", ParameterType::Int32, code_of(DType::Int32));
     for (const Value* output : node.outputs()) {
       Op(block, "select_input")
           .input("X", {results[1][output->index()], results[0][output->index()]})
@@ -231,8 +231,8 @@ class ProgramDescPrinter {
         .input("X", reads)
         .output("Out", variables)
         .output("StepScopes", {scopes})
-        .set("sub_block", 'B', inner.idx())
-        .set("is_test", 'b', 1);
+        .set("sub_block", ParameterType::Block, inner.idx())
+        .set("is_test", ParameterType::Bool, 1);
   }
 
   void print_primitive(const Node& node, proto::BlockDesc& block) {
@@ -252,9 +252,9 @@ class ProgramDescPrinter {
                                                 : unknown_shape(product(values[0]->shape()).value()))
         sizes.push_back(size.constant().value_or(-1));
       if (operand.attribute == "k") {
-        op.set("k", 'i', values[0]->constant ? sizes[0] : 1);
+        op.set("k", ParameterType::Int32, values[0]->constant ? sizes[0] : 1);
       } else {
-        op.set(operand.attribute, operand.slot == "ShapeTensor" ? 'L' : 'I',
+        op.set(operand.attribute, operand.slot == "ShapeTensor" ? ParameterType::Int64s : ParameterType::Int32s,
                values[0]->constant || node.op == "slice" ? sizes : Ints());
       }
     }

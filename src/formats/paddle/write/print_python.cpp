@@ -140,7 +140,7 @@ class PythonPrinter {
     const Tensor& tensor = *value->constant;
     if (is_literal(value)) {
       const double number = tensor.count() > 0 ? tensor.reals()[0] : 0;
-      const std::string digits = value->dtype() == DType::Float32 ? python_value(number, 'f')
+      const std::string digits = value->dtype() == DType::Float32 ? python_value(number, ParameterType::Float)
                                  : is_float(value->dtype())       ? python_real(number)
                                                                   : fmt::format("{:.0f}", number);
       return fmt::format("paddle.full({}, {}, {})", python_list(tensor.shape()), digits, dtype_of(value));
@@ -180,7 +180,7 @@ class PythonPrinter {
     if (name == "pooling_type") return node.attributes.text(name);
     const auto parameter = std::ranges::find(primitive.parameters, name, &Primitive::Parameter::name);
     return parameter != primitive.parameters.end() ? python_value(parameter->value_in(node), parameter->type)
-                                                   : python_value(*node.attributes.find(name), 'i');
+                                                   : python_value(*node.attributes.find(name), ParameterType::Int32);
   }
 
   std::string filled(const Node& node, std::string_view pattern) {

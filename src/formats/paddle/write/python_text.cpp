@@ -62,15 +62,15 @@ std::string python_real(double number) {
   return digits.contains('.') || digits.contains('e') ? digits : digits + ".0";
 }
 
-std::string python_value(const AttributeValue& value, char type) {
+std::string python_value(const AttributeValue& value, ParameterType type) {
   if (const auto* text = std::get_if<std::string>(&value)) return python_string(*text);
   if (const auto* list = std::get_if<Ints>(&value)) return python_list(*list);
   // The shortest digits that give the same float32.
   if (const auto* real = std::get_if<double>(&value))
     return python_real(parse_real(fmt::format("{}", static_cast<float>(*real))).value_or(*real));
   const int64_t number = std::get<int64_t>(value);
-  if (type == 't') return python_string(name_of(dtype_from_onnx(number)));
-  return type == 'b' ? (number != 0 ? "True" : "False") : std::to_string(number);
+  if (type == ParameterType::ElementType) return python_string(name_of(dtype_from_onnx(number)));
+  return type == ParameterType::Bool ? (number != 0 ? "True" : "False") : std::to_string(number);
 }
 
 }  // namespace netgraft::paddle

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "formats/paddle/write/primitives.hpp"
 #include "ir/attributes.hpp"
 
 namespace netgraft::paddle {
@@ -23,6 +24,6 @@ std::string python_string(std::string_view text);
 std::string python_real(double number);
 std::string python_list(const Ints& numbers);
 /// `type` is as in a Primitive's parameter.
-std::string python_value(const AttributeValue& value, char type);
+std::string python_value(const AttributeValue& value, ParameterType type);
 
 }  // namespace netgraft::paddle

@@ -87,7 +87,8 @@ std::vector<int> Importer::inputs_by_side(Endpoint merge) {
     const Scope* scope = scopes_.of_tensor(program_.edge(*merge.frame, merge.definition().input(i)));
     if (scope == nullptr || scope->is_loop() || scope->side >= std::ssize(inputs)) return {};
     if (i == 0) fork = scope->fork;
-    if (scope->fork != fork || std::exchange(inputs[scope->side], i) >= 0) return {};
+    if (scope->fork != fork || inputs[scope->side] >= 0) return {};
+    inputs[scope->side] = i;
   }
   return inputs;
 }
@@ -136,7 +137,8 @@ Value* Importer::import_up_to(Endpoint tensor, std::vector<Endpoint>& open_loops
   };
   std::vector<Visit> path;
   const auto enter = [&](Endpoint at) {
-    if (is_given(at) || std::exchange(state_of(at).entered, true)) return;
+    if (is_given(at) || state_of(at).entered) return;
+    state_of(at).entered = true;
     path.push_back({at, sources_of(at)});
     if (back_edge_of(program_, at)) open_loops.push_back(at);
   };

@@ -132,7 +132,7 @@ Content& Heap::edit(Cell* cell) {
 }
 
 Content& Heap::mutate(Cell* cell, std::string_view by) {
-  if (cell->kin.empty()) return edit(cell);
+  if (cell->aliases.empty()) return edit(cell);
   const Datum doubt = failed(fmt::format(
       "it reads what {} may have changed in place: whether the two share memory depends on strides or on a branch "
       "taken at run time. Write to a clone(), or through view()",
@@ -144,8 +144,8 @@ Content& Heap::mutate(Cell* cell, std::string_view by) {
   for (std::vector<Cell*> pending{cell}; !pending.empty();) {
     const Cell* next = pending.back();
     pending.pop_back();
-    spend(next->kin.size());
-    for (Cell* relative : next->kin) {
+    spend(next->aliases.size());
+    for (Cell* relative : next->aliases) {
       // A change to a list leaves its tensors as they are.
       if ((is_tensor(relative) && !is_tensor(cell)) || !reached.insert(relative).second) continue;
       edit(relative).doubt = doubt;
@@ -169,8 +169,8 @@ void Heap::set_item(const Datum& container, const Datum& key, const Datum& item)
 }
 
 void Heap::relate(Cell* one, Cell* other) {
-  one->kin.push_back(other);
-  other->kin.push_back(one);
+  one->aliases.push_back(other);
+  other->aliases.push_back(one);
 }
 
 void Heap::spend(uint64_t steps) {

@@ -107,7 +107,7 @@ struct Cell {
   Layout layout = Layout::Unknown;
   bool has_views = false;
   /// Cells that may, for all we know, share memory with this one.
-  std::vector<Cell*> kin;
+  std::vector<Cell*> aliases;
 };
 
 /// Owns the cells, counts steps, and can take back what a branch has changed.
@@ -124,7 +124,7 @@ class Heap {
 
   /// The only way to change a cell.
   Content& edit(Cell* cell);
-  /// An edit that the program asked for, so the cell's kin can no longer be trusted.
+  /// An edit that the program asked for, so the cell's aliases can no longer be trusted.
   Content& mutate(Cell* cell, std::string_view by);
   void set_item(const Datum& container, const Datum& key, const Datum& item);
   static void relate(Cell* one, Cell* other);

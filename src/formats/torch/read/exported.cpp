@@ -27,8 +27,10 @@ Datum nested(const Json& spec, Heap& heap, std::span<const Datum>& flat, int dep
   const Json context =
       spec.at("context").is_string() ? Json::parse(spec.at("context").get<std::string>(), nullptr, false) : Json();
   Data keys;
-  for (size_t i = 0; context.is_array() && context.size() == items.size() && i < items.size(); ++i) {
-    keys.push_back(heap.text(context[i].is_string() ? context[i].get<std::string>() : std::to_string(i)));
+  if (context.is_array() && context.size() == items.size()) {
+    for (size_t i = 0; i < items.size(); ++i) {
+      keys.push_back(heap.text(context[i].is_string() ? context[i].get<std::string>() : std::to_string(i)));
+    }
   }
   return heap.compound(Kind::Tuple, items, keys);
 }

@@ -40,7 +40,7 @@ const T* find_in(const std::map<std::string, T, std::less<>>& map, std::string_v
   return found != map.end() ? &found->second : nullptr;
 }
 
-/// The operator behind Python's int() and its kin. Empty for other names.
+/// The operator behind Python's int() and the like. Empty for other names.
 std::string_view conversion_to(std::string_view type) {
   static const std::map<std::string_view, std::string_view> conversions = {{"int", "aten::Int"},
                                                                            {"float", "aten::Float"},

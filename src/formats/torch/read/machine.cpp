@@ -173,7 +173,7 @@ Datum Machine::in_place(const std::string& op, const Arguments& arguments, const
   // Such as squeeze_(): the tensor becomes a view of what it was.
   Cell& cell = *target.cell;
   if (op == "aten::detach") return target;
-  require(!cell.has_views && cell.kin.empty() && cell.path.empty() && cell.birth >= heap.trial_mark(),
+  require(!cell.has_views && cell.aliases.empty() && cell.path.empty() && cell.birth >= heap.trial_mark(),
           "it changes the shape of a tensor that is shared; use the form without the underscore");
   Arguments moved = arguments;
   moved.values[0].cell = heap.make();

@@ -110,8 +110,10 @@ class Run {
 
  private:
   Value* feed(const std::string& path, Type type) {
-    for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
-      if (!(*type.shape)[axis].is_named()) (*type.shape)[axis] = Dim::unknown();
+    if (type.shape) {
+      for (size_t axis = 0; axis < type.shape->size(); ++axis) {
+        if (!(*type.shape)[axis].is_named()) (*type.shape)[axis] = Dim::unknown();
+      }
     }
     return fed_.emplace_back(graph_.add_input(path.empty() ? "state" : path, type));
   }

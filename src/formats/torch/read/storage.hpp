@@ -12,7 +12,7 @@ namespace netgraft::torch {
 /// The numbers of c10::ScalarType, which TorchScript prints.
 DType dtype_from_code(int64_t code);
 int64_t code_of(DType dtype);
-/// For "FloatStorage" and its kin.
+/// For "FloatStorage" and the like.
 std::optional<DType> dtype_of_storage(std::string_view class_name);
 Layout layout_of(const Ints& sizes, const Ints& strides);
 
@@ -46,7 +46,7 @@ struct Placement {
   auto operator<=>(const Placement&) const = default;
 };
 
-/// Makes constants of `graph`. Tied weights are one tensor, and other windows on one storage are kin.
+/// Makes constants of `graph`. Tied weights are one tensor, and other windows on one storage are aliases.
 class Storages {
  public:
   Storages(Folder folder, Heap& heap, Graph& graph);

@@ -87,7 +87,8 @@ std::string Tokens::scan_text() {
 Token Tokens::scan() {
   skip_space();
   if (rest_.empty() || rest_[0] == '\n') {
-    if (std::exchange(is_line_start_, true)) return {};
+    if (is_line_start_) return {};
+    is_line_start_ = true;
     return {Token::Form::LineEnd, "\n"};
   }
   is_line_start_ = false;

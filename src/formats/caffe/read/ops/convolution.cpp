@@ -37,10 +37,12 @@ Values apply(Layer& l, std::string_view op, const Geometry& geometry, int64_t gr
   Values tops;
   for (Value* x : l.bottoms()) {
     require_same_shape(l.bottom(), x);
-    for (size_t i = 0; i < geometry.window.rank() && op == "Conv"; ++i) {
-      const Dim room = x->dim(axis + 1 + i) + (2 * geometry.window.pads[i]) - geometry.window.extent(i);
-      require(room.constant().value_or(0) >= 0, "its kernel is larger than its bottom of shape {}",
-              to_string(x->shape()));
+    if (op == "Conv") {
+      for (size_t i = 0; i < geometry.window.rank(); ++i) {
+        const Dim room = x->dim(axis + 1 + i) + (2 * geometry.window.pads[i]) - geometry.window.extent(i);
+        require(room.constant().value_or(0) >= 0, "its kernel is larger than its bottom of shape {}",
+                to_string(x->shape()));
+      }
     }
     tops.push_back(
         in_one_batch(l, x, axis, [&](Value* batch) { return l.op(op, {batch, weights, bias}, attributes); }));

@@ -248,8 +248,10 @@ Outputs recurrent(Context& c) {
   Values outputs{rnn.returns_sequences
                      ? rnn.from_onnx(c, rnn.goes_backwards ? reversed(c, result.sequence) : result.sequence)
                      : rnn.state_from_onnx(c, result.last)};
-  for (size_t i = 0; rnn.returns_state && i < result.states.size(); ++i) {
-    outputs.push_back(rnn.state_from_onnx(c, result.states[i]));
+  if (rnn.returns_state) {
+    for (size_t i = 0; i < result.states.size(); ++i) {
+      outputs.push_back(rnn.state_from_onnx(c, result.states[i]));
+    }
   }
   return outputs;
 }
@@ -303,8 +305,10 @@ Outputs bidirectional(Context& c) {
                        ? Values{forward.from_onnx(c, joined)}
                        : merged(c, mode, output(runs[0]), output(runs[1]));
   for (const Run& side : runs) {
-    for (size_t i = 0; forward.returns_state && i < side.states.size(); ++i) {
-      outputs.push_back(forward.state_from_onnx(c, side.states[i]));
+    if (forward.returns_state) {
+      for (size_t i = 0; i < side.states.size(); ++i) {
+        outputs.push_back(forward.state_from_onnx(c, side.states[i]));
+      }
     }
   }
   return outputs;

@@ -35,8 +35,10 @@ Outputs recurrent(Context& c) {
   };
   Values results = stacked_layers(c, layers, directions, c.input(0), initial, layer);
   // After an empty sequence runtimes give zeros, and Paddle the initial state.
-  for (size_t i = 0; lengths != nullptr && i < states; ++i) {
-    results[1 + i] = c.where(c.unsqueeze(compare(c, "Greater", lengths, 0), {1}), results[1 + i], initial[i]);
+  if (lengths != nullptr) {
+    for (size_t i = 0; i < states; ++i) {
+      results[1 + i] = c.where(c.unsqueeze(compare(c, "Greater", lengths, 0), {1}), results[1 + i], initial[i]);
+    }
   }
   results.insert(results.begin() + 1, nullptr);
   return results;

@@ -139,8 +139,10 @@ Outputs recurrent(Mapping& c) {
                              ? own(5 + i, true)
                              : c.fill(c.concat({c.sizes_of(x, {1}), c.sizes_of(d.state_weights, {1})}, 0), zero));
     }
-    for (size_t i = 0; c.attributes.has("activations") && i < d.activations.size(); ++i)
-      d.activations[i] = c.attributes.strings("activations").at((index * d.activations.size()) + i);
+    if (c.attributes.has("activations")) {
+      for (size_t i = 0; i < d.activations.size(); ++i)
+        d.activations[i] = c.attributes.strings("activations").at((index * d.activations.size()) + i);
+    }
     const Values results = is_paddles(c, d) ? as_layer(c, x, d) : as_loop(c, x, d);
     for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(c.unsqueeze(results[i], {i == 0 ? 1 : 0}));
   }

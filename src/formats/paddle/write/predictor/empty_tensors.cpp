@@ -79,7 +79,8 @@ bool may_shrink_to_nothing(const Value* state, const Value* next) {
 
 /// PIR passes over an empty tensor that a region yields, and leaves what an earlier iteration or run put there.
 void pack_yields(Node& node, const Emptiness& emptiness) {
-  for (Value* result : node.outputs()) {
+  const Values results = node.outputs();  // It gets more.
+  for (Value* result : results) {
     const size_t index = result->index();
     if (node.op == "if") {
       const auto yields_elements = [&](const Region& region) { return has_elements(region.graph->outputs()[index]); };

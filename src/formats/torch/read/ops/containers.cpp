@@ -55,7 +55,7 @@ Result item(Call& c) {
 void insert_into_open(Call& c, const Datum& item, Value* index) {
   Value* longer = c.op("SequenceInsert", {sequence_of(c), as_element(c, item), index});
   // Later writes to the item can't reach the sequence.
-  if (item.is(Kind::Tensor)) root_of(item.cell)->kin.push_back(c.arg(0).cell);
+  if (item.is(Kind::Tensor)) root_of(item.cell)->aliases.push_back(c.arg(0).cell);
   changed(c).value = longer;
 }
 
