@@ -95,7 +95,8 @@ void move_to_bytes(Repeated<Message>& list, uint32_t number, std::string& bytes)
     const size_t size = message.ByteSizeLong();
     wire::append_header(bytes, number, size);
     bytes.resize(bytes.size() + size);
-    message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(bytes.data() + bytes.size() - size));
+    auto* start = reinterpret_cast<uint8_t*>(bytes.data() + bytes.size() - size);
+    ensure(message.SerializeWithCachedSizesToArray(start) == start + size, "a message changed its size");
   }
   list.Clear();
 }
