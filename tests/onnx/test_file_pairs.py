@@ -200,7 +200,8 @@ def test_no_output_replaces_an_input(command, folder):
     cases = [(source, file) for source, files in setup.sources.items() for file in files]
     for flag in filter(INPUTS.__contains__, flags):
         file = "data/x.npy" if flag == "--load-inputs" else INPUTS[flag].partition(":")[0]
-        cases.append((f"{next(iter(setup.sources))} {flag} {INPUTS[flag]}", file))
+        use = " --check" if (command, flag) == ("convert", "--load-inputs") else ""
+        cases.append((f"{next(iter(setup.sources))} {flag} {INPUTS[flag]}{use}", file))
     before = contents(folder)
     force = ["--overwrite"] if "--overwrite" in netgraft(*command.split(), "--help").stdout else []
     for turn, (flag, (source, file)) in enumerate(itertools.product(filter(OUTPUTS.__contains__, flags), cases)):

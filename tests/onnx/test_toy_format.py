@@ -52,12 +52,12 @@ def test_its_files_are_compared(model, tmp_path):
 def test_its_flag_is_in_the_help_and_applies_to_no_other_format(model, tmp_path):
     assert "--toy-comment" in toy("convert", "--help").stdout
     assert "--toy-comment" in toy("convert", model, "-o", tmp_path / "out.onnx", "--toy-comment=a", status=2).stderr
-    assert "--freeze-state" in toy("convert", model, "-o", tmp_path / "out.onnx", "--freeze-state", status=2).stderr
+    assert "--freeze-state" in toy("convert", model, "-o", tmp_path / "out.onnx", "--freeze-state", status=1).stderr
 
 
 def test_it_is_inspected_and_lists_its_operators(model):
     report = json.loads(toy("inspect", model, "--json").stdout)
-    assert (report["format"], report["inputs"][0]["shape"]) == ("toy", [4])
+    assert (report["source_format"], report["inputs"][0]["shape"]) == ("toy", [4])
     assert toy("ops", "--from", "toy").stdout.split() == ["negate", "relu", "scale"]
     assert toy("ops", "--to", "toy").stdout.split() == ["Mul", "Neg", "Relu"]
 
