@@ -72,7 +72,8 @@ def anchors_of(page):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             file = page.parent / target if target else page
             assert file.exists(), (page.name, target)
             assert not anchor or anchor in anchors_of(file), (page.name, anchor)

@@ -37,7 +37,7 @@ def interface(source, *flags):
         (["--input-shapes", "image:0:[B, 6, 8, 3]", "scale:[]"], ["B", 6, 8, 3], ["B", 3, 4, 2]),
         (["--input-shapes", "[]", "[2,6,8,3]"], [2, 6, 8, 3], [2, 3, 4, 2]),
         (["--input-shapes", "image:[1,6,8,3]", "--layout", "nchw"], [1, 3, 6, 8], [1, 2, 3, 4]),
-        (["--batch=2", "--input-si", 2], [2, 2, 2, 3], [2, 1, 1, 2]),
+        (["--batch-size=2", "--input-size", 2], [2, 2, 2, 3], [2, 1, 1, 2]),
     ],
 )
 def test_shapes(source, flags, image, scaled):
@@ -95,7 +95,7 @@ def test_cutting_and_renaming(source):
         (["--input-shapes", "image:[1,"], 2, "--input-shapes"),
         (["--batch-size", "0"], 2, "at least 1"),
         (["--opset", "99"], 2, "--opset"),
-        (["--input", "x"], 2, "could mean"),
+        (["--input", "x"], 2, "write it out"),
         (["--frobnicate"], 2, "no flag"),
     ],
 )
