@@ -40,19 +40,23 @@ def written_or_returned(output: Output | None, write: Callable[[str], Report]) -
 
 @overload
 def convert(
-    model: Any, output: None = None, *, example_inputs: Any = None, **options: Unpack[ConvertOptions]
+    model: Any, output: None = None, *, example_inputs: Any = None, dynamic_shapes: Any = None, **options: Unpack[ConvertOptions]
 ) -> bytes: ...
 @overload
-def convert(model: Any, output: Output, *, example_inputs: Any = None, **options: Unpack[ConvertOptions]) -> Report: ...
+def convert(model: Any, output: Output, *, example_inputs: Any = None, dynamic_shapes: Any = None, **options: Unpack[ConvertOptions]) -> Report: ...
 def convert(
-    model: Any, output: Output | None = None, *, example_inputs: Any = None, **options: Unpack[ConvertOptions]
+    model: Any, output: Output | None = None, *, example_inputs: Any = None, dynamic_shapes: Any = None, **options: Unpack[ConvertOptions]
 ) -> Any:
     """Writes `output` and returns what `netgraft convert --json` prints. With no output it returns the file's bytes.
 
     `model` is a path, ONNX bytes, a ModelProto, a Keras model, a torch module, or a Paddle Layer or Program.
     """
     settings: dict[str, Any] = {"python": sys.executable, **options}
+    if dynamic_shapes is not None:
+        settings["dynamic_shapes"] = dynamic_shapes
     with as_file(model, example_inputs, settings) as source:
+        if "dynamic_shapes" in settings:
+            raise UsageError("dynamic_shapes go with a torch module; for any other model, use input_shapes")
 
         def write(path: str) -> Report:
             report: Report = run(["convert"], [source, "-o", path, *flags_of(settings)], maps=True)

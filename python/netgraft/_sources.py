@@ -13,6 +13,7 @@ from typing import Any
 
 from netgraft import _mappers
 from netgraft._errors import UsageError
+from netgraft._exporting import export_module
 
 Options = dict[str, Any]
 
@@ -74,7 +75,7 @@ def save_torch(model: Any, folder: Path, examples: Any, options: Options) -> Pat
         # Unlike tracing, this refuses code that branches on values.
         with evaluating(model, list(model.modules())):
             by_name = isinstance(examples, Mapping)
-            model = torch.export.export(model, () if by_name else as_tuple(examples), dict(examples) if by_name else {})
+            model = export_module(model, () if by_name else as_tuple(examples), dict(examples) if by_name else {}, options)
     torch.export.save(model, folder / "model.pt2")
     return folder / "model.pt2"
 

@@ -49,7 +49,7 @@ void require_no_missing_operator(const Refusals& refusals, std::string_view targ
   if (missing.empty()) return;
   std::string message =
       fmt::format("these operators can't be written for {}; cut them off with --inputs or --outputs", target);
-  for (const auto& [op, count, example, skeleton] : missing)
+  for (const auto& [op, count, example, skeleton, obstacle] : missing)
     message += fmt::format("\n  {} ({} in all, such as {})", op, count, example);
   throw UnsupportedOperators(message, std::move(missing));
 }

@@ -20,8 +20,9 @@ void refuse_unsupported(std::vector<UnsupportedOperator> operators) {
   std::string message =
       fmt::format("{} not supported:", operators.size() == 1 ? std::string("1 operator is")
                                                              : fmt::format("{} operators are", operators.size()));
-  for (const auto& [op, count, example, skeleton] : operators) {
+  for (const auto& [op, count, example, skeleton, obstacle] : operators) {
     std::string line = fmt::format("{} ({} node{}, such as '{}')", op, count, count == 1 ? "" : "s", example);
+    if (!obstacle.empty()) line += ": " + obstacle;
     // Whole lines of this message get pasted into files, so a name must not start one.
     std::ranges::replace(line, '\n', ' ');
     message += "\n    " + line;
@@ -50,6 +51,11 @@ const Translator* OperatorTable::find(std::string_view op) const {
   return found == translators_.end() ? nullptr : found->second;
 }
 
+const Translator* OperatorTable::translator_for(const Node& node) const {
+  if (node.attributes.has(kObstacleAttribute)) return nullptr;
+  return find(node.attributes.text(kTranslatorAttribute, node.op));
+}
+
 Strings OperatorTable::names() const {
   Strings names;
   for (const auto& [op, translator] : translators_) names.emplace_back(op);
@@ -61,10 +67,12 @@ std::vector<UnsupportedOperator> find_unsupported(const Graph& source, const Ope
   std::vector<UnsupportedOperator> found;
   std::unordered_map<std::string, std::vector<const Node*>> nodes;
   for (const Node* node : source.all_nodes()) {
-    if (table.find(node->op) != nullptr || (user != nullptr && user->defines(*node))) continue;
+    if (table.translator_for(*node) != nullptr || (user != nullptr && user->defines(*node))) continue;
     nodes[node->op].push_back(node);
     auto entry = std::ranges::find(found, node->op, &UnsupportedOperator::op);
-    if (entry == found.end()) entry = found.insert(entry, {.op = node->op, .example = node->name});
+    if (entry == found.end())
+      entry = found.insert(
+          entry, {.op = node->op, .example = node->name, .obstacle = node->attributes.text(kObstacleAttribute, "")});
     ++entry->count;
   }
   for (UnsupportedOperator& entry : found) entry.skeleton = skeleton_for(nodes[entry.op], table);
@@ -80,17 +88,30 @@ Value* Lowering::lowered(const Value* source_value) const {
 
 Values Lowering::translate(const Node& node, Context& context) {
   if (user_ != nullptr && user_->defines(node)) return user_->translate(node, context.inputs(), context, &table_);
-  const Translator* translator = table_.find(node.op);
+  const Translator* translator = table_.translator_for(node);
   if (translator == nullptr) {
     require(user_ != nullptr && user_->keep_unsupported, "this operator is not supported");
     return user_->keep(node, context.inputs(), context);
   }
+  if (node.attributes.has(kTranslatorAttribute)) return translate_code(*translator, node, context);
   Values results = translator->translate(context).values;
   for (const Attribute& attribute : node.attributes) {
     if (context.was_read(attribute.name) || table_.is_inert(attribute.name)) continue;
     fail("attribute {} = {} is not supported", attribute.name, to_string(attribute.value));
   }
   return results;
+}
+
+/// For a node that holds code of the user's. Only following that shows whether it is supported.
+Values Lowering::translate_code(const Translator& translator, const Node& node, Context& context) {
+  try {
+    return translator.translate(context).values;
+  } catch (const Error& error) {
+    if (user_ != nullptr && user_->keep_unsupported) return user_->keep(node, context.inputs(), context);
+    const Node* const example = &node;
+    fail("{}\n  To translate it yourself, complete this in a file and pass that as --op-library:\n\n{}", error.what(),
+         skeleton_for(std::span(&example, 1), table_));
+  }
 }
 
 void Lowering::lower_node(const Node& node, Builder& into) {

@@ -17,6 +17,11 @@ namespace netgraft {
 class Progress;
 class UserOperators;
 
+/// A reader's notes on a node: the translator to use in place of the one that is named like the operator, or why there
+/// is none for this very node. Either way the user's own translators, and --keep-unsupported, go by the operator.
+inline constexpr const char* kTranslatorAttribute = "_translator";
+inline constexpr const char* kObstacleAttribute = "_obstacle";
+
 /// A framework's operators.
 class OperatorTable {
  public:
@@ -24,7 +29,10 @@ class OperatorTable {
   OperatorTable(std::initializer_list<std::span<const Translator>> families, bool (*is_inert)(std::string_view));
 
   const Translator* find(std::string_view op) const;
-  bool is_inert(std::string_view attribute) const { return is_inert_(attribute); }
+  const Translator* translator_for(const Node& node) const;
+  bool is_inert(std::string_view attribute) const {
+    return attribute == kTranslatorAttribute || attribute == kObstacleAttribute || is_inert_(attribute);
+  }
   /// Sorted.
   Strings names() const;
 
@@ -38,6 +46,7 @@ struct UnsupportedOperator {
   int count = 0;
   std::string example;   ///< The name of one such node.
   std::string skeleton;  ///< A function for an operator library, with its body left to fill in.
+  std::string obstacle;  ///< What is in the way at the example, if other nodes of the operator could be translated.
 };
 
 class UnsupportedOperators : public Error {
@@ -72,6 +81,7 @@ class Lowering {
  private:
   void lower_node(const Node& node, Builder& into);
   Values translate(const Node& node, Context& context);
+  Values translate_code(const Translator& translator, const Node& node, Context& context);
 
   const OperatorTable& table_;
   int target_opset_;

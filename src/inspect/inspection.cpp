@@ -54,7 +54,7 @@ std::string statistics_text(const Inspection& inspection) {
   if (!inspection.unsupported.empty()) {
     text += fmt::format("\n---- {} Unsupported Operator Type(s) ----\n", inspection.unsupported.size());
   }
-  for (const auto& [op, count, example, skeleton] : inspection.unsupported) {
+  for (const auto& [op, count, example, skeleton, obstacle] : inspection.unsupported) {
     text += fmt::format("{:>6}  {}, such as '{}'\n", count, op, example);
   }
   if (inspection.unbounded) {

@@ -16,8 +16,10 @@ Json tensor_json(const std::string& name, const Type& type) {
 
 Json unsupported_json(const std::vector<UnsupportedOperator>& operators) {
   Json list = Json::array();
-  for (const auto& [op, count, example, skeleton] : operators)
+  for (const auto& [op, count, example, skeleton, obstacle] : operators) {
     list.push_back({{"op", op}, {"count", count}, {"example", example}, {"skeleton", skeleton}});
+    if (!obstacle.empty()) list.back()["obstacle"] = obstacle;
+  }
   return list;
 }
 

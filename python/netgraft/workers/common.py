@@ -40,3 +40,9 @@ def by_position(names: Names, values: Any) -> Arrays:
 def require_whole(settings: Settings) -> None:
     if settings["starts_inside"]:
         raise ValueError("this framework can't start a model at the tensors of --inputs")
+
+
+def require_no_state(inputs: Arrays, names: Names) -> None:
+    for name in inputs:
+        if name + "_next" in names:
+            raise ValueError(f"{name!r} is state that the model keeps; check it with --freeze-state")

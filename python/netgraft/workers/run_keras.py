@@ -1,10 +1,12 @@
+import builtins
 import importlib.util
 import json
 import os
+import sys
 import zipfile
 from typing import Any
 
-from .common import Arrays, Names, Settings, by_position, pinned, require_whole
+from .common import Arrays, Names, Settings, by_position, pinned, require_no_state, require_whole
 
 keras: Any = None
 
@@ -28,6 +30,8 @@ class Saved:
                 version = json.loads(archive.read("metadata.json")).get("keras_version")
         else:
             self.extension, self.config = ".json", read(path)
+            if self.config.lstrip().startswith('"'):
+                self.config = json.loads(self.config)
             version = json.loads(self.config).get("keras_version")
         self.is_keras_2 = version.startswith(("1.", "2.")) if version else '"batch_shape"' not in self.config
 
@@ -76,6 +80,12 @@ def linked(path: str, scratch: str, name: str) -> str:
 def load_model(settings: Settings, saved: Saved) -> Any:
     # A Lambda layer is code, which the user has agreed to run.
     getattr(getattr(keras, "config", None), "enable_unsafe_deserialization", bool)()
+    # Its code looks for the modules that it was written with.
+    modules = {"keras": keras, "K": keras.backend, "np": importlib.import_module("numpy")}
+    modules |= {"ops": keras.ops} if hasattr(keras, "ops") else {}
+    modules |= {"tf": sys.modules["tensorflow"]} if "tensorflow" in sys.modules else {}
+    for name, module in modules.items():
+        vars(builtins).setdefault(name, module)
     if saved.extension == ".json":
         model = keras.models.model_from_json(saved.config)
     else:
@@ -118,6 +128,9 @@ class Worker:
         model = keras.Model(self.model.inputs, tensors)
         # The layers may be given other sizes than they were built for.
         model.input_spec = None
+        for layer in model._flatten_layers():
+            if getattr(layer, "stateful", False) and hasattr(layer, "cell"):
+                layer.reset_states()
         results = leaves(model(values, training=False))
         return [keras.ops.convert_to_numpy(y) if hasattr(keras, "ops") else y.numpy() for y in results]
 
@@ -132,6 +145,7 @@ class Worker:
         return by_position(found, self.run(inputs, [tensors[name] for name in found]) if found else [])
 
     def outputs(self, inputs: Arrays, names: Names) -> Arrays:
+        require_no_state(inputs, names)
         if not self.settings["ends_inside"]:
             return by_position(names, self.run(inputs, self.model.outputs))
         return by_position(names, list(self.inner(inputs, names).values()))

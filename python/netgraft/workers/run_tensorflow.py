@@ -2,7 +2,7 @@ import importlib
 import os
 from typing import Any
 
-from .common import Arrays, Names, Settings, pinned
+from .common import Arrays, Names, Settings, pinned, require_no_state
 
 tf: Any = None
 
@@ -149,15 +149,24 @@ class Worker:
             raise ValueError(f"TensorFlow's graph has no tensor {lacking[0]!r}")
         opaque = (tf.resource, tf.variant)
         plain = {name: y for name, y in wanted.items() if y.dtype not in opaque and not is_in_dataflow(y.op)}
+        variables = self.session.graph.get_collection("variables")
+        state = self.session.run(variables)
         results = self.session.run(wanted if must_find else plain, {fed[name]: values[name] for name in values})
+        for variable, value in zip(variables, state, strict=True):
+            self.session.run(variable.initializer, {variable.initializer.inputs[1]: value})
         return {name: results[name] for name in names if name in results}
 
     def outputs(self, inputs: Arrays, names: Names) -> Arrays:
+        require_no_state(inputs, names)
         if self.function is not None:
             values = dict(inputs, **pinned(self.settings))
             specs = self.function.structured_input_signature[1]
             if set(values) == set(specs) and set(names) <= set(self.function.structured_outputs):
+                # Every run is the first call.
+                state = [(variable, variable.read_value()) for variable in self.function.variables]
                 results = self.function(**{name: tf.constant(values[name], specs[name].dtype) for name in specs})
+                for variable, value in state:
+                    variable.assign(value)
                 return {name: results[name].numpy() for name in names}
         return self.fetch(inputs, names, must_find=True)
 

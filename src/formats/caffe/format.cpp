@@ -25,7 +25,8 @@ std::unique_ptr<Source> open(const ReadRequest& request) {
 
 Format caffe_format() {
   const OptionRows options{
-      {"--weights", One, "FILE", "The caffemodel, if it isn't named like the prototxt"},
+      {"--weights", One, "FILE",
+       "The caffemodel, unless it is named like the prototxt or is the one beside it that fits"},
       {"--random-weights", Nothing, "", "Make up missing weights, for benchmarking"},
   };
   return {.frontend = Frontend{.name = "caffe",

@@ -25,7 +25,10 @@ std::unique_ptr<Source> open(const ReadRequest& request) {
 }  // namespace
 
 Format keras_format() {
-  const OptionRows options{{"--weights", One, "FILE", "The weights for a model's JSON"}};
+  const OptionRows options{
+      {"--weights", One, "FILE", "The weights for a model's JSON, unless they are the one file beside it that fits"},
+      {"--freeze-state", Nothing, "", "Bake in the state that a model keeps between calls"},
+  };
   return {.frontend = Frontend{.name = "keras",
                                .title = "Keras",
                                .options = options,

@@ -38,6 +38,7 @@ Format tensorflow_format() {
       {"--tag", One, "TAG", "The graph of a SavedModel (default: serve)"},
       {"--signature", One, "NAME", "A SavedModel's signature (default: serving_default)"},
       {"--graph-names", Nothing, "", "Name a SavedModel's inputs and outputs after their tensors"},
+      {"--freeze-state", Nothing, "", "Bake in the state that a model keeps between calls"},
   };
   return {.frontend = Frontend{.name = "tensorflow",
                                .title = "TensorFlow",

@@ -26,6 +26,7 @@ const OperatorTable& operators() {
           proposal_layers(),
           recurrent_layers(),
           region_layers(),
+          yolo_layers(),
       },
       is_inert);
   return table;

@@ -10,6 +10,8 @@
 #include "formats/caffe/read/layer_types.hpp"
 #include "formats/caffe/read/ops/layer.hpp"
 #include "formats/caffe/read/weights.hpp"
+#include "frontend/companions.hpp"
+#include "frontend/lowering.hpp"
 #include "ir/edit.hpp"
 #include "ir/sources.hpp"
 #include "support/log.hpp"
@@ -28,25 +30,12 @@ struct Files {
   bool has_weights = true;
 };
 
-Files files_of(const ReadRequest& request) {
-  const Path& path = request.path;
-  const Bytes content = FileRange::open(path).read();
-  if (!mentions_layers(content.view) && is_caffemodel(path, content.view)) {
-    const Path beside = Path(path).replace_extension(".prototxt");
-    require(request.weights().empty() && beside != path && exists(beside),
-            "it holds only weights; name the prototxt as the model, and this file with --weights");
-    return {.prototxt = beside, .weights = path};
-  }
-  if (!request.weights().empty()) return {.prototxt = path, .weights = request.weights()};
-  const Path beside = Path(path).replace_extension(".caffemodel");
-  return {.prototxt = path, .weights = beside, .has_weights = beside != path && exists(beside)};
-}
-
 /// What to tell the user if the layer turns out to need weights.
 std::string why_no_weights(const LayerDefinition& layer, const Files& files, const Strings& unclaimed) {
   if (!files.has_weights) {
-    return fmt::format("there is no '{}' beside the prototxt; name the file with --weights",
-                       files.weights.filename().string());
+    return fmt::format(
+        "there is no '{}' beside the prototxt, nor another caffemodel that fits; name the file with --weights",
+        files.weights.filename().string());
   }
   const Strings nearest = nearest_names(layer.name, unclaimed);
   return fmt::format("'{}' has none under that name{}", files.weights.filename().string(),
@@ -214,16 +203,7 @@ class Wiring {
   Strings cut_;
 };
 
-}  // namespace
-
-bool recognizes(const Path& path) {
-  if (!is_regular_file(path)) return false;
-  const Bytes content = FileRange::open(path).read();
-  return mentions_layers(content.view) || is_caffemodel(path, content.view);
-}
-
-Model read(const ReadRequest& request) {
-  const Files files = files_of(request);
+Model read_files(const Files& files, const ReadRequest& request) {
   const auto define = [&] { return define_net(parse_prototxt(FileRange::open(files.prototxt).read().view)); };
   const Net net =
       files.prototxt == request.path ? define() : in_context([&] { return files.prototxt.string(); }, define);
@@ -261,5 +241,62 @@ Model read(const ReadRequest& request) {
   if (std::ranges::any_of(model.graph->nodes(), may_stand_in)) mark_random_weights(model);
   return model;
 }
+
+/// `pair` puts a file together with the one that the user named.
+CompanionSearch search_with(const std::function<Files(const Path&)>& pair) {
+  const auto read_with = [pair](const Path& file) { return read_files(pair(file), {.path = file}); };
+  const auto lacks_weights = [](const Node* node) { return node->attributes.has(kWhyNoWeights); };
+  return {.check_names =
+              [=](const Path& file) {
+                const Model model = read_with(file);
+                require(std::ranges::none_of(model.graph->nodes(), lacks_weights), "a layer has no weights");
+                require(!model.graph->constants().empty(), "no layer takes weights");
+              },
+          .check_shapes =
+              [=](const Path& file) {
+                const Model model = read_with(file);
+                erase_dead_code(*model.graph);
+                lower(*model.graph, operators(), kLoweringOpset);
+              }};
+}
+
+Path prototxt_beside(const Path& weights) {
+  const Path namesake = Path(weights).replace_extension(".prototxt");
+  if (namesake != weights && exists(namesake)) return namesake;
+  CompanionSearch search = search_with([&](const Path& file) { return Files{file, weights}; });
+  search.extensions = {".prototxt"};
+  search.role = "graph";
+  search.advice = "convert the right one, with this file as --weights";
+  return find_companion(weights, search).value_or("");
+}
+
+Files files_of(const ReadRequest& request) {
+  const Path& path = request.path;
+  const Bytes content = FileRange::open(path).read();
+  if (!mentions_layers(content.view) && is_caffemodel(path, content.view)) {
+    const Path prototxt = request.weights().empty() ? prototxt_beside(path) : "";
+    require(!prototxt.empty(), "it holds only weights; name the prototxt as the model, and this file with --weights");
+    return {.prototxt = prototxt, .weights = path};
+  }
+  if (!request.weights().empty()) return {.prototxt = path, .weights = request.weights()};
+  const Path namesake = Path(path).replace_extension(".caffemodel");
+  if (namesake != path && exists(namesake)) return {.prototxt = path, .weights = namesake};
+  CompanionSearch search = search_with([&](const Path& file) { return Files{path, file}; });
+  search.extensions = {".caffemodel"};
+  search.role = "weights";
+  search.advice = "name the right one with --weights";
+  const auto found = request.makes_up_weights() ? std::nullopt : find_companion(path, search);
+  return {.prototxt = path, .weights = found.value_or(namesake), .has_weights = found.has_value()};
+}
+
+}  // namespace
+
+bool recognizes(const Path& path) {
+  if (!is_regular_file(path)) return false;
+  const Bytes content = FileRange::open(path).read();
+  return mentions_layers(content.view) || is_caffemodel(path, content.view);
+}
+
+Model read(const ReadRequest& request) { return read_files(files_of(request), request); }
 
 }  // namespace netgraft::caffe

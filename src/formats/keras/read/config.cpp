@@ -45,6 +45,8 @@ bool is_operator(const Layer& layer, int version) {
   return version >= 3 && !layer.config->contains("trainable") && operators().find("ops." + layer.class_name) != nullptr;
 }
 
+bool is_from_qkeras(const Json& entry) { return text_member(entry, "module").starts_with("qkeras."); }
+
 void collect_lambdas(Layer& layer, std::vector<Layer*>& found) {
   if (layer.class_name == "Lambda") found.push_back(&layer);
   for (Layer& part : layer.parts) collect_lambdas(part, found);
@@ -54,6 +56,8 @@ void collect_lambdas(Layer& layer, std::vector<Layer*>& found) {
 
 Json parse_config(std::string_view text) {
   Json config = parse_model_json(text);
+  // Many write json.dump(model.to_json(), file), which wraps the JSON in a string.
+  if (config.is_string()) config = parse_model_json(config.get<std::string>());
   require(config.is_object(), "the model's JSON is damaged");
   unwrap(config);
   return config;
@@ -121,9 +125,9 @@ Layer::Layer(const Json& layer_entry, int version)
     if (op != "TensorFlowOpLayer") op = "ops." + op;
   } else if (is_own && (op == "TimeDistributed" || op == "SpectralNormalization")) {
     parts.emplace_back(option("layer"), version);
-  } else if (operators().find(op) == nullptr) {
+  } else if (op == "Lambda" || operators().find(op) == nullptr) {
     kind = Kind::Custom;
-  } else if (!is_own) {
+  } else if (!is_own && !is_from_qkeras(*entry)) {
     kind = Kind::Custom;
     op = "Custom" + op;
   }

@@ -34,7 +34,7 @@ bool returns_its_input(const Layer& layer, int version) {
 bool keeps_mask(const Layer& layer, int version) {
   return is_among(layer,
                   {"Activation", "BatchNormalization", "Dense", "ELU", "GroupNormalization", "LayerNormalization",
-                   "LeakyReLU", "PReLU", "ReLU", "Softmax", "ThresholdedReLU", "UnitNormalization"}) ||
+                   "LeakyReLU", "PReLU", "QDense", "ReLU", "Softmax", "ThresholdedReLU", "UnitNormalization"}) ||
          (version >= 3 && is_among(layer, {"Normalization", "Rescaling"}));
 }
 

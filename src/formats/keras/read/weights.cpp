@@ -27,6 +27,44 @@ struct Store {
   }
 };
 
+int flag(const Json& config, std::string_view key) { return member(config, key) == false ? 0 : 1; }
+
+/// How many weights a standard layer trains.
+int trained_count(const Json& entry) {
+  const std::string type = text_member(entry, "class_name");
+  const Json& config = member(entry, "config");
+  const int bias = flag(config, "use_bias");
+  constexpr int kMostTrained = 1 << 10;
+  if (type == "Bidirectional") {
+    const int forward = trained_count(member(config, "layer"));
+    const Json& backward = member(config, "backward_layer");
+    require(forward < kMostTrained, "its Bidirectional layers nest without end");
+    return forward + (backward.is_null() ? forward : trained_count(backward));
+  }
+  if (type == "RNN") return trained_count(member(config, "cell"));
+  if (type == "StackedRNNCells") {
+    int count = 0;
+    for (const Json& cell : member(config, "cells")) count += trained_count(cell);
+    return count;
+  }
+  if (type.contains("LSTM") || type.contains("GRU") || type.contains("RNN") || type.starts_with("Separable"))
+    return 2 + bias;
+  if (type == "Dense" || type == "QDense" || type.contains("Conv") || type.starts_with("Locally")) return 1 + bias;
+  if (type == "EinsumDense") return text_member(config, "bias_axes").empty() ? 1 : 2;
+  if (type == "Embedding" || type == "PReLU" || type == "LayerScale" || type == "RMSNormalization") return 1;
+  if (type == "MultiHeadAttention" || type.ends_with("QueryAttention"))
+    return (member(config, "use_gate") == true ? 5 : 4) * (1 + bias);
+  if (type.ends_with("Attention")) return flag(config, "use_scale") + int{member(config, "score_mode") == "concat"};
+  if (member(config, "rms_scaling") == true) return 1;
+  return config.contains("center") ? flag(config, "center") + flag(config, "scale") : 0;
+}
+
+int untrained_count(const Layer& layer) {
+  if (layer.is("BatchNormalization")) return layer.option("renorm") == true ? 5 : 2;
+  if (layer.is("Normalization")) return layer.option("mean").is_null() ? 3 : 0;
+  return layer.is("SpectralNormalization") ? 1 : 0;
+}
+
 /// The layout of .h5. A nested model has one list: first all that is trained, and then the rest.
 class ListedWeights {
  public:
@@ -65,44 +103,6 @@ class ListedWeights {
 
   static bool mentions(const std::string& weight, const Layer& layer) {
     return ('/' + weight).contains('/' + layer.name + '/');
-  }
-
-  static int flag(const Json& config, std::string_view key) { return member(config, key) == false ? 0 : 1; }
-
-  /// How many weights a standard layer trains.
-  static int trained_count(const Json& entry) {
-    const std::string type = text_member(entry, "class_name");
-    const Json& config = member(entry, "config");
-    const int bias = flag(config, "use_bias");
-    constexpr int kMostTrained = 1 << 10;
-    if (type == "Bidirectional") {
-      const int forward = trained_count(member(config, "layer"));
-      const Json& backward = member(config, "backward_layer");
-      require(forward < kMostTrained, "its Bidirectional layers nest without end");
-      return forward + (backward.is_null() ? forward : trained_count(backward));
-    }
-    if (type == "RNN") return trained_count(member(config, "cell"));
-    if (type == "StackedRNNCells") {
-      int count = 0;
-      for (const Json& cell : member(config, "cells")) count += trained_count(cell);
-      return count;
-    }
-    if (type.contains("LSTM") || type.contains("GRU") || type.contains("RNN") || type.starts_with("Separable"))
-      return 2 + bias;
-    if (type == "Dense" || type.contains("Conv") || type.starts_with("Locally")) return 1 + bias;
-    if (type == "EinsumDense") return text_member(config, "bias_axes").empty() ? 1 : 2;
-    if (type == "Embedding" || type == "PReLU" || type == "LayerScale" || type == "RMSNormalization") return 1;
-    if (type == "MultiHeadAttention" || type.ends_with("QueryAttention"))
-      return (member(config, "use_gate") == true ? 5 : 4) * (1 + bias);
-    if (type.ends_with("Attention")) return flag(config, "use_scale") + int{member(config, "score_mode") == "concat"};
-    if (member(config, "rms_scaling") == true) return 1;
-    return config.contains("center") ? flag(config, "center") + flag(config, "scale") : 0;
-  }
-
-  static int untrained_count(const Layer& layer) {
-    if (layer.is("BatchNormalization")) return layer.option("renorm") == true ? 5 : 2;
-    if (layer.is("Normalization")) return layer.option("mean").is_null() ? 3 : 0;
-    return layer.is("SpectralNormalization") ? 1 : 0;
   }
 
   static size_t custom_count(const Layer& layer) {
@@ -286,6 +286,10 @@ class FiledWeights {
 };
 
 }  // namespace
+
+bool needs_weights(const Layer& layer) {
+  return layer.kind == Layer::Kind::Standard && layer.parts.empty() && trained_count(*layer.entry) > 0;
+}
 
 void assign_weights(Layer& model, const Hdf5File& file, int version, Graph& graph) {
   const Store store{file, version, graph};

@@ -8,5 +8,7 @@ namespace netgraft::keras {
 /// Gives each layer of `model` its weights, as constants of `graph`. The file may have the layout of .h5, which lists
 /// them under the layers' names, or that of .keras, which files them by class and count.
 void assign_weights(Layer& model, const Hdf5File& file, int version, Graph& graph);
+/// Whether it is a standard layer that has weights of its own.
+bool needs_weights(const Layer& layer);
 
 }  // namespace netgraft::keras

@@ -6,8 +6,10 @@
 
 #include "formats/keras/read/call_arguments.hpp"
 #include "formats/keras/read/keras.hpp"
+#include "formats/keras/read/lambda/lambda.hpp"
 #include "formats/keras/read/masks.hpp"
 #include "formats/keras/read/ops/call.hpp"
+#include "formats/keras/read/recurrent_states.hpp"
 #include "formats/keras/read/schedule.hpp"
 #include "frontend/lowering.hpp"
 #include "frontend/refusal.hpp"
@@ -48,7 +50,11 @@ struct Results {
 Type input_type(const Layer& layer, const Json& fallback_shape = {}) {
   const std::string name = policy_of(*layer.config);
   Type type{name.empty() || name.starts_with("mixed") ? DType::Float32 : dtype_named(name).value_or(DType::Undefined)};
-  for (const Json* shape : {&layer.option("batch_shape"), &layer.option("batch_input_shape"), &fallback_shape}) {
+  Json with_batch = layer.option("input_shape");
+  if (with_batch.is_array()) with_batch.insert(with_batch.begin(), nullptr);
+  const Json& stated = with_batch;
+  for (const Json* shape :
+       {&layer.option("batch_shape"), &layer.option("batch_input_shape"), &stated, &fallback_shape}) {
     if (!shape->is_array()) continue;
     type.shape.emplace();
     for (const Json& size : *shape) {
@@ -78,9 +84,10 @@ size_t checked_call_count(const Layer& layer, int version) {
 
 class Wiring {
  public:
-  Wiring(Graph& graph, int version) : graph_(graph), version_(version) {}
+  Wiring(Graph& graph, const WiringSettings& settings)
+      : graph_(graph), settings_(settings), version_(settings.version), states_(graph, settings.freezes_state) {}
 
-  void add_root(const Layer& model) {
+  std::vector<State> add_root(const Layer& model) {
     Flows inputs;
     Strings output_names{model.parts.back().name};
     if (model.kind == Layer::Kind::Sequential) {
@@ -104,6 +111,7 @@ class Wiring {
       for (int count = 1; !taken.insert(name).second; ++count) name = fmt::format("{}_{}", stem, count);
       graph_.add_output(outputs[i].value, {.name = name});
     }
+    return states_.publish();
   }
 
  private:
@@ -149,6 +157,7 @@ class Wiring {
       require(!keeps_both && member(layer.unwrapped_config(), "return_state") != true,
               "the layer '{}' has several outputs, which a Sequential can't pass on", layer.name);
       passed = call(layer, std::move(arguments), scope + layer.name);
+      if (layer.class_name == "Lambda") passed.node->attributes.set({kGivesOneTensor, true});
     }
     return {.flows = passed.flows, .keys = passed.keys};
   }
@@ -202,11 +211,15 @@ class Wiring {
       return {{with_mask_if_unchanged(graph_, inputs[0], node.output(), version_)}, &node};
     }
     attach_masks(layer, arguments, version_);
+    const Values states = states_.feed(layer, name, arguments);
     arguments.insist_on_operands();
     Node& node = add_layer_node(layer, arguments, name);
     if (const std::string reason = why_refused(layer); !reason.empty()) refuse_later(node, reason);
     Results results{{first_result(layer, arguments, node, version_)}, &node};
     if (layer.is("Bidirectional") && layer.option("merge_mode").is_null()) results.second_mask = *results.flows[0].mask;
+    // The final states follow the sequences.
+    const size_t first_state = layer.is("Bidirectional") && layer.option("merge_mode").is_null() ? 2 : 1;
+    for (size_t i = 0; i < states.size(); ++i) states_.feed_back(states[i], results.at(first_state + i, name).value);
     return results;
   }
 
@@ -215,7 +228,7 @@ class Wiring {
       arguments.add_options(layer.option("arguments"));
     } else if (layer.config->is_object()) {
       Json options = *layer.config;
-      // Keras 3 keeps it for a first layer that has no get_config(), beside the input layer that was made from it.
+      // A first layer may keep it, beside the input that was made from it.
       if (layer.kind == Layer::Kind::Standard) options.erase("input_shape");
       arguments.add_options(options);
     }
@@ -273,7 +286,7 @@ class Wiring {
     }
     if (mask != nullptr) *inner.operands[0].second.mask = body.add_input(name + "/mask", {});
     const Layer& wrapped = layer.parts[0];
-    const Flow result = Wiring(body, version_).call(wrapped, inner, name + '/' + wrapped.name).at(0, name);
+    const Flow result = Wiring(body, settings_).call(wrapped, inner, name + '/' + wrapped.name).at(0, name);
     body.add_output(result.value);
     if (version_ == 2 && *result.mask != nullptr) body.add_output(*result.mask);
     if (version_ == 2 && (*result.mask != nullptr || mask != nullptr)) mask = node.add_output();
@@ -286,37 +299,42 @@ class Wiring {
     const bool is_lambda = layer.class_name == "Lambda";
     Value* mask = arguments.find("mask").value;
     if (mask == nullptr && !inputs.empty()) mask = *inputs[0].mask;
-    const bool is_masked =
-        std::ranges::any_of(arguments.operands, [](const auto& operand) { return *operand.second.mask != nullptr; });
     arguments.set("mask", {});
+    Flows masked;
     for (auto& [operand, flow] : arguments.operands) {
       Arguments cast;
       cast.set("0", flow);
       cast.attributes.set({kPolicy, policy_of(*layer.config)});
-      flow = {cast.add_node(graph_, "Identity", fmt::format("{}/{}", name, operand), version_).output()};
+      flow.value = cast.add_node(graph_, "Identity", fmt::format("{}/{}", name, operand), version_).output();
+      if (*flow.mask != nullptr) masked.push_back(flow);
     }
     Node& node = add_layer_node(layer, arguments, name);
     if (mask != nullptr) node.set_input(node.inputs().size(), mask);
-    Value* unknown = nullptr;
-    if (is_lambda ? !layer.option("mask").is_null() : is_masked) {
-      Node& placeholder = Arguments().add_node(graph_, "Identity", name + ":mask", version_);
-      refuse_later(placeholder, fmt::format("a later layer needs the mask of '{}', which only its code can give; {}",
-                                            name, kHowToExport));
-      unknown = placeholder.output();
-    }
-    return {{{node.output(), std::make_shared<Value*>(unknown)}}, &node, unknown};
+    const bool has_own_mask = is_lambda ? !layer.option("mask").is_null() : !masked.empty();
+    if (is_lambda) attach_function(node, layer, settings_.release);
+    if (!has_own_mask && masked.empty()) return {{{node.output()}}, &node};
+    Node& placeholder = Arguments().add_node(graph_, "Identity", name + ":mask", version_);
+    refuse_later(placeholder, fmt::format("a later layer needs the mask of '{}', which only its code can give; {}",
+                                          name, kHowToExport));
+    Value* unknown = placeholder.output();
+    if (has_own_mask || masked.size() > 1)
+      return {{{node.output(), std::make_shared<Value*>(unknown)}}, &node, unknown};
+    // A Lambda that returns its very input passes that one's mask on.
+    return {{with_mask_if_unchanged(graph_, masked[0], node.output(), version_)}, &node, unknown};
   }
 
   Graph& graph_;
+  const WiringSettings& settings_;
   int version_;
+  RecurrentStates states_;
 };
 
 }  // namespace
 
-void wire(const Layer& model, int version, Graph& graph) {
+std::vector<State> wire(const Layer& model, const WiringSettings& settings, Graph& graph) {
   require(!model.parts.empty(), "the model has no layers");
-  checked_call_count(model, version);
-  Wiring(graph, version).add_root(model);
+  checked_call_count(model, settings.version);
+  return Wiring(graph, settings).add_root(model);
 }
 
 }  // namespace netgraft::keras

@@ -35,11 +35,11 @@ Index make_index(std::initializer_list<Family> families) {
 
 const Index& index() {
   static const Index all = make_index({
-      activation_ops(),  anchor_ops(),        array_ops(),   control_ops(),      convolution_ops(),
-      creation_ops(),    elementwise_ops(),   fourier_ops(), gather_ops(),       interpolation_ops(),
-      matrix_ops(),      normalization_ops(), pooling_ops(), quantization_ops(), rearrange_ops(),
-      recurrent_ops(),   reduce_ops(),        region_ops(),  shape_ops(),        slice_ops(),
-      suppression_ops(),
+      activation_ops(), anchor_ops(),        array_ops(),   control_ops(),      convolution_ops(),
+      creation_ops(),   elementwise_ops(),   fourier_ops(), gather_ops(),       interpolation_ops(),
+      matrix_ops(),     normalization_ops(), pooling_ops(), quantization_ops(), rearrange_ops(),
+      recurrent_ops(),  reduce_ops(),        region_ops(),  shape_ops(),        slice_ops(),
+      sequence_ops(),   suppression_ops(),   viterbi_ops(),
   });
   return all;
 }

@@ -97,11 +97,12 @@ Parameters read_combined(const Program& program, const Path& file) {
   return read_records(program, program.parameters, file);
 }
 
-Parameters read_separate(const Program& program, const Path& folder, const Path& model) {
+Parameters read_separate(const Program& program, const Path& folder, const Path& model, bool may_lack_some) {
   Parameters parameters;
   for (const std::string& name : program.parameters) {
     const auto file = confined_path(folder, name, model);
     require(file.has_value(), "variable '{}' names a file outside the model's folder", name);
+    if (may_lack_some && !std::filesystem::exists(*file)) continue;
     require(std::filesystem::exists(*file), "variable '{}' has no file in {}", name, folder.string());
     parameters.merge(read_records(program, {name}, *file));
   }

@@ -5,6 +5,7 @@
 #include "builder/stand_ins.hpp"
 #include "formats/paddle/read/paddle.hpp"
 #include "formats/paddle/read/parameters.hpp"
+#include "frontend/companions.hpp"
 #include "platform/error.hpp"
 #include "platform/input_files.hpp"
 #include "support/log.hpp"
@@ -81,14 +82,31 @@ Path program_in(const Path& folder) {
   fail("{} holds weights but no graph. {}", weights->filename().string(), kHowToExport);
 }
 
+Program parse_program(const Path& file, const Strings& slotted_operators) {
+  const Bytes content = FileRange::open(file).read();
+  const bool is_json = trimmed(content.view.substr(0, 16)).starts_with('{') && !is_program_desc(content.view);
+  return is_json ? parse_pir(content.view) : parse_program_desc(content.view, slotted_operators);
+}
+
 Path find_program(const Path& path) {
   if (fs::is_directory(path)) return program_in(path);
   if (!fs::exists(path)) return program_at_prefix(path).value_or(path);
   if (!is_named_as_weights(path) || holds(path, is_program)) return path;
   const auto program = program_at_prefix(path.filename() == "__params__" ? folder_of(path) / "__model__"
                                                                          : Path(path).replace_extension());
-  require(program.has_value(), "it holds weights but no graph. {}", kHowToExport);
-  fail("it holds weights but no graph; convert {} instead", program->string());
+  if (path.extension() == ".pdparams") {
+    require(program.has_value(), "it holds weights but no graph. {}", kHowToExport);
+    fail("it holds weights but no graph; convert {} instead", program->string());
+  }
+  const auto check = [&](const Path& file) { read_combined(parse_program(file, {}), path); };
+  const auto found =
+      program
+          ? program
+          : find_companion(
+                path,
+                {{".pdmodel", ".json"}, "graph", "convert the right one, with this file as --weights", check, check});
+  require(found.has_value(), "it holds weights but no graph. {}", kHowToExport);
+  return *found;
 }
 
 std::optional<Path> combined_file_of(const Path& program) {
@@ -100,9 +118,11 @@ std::optional<Path> combined_file_of(const Path& program) {
   return std::nullopt;
 }
 
-Parameters stand_ins_for(const Program& program, Model& model) {
-  Parameters parameters;
+/// Adds those that are missing.
+Parameters with_stand_ins(Parameters parameters, const Program& program, Model& model) {
+  if (parameters.size() == program.parameters.size()) return parameters;
   for (const std::string& name : program.parameters) {
+    if (parameters.contains(name)) continue;
     const Type type = program.type_of(name);
     require(type.is_known() && type.fixed_shape(), "the program doesn't state the type and shape of '{}'", name);
     parameters[name] = stand_in(name, type.dtype, *type.fixed_shape());
@@ -114,13 +134,20 @@ Parameters stand_ins_for(const Program& program, Model& model) {
 Parameters read_parameters(const Program& program, const Path& file, const ReadRequest& request, Model& model) {
   const auto read_from = [&](const Path& place) {
     request.note_file("parameters", place);
-    return fs::is_directory(place) ? read_separate(program, place, file) : read_combined(program, place);
+    if (!fs::is_directory(place)) return read_combined(program, place);
+    return with_stand_ins(read_separate(program, place, file, request.makes_up_weights()), program, model);
   };
   if (!request.weights().empty()) return read_from(request.weights());
   if (program.parameters.empty()) return {};
+  if (is_named_as_weights(request.path) && request.path != file && is_file(request.path))
+    return read_from(request.path);
   if (const auto combined = combined_file_of(file)) return read_from(*combined);
   if (has_separate_files(program, folder_of(file), file)) return read_from(folder_of(file));
-  if (request.makes_up_weights()) return stand_ins_for(program, model);
+  if (request.makes_up_weights()) return with_stand_ins({}, program, model);
+  const auto check = [&](const Path& other) { read_combined(program, other); };
+  if (const auto found =
+          find_companion(file, {{".pdiparams"}, "weights", "name the right one with --weights", check, check}))
+    return read_from(*found);
   const Path checkpoint = Path(file).replace_extension(".pdparams");
   require(!is_file(checkpoint), "{} is a checkpoint from training, not a program's parameter file. {}",
           checkpoint.filename().string(), kHowToExport);
@@ -129,6 +156,12 @@ Parameters read_parameters(const Program& program, const Path& file, const ReadR
       "--random-weights for a model that is only good for timing",
       *program.parameters.begin(),
       file.has_extension() ? Path(file).replace_extension(".pdiparams").filename().string() : "__params__");
+}
+
+bool reads_sequences(const Node* node) {
+  constexpr auto kOnSequences = std::to_array<std::string_view>(
+      {"gru", "lstm", "sequence_conv", "sequence_pool", "sequence_reverse", "sequence_softmax"});
+  return std::ranges::contains(kOnSequences, node->op) || (node->op == "crf_decoding" && node->input(3) == nullptr);
 }
 
 }  // namespace
@@ -149,16 +182,15 @@ bool recognizes(const Path& path) {
 Model read(const ReadRequest& request) {
   const Path file = find_program(request.path);
   request.note_file("program", file);
-  const Bytes content = FileRange::open(file).read();
-  const Program program = trimmed(content.view.substr(0, 16)).starts_with('{') && !is_program_desc(content.view)
-                              ? parse_pir(content.view)
-                              : parse_program_desc(content.view, request.slotted_operators);
+  const Program program = parse_program(file, request.slotted_operators);
   require(!program.main.results.empty() || !request.outputs.empty(),
           "the program has no outputs, as when it was saved for training. {}, or name the outputs with --outputs",
           kHowToExport);
   Model model;
   model.graph->name = file.stem();
   build_graph(program, read_parameters(program, file, request, model), *model.graph);
+  if (std::ranges::any_of(model.graph->all_nodes(), reads_sequences))
+    log::info("ONNX has no LoD, so the result takes one sequence at a time: all rows of an input are its steps");
   return model;
 }
 

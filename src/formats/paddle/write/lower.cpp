@@ -17,8 +17,8 @@ const std::map<std::string_view, const Mapper*>& mappers() {
   static const auto table = [] {
     std::map<std::string_view, const Mapper*> all;
     for (const Mappers family : {control_mappers(), detection_mappers(), elementwise_mappers(), indexing_mappers(),
-                                 layer_mappers(), recurrent_mappers(), reduction_mappers(), resize_mappers(),
-                                 shape_mappers(), signal_mappers(), window_mappers()}) {
+                                 integer_mappers(), layer_mappers(), recurrent_mappers(), reduction_mappers(),
+                                 resize_mappers(), shape_mappers(), signal_mappers(), window_mappers()}) {
       for (const Mapper& mapper : family) {
         for (const std::string_view op : split(mapper.ops, ' '))
           ensure(all.emplace(op, &mapper).second, "an operator has two mappers");

@@ -59,6 +59,7 @@ Mappers control_mappers();
 Mappers detection_mappers();
 Mappers elementwise_mappers();
 Mappers indexing_mappers();
+Mappers integer_mappers();
 Mappers layer_mappers();
 Mappers recurrent_mappers();
 Mappers reduction_mappers();

@@ -6,6 +6,7 @@
 #include "formats/tensorflow/read/regions.hpp"
 #include "formats/tensorflow/read/schema.pb.h"
 #include "frontend/refusal.hpp"
+#include "frontend/state.hpp"
 #include "ir/sources.hpp"
 #include "platform/error.hpp"
 
@@ -105,7 +106,11 @@ std::vector<Endpoint> Importer::sources_of(Endpoint at) {
   } else if (is_variable(node)) {
     if (const auto assigned = startup_.assigned_to(at)) sources.push_back(*assigned);
   } else if (!is_dequeue(node)) {
-    for (int i = 0; i < data_input_count(node); ++i) sources.push_back(source(i));
+    const bool overwrites = arithmetic_of_assignment(node) == "Identity" && assignments_.variable_at(at, 0);
+    for (int i = overwrites ? 1 : 0; i < data_input_count(node); ++i) {
+      const auto variable = assignments_.variable_at(at, i);
+      sources.push_back(variable ? assignments_.value_seen_by(at, *variable) : source(i));
+    }
   }
   for (Endpoint& tensor : sources) tensor = followed(tensor);
   return sources;
@@ -198,6 +203,10 @@ void Importer::import(Endpoint at, const Values& inputs) {
     import_merge(at, inputs);
   } else if (is_table(node)) {
     import_table(at);
+  } else if (!arithmetic_of_assignment(node).empty() && assignments_.variable_at(at, 0)) {
+    Node& assignment = add_node(at, inputs);
+    assignment.op = arithmetic_of_assignment(node);
+    assignment.attributes = {};
   } else if (!is_dequeue(node)) {
     add_node(at, inputs);
   }
@@ -341,10 +350,12 @@ void Importer::mark_written(Endpoint write) {
   Node& state = *graph_.add_node(variable.definition().op(), {}, 1, graph_.first());
   state.domain = kDomain;
   state.name = variable.definition().name();
-  refuse_later(state, fmt::format("node '{}' changes the variable while the model runs, and ONNX keeps no state; {}"
-                                  "export the model with its state as an input and an output",
-                                  write.definition().name(),
-                                  guard ? "if that is for training, turn it off with --set, and otherwise " : ""));
+  refuse_later(
+      state,
+      fmt::format(
+          "node '{}' changes the variable while the model runs, under a condition, in part or in no fixed order; {}"
+          "export the model with its state as an input and an output",
+          write.definition().name(), guard ? "if that is for training, turn it off with --set, and otherwise " : ""));
   state.output()->name = std::exchange(saved->name, "");
   state.output()->type = saved->type;
   saved->replace_uses_with(imported.values[0] = state.output());
@@ -355,13 +366,55 @@ void Importer::mark_written(Endpoint write) {
   state.attributes.set({kWrittenIf, guard->side});
 }
 
-void Importer::finish(const std::vector<Endpoint>& outputs) {
-  const std::vector<Endpoint> writes = program_.nodes_behind(outputs, writes_variable);
-  for (const Endpoint write : writes) mark_written(write);
-  if (!writes.empty() || !dataflow_.merges.empty()) nest(std::move(dataflow_), graph_);
+void Importer::plan(const std::vector<Endpoint>& outputs) {
+  writes_ = program_.nodes_behind(outputs, writes_variable);
+  assignments_ = Assignments(program_, scopes_, writes_);
+}
+
+/// Only what the outputs depend on is state. Returns the new inputs.
+Values Importer::publish_state() {
+  std::vector<std::pair<Endpoint, Value*>> updates;
+  // The next value of one variable may need another.
+  for (bool has_grown = true; has_grown;) {
+    has_grown = false;
+    for (const Endpoint write : writes_) {
+      const Endpoint variable = program_.origin_of(write, 0);
+      const bool is_new = !std::ranges::contains(updates | std::views::keys, variable);
+      if (!is_new || !assignments_.is_in_order(variable) || state_of(variable).values.empty()) continue;
+      updates.emplace_back(variable, value_of(assignments_.last_of(variable)));
+      has_grown = true;
+    }
+  }
+  Values inputs;
+  std::vector<State> states;
+  for (const auto& [variable, next] : updates) {
+    states.push_back({variable.definition().name(), next_state_name(variable.definition().name())});
+    graph_.add_output(next, {.name = states.back().output});
+  }
+  for (size_t i = 0; i < updates.size(); ++i) {
+    const proto::NodeDef& variable = updates[i].first.definition();
+    Value*& saved = state_of(updates[i].first).values[0];
+    require(saved->constant.has_value(), "the variable '{}' is state, and has no saved value", variable.name());
+    states[i].saved = saved;
+    inputs.push_back(graph_.add_input(states[i].input, Type::of(*saved->constant)));
+    saved->name.clear();
+    saved->replace_uses_with(inputs.back());
+    saved = inputs.back();
+  }
+  announce_state(states);
+  return inputs;
+}
+
+void Importer::finish(bool freezes_state) {
+  const Values states = freezes_state ? Values() : publish_state();
+  for (const Endpoint write : writes_) {
+    if (!assignments_.is_in_order(program_.origin_of(write, 0))) mark_written(write);
+  }
+  if (!writes_.empty() || !dataflow_.merges.empty()) nest(std::move(dataflow_), graph_);
 
   Values inputs = signature_inputs_;
   for (const auto& [at, placeholder] : placeholders_) inputs.push_back(placeholder);
+  inputs.insert(inputs.end(), states.begin(), states.end());
   graph_.retain_inputs(inputs);
 }
 

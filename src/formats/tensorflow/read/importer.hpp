@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "formats/tensorflow/read/assignments.hpp"
 #include "formats/tensorflow/read/dataflow.hpp"
 #include "formats/tensorflow/read/startup.hpp"
 #include "formats/tensorflow/read/tables.hpp"
@@ -21,10 +22,12 @@ class Importer {
 
   /// Makes a tensor of the main graph an input. Call it before value_of().
   void feed(Endpoint tensor, const std::string& name, Type type);
+  /// Finds the variables that running `outputs` would change. Call it before value_of().
+  void plan(const std::vector<Endpoint>& outputs);
   Value* value_of(Endpoint tensor);
-  /// Marks the variables that running `outputs` would change, nests dataflow control flow, and puts the placeholders
-  /// in the file's order.
-  void finish(const std::vector<Endpoint>& outputs);
+  /// Makes inputs and outputs of those variables, nests dataflow control flow, and puts the placeholders in the file's
+  /// order.
+  void finish(bool freezes_state);
 
  private:
   struct Imported {
@@ -60,6 +63,7 @@ class Importer {
   void import_merge(Endpoint at, const Values& inputs);
   std::vector<int> inputs_by_side(Endpoint merge);
   void mark_written(Endpoint write);
+  Values publish_state();
   Values import_loop(Endpoint at, const Values& inputs);
 
   Program& program_;
@@ -69,6 +73,8 @@ class Importer {
   Graph& graph_;
   Scopes scopes_;
   Dataflow dataflow_;
+  std::vector<Endpoint> writes_;
+  Assignments assignments_;
   std::unordered_map<const Frame*, FrameState> frames_;
   std::map<Endpoint, Value*> fed_;
   Values signature_inputs_;

@@ -292,6 +292,27 @@ std::vector<Endpoint> Program::all_nodes(NodeTest is_wanted) {
   return found;
 }
 
+std::vector<Endpoint> Program::nodes_before(Endpoint node, NodeTest is_wanted) {
+  std::vector<Endpoint> found;
+  const proto::NodeDef* start = &node.definition();
+  for (Frame* frame = node.frame; frame != nullptr; start = frame->call, frame = frame->caller) {
+    std::vector<bool> seen(frame->body->nodes.size());
+    for (std::vector waiting{start}; !waiting.empty();) {
+      const proto::NodeDef* next = waiting.back();
+      waiting.pop_back();
+      for (std::string_view input : next->input()) {
+        if (input.starts_with('^')) input.remove_prefix(1);
+        const auto source = frame->body->positions.find(input.substr(0, input.find(':')));
+        if (source == frame->body->positions.end() || source->second < 0 || seen[source->second]) continue;
+        seen[source->second] = true;
+        collect({frame, source->second}, is_wanted, found);
+        waiting.push_back(frame->body->nodes[source->second]);
+      }
+    }
+  }
+  return found;
+}
+
 std::vector<Endpoint> Program::nodes_behind(const std::vector<Endpoint>& roots, NodeTest is_wanted) {
   std::vector<Endpoint> found;
   std::vector<bool> seen(main_body_.nodes.size());

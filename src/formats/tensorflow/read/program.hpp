@@ -78,6 +78,8 @@ class Program {
   using NodeTest = bool (*)(const proto::NodeDef&);
   /// The wanted nodes among those that are run for the sake of `roots`, which are in the main graph.
   std::vector<Endpoint> nodes_behind(const std::vector<Endpoint>& roots, NodeTest is_wanted);
+  /// Those that have run by the time that `node`, of any frame, starts.
+  std::vector<Endpoint> nodes_before(Endpoint node, NodeTest is_wanted);
   /// In the main graph, and in all that it calls.
   std::vector<Endpoint> all_nodes(NodeTest is_wanted);
 

@@ -130,20 +130,19 @@ void import_graph(proto::MetaGraph& source, const wire::Skeleton& payloads, cons
             "it is not clear what its outputs are; name them with --outputs");
   }
 
-  std::vector<Endpoint> roots;
-  for (const auto& [name, tensor] : outputs) {
-    graph.add_output(importer.value_of(tensor), {.name = name});
-    roots.push_back(tensor);
-  }
+  std::vector<Endpoint> named;
   for (const Strings* names : {&request.outputs, &request.also_named}) {
     for (const std::string& name : *names) {
       const auto tensor = program.find(name);
-      if (!tensor || std::ranges::contains(graph.inputs(), name, &Value::name)) continue;
-      expose(*tensor, importer);
-      roots.push_back(*tensor);
+      if (tensor && !std::ranges::contains(graph.inputs(), name, &Value::name)) named.push_back(*tensor);
     }
   }
-  importer.finish(roots);
+  std::vector<Endpoint> roots = named;
+  std::ranges::copy(outputs | std::views::values, std::back_inserter(roots));
+  importer.plan(roots);
+  for (const auto& [name, tensor] : outputs) graph.add_output(importer.value_of(tensor), {.name = name});
+  for (const Endpoint tensor : named) expose(tensor, importer);
+  importer.finish(request.freezes_state());
   guess_input_ranks(graph);
 }
 

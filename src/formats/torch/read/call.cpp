@@ -77,11 +77,12 @@ DType Call::promoted(const Data& operands) {
   DType tensors = DType::Undefined;
   DType scalars = DType::Undefined;
   DType numbers = DType::Undefined;
-  for (const Datum& datum : operands) {
+  for (const Datum& whole : operands) {
+    const Datum& datum = whole.is(Kind::Complex) ? whole.items()[0] : whole;
     if (datum.is_number()) {
       numbers = promote(numbers, datum.is(Kind::Float) ? DType::Float32 : dtype_of_number(datum.kind));
     } else if (!datum.is(Kind::None)) {
-      const Value* x = tensor(datum.is(Kind::Complex) ? datum.items()[0] : datum);
+      const Value* x = tensor(datum);
       DType& group = x->has_rank() && x->rank() == 0 ? scalars : tensors;
       group = promote(group, x->dtype());
     }

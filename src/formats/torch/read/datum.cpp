@@ -86,7 +86,8 @@ bool Datum::operator==(const Datum& other) const {
 std::string_view format_as(Kind kind) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"an unset variable", "an uninitialized value", "a failure", "None", "a bool", "an int", "a float", "a text",
-       "a tensor", "a complex tensor", "a list", "a tuple", "a dict", "an object", "a function", "an Optional"});
+       "a tensor", "a complex tensor", "a quantised tensor", "a list", "a tuple", "a dict", "an object", "a function",
+       "an Optional"});
   return kNames[std::to_underlying(kind)];
 }
 

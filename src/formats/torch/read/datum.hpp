@@ -22,7 +22,8 @@ enum class Kind : uint8_t {
   Float,
   Text,
   Tensor,
-  Complex,  ///< Two real tensors as items, since ONNX has no complex arithmetic.
+  Complex,    ///< Two real tensors as items, since ONNX has no complex arithmetic.
+  Quantized,  ///< Its integers, scale, zero point and axis as items. quantized.hpp has the details.
   List,
   Tuple,
   Dict,

@@ -42,6 +42,9 @@ class ExportedModule : public Module {
     program_ = parse_model_json(
         folder_.entry(name_.empty() ? std::string(kOldProgram) : fmt::format("models/{}.json", name_)).read().view);
     require_known_program(program_);
+    metadata = extra_files_of(folder_, name_.empty() ? "extra_files/" : "extra/");
+    std::map<std::string, std::string> names = names_for_symbols();
+    const auto renamed = [&](const Formula& symbol) { return Formula::symbol(names[symbol.name]); };
     for (const Json& spec : specs("input_specs")) {
       if (!spec.contains("user_input")) continue;
       const Json& argument = spec.at("user_input").at("arg");
@@ -52,7 +55,8 @@ class ExportedModule : public Module {
         require(is_arithmetic(type.dtype),
                 "the input '{}' is complex, which ONNX lacks; export a module that calls torch.view_as_complex", input);
         require(is_strided(meta), "the input '{}' is sparse, which is not supported", input);
-        for (const Json& size : meta.at("sizes")) type.shape->push_back(dim_of(stated_size(size)));
+        for (const Json& size : meta.at("sizes"))
+          type.shape->push_back(dim_of(substituted(stated_size(size), renamed)));
         inputs.emplace_back(input, type);
       } else if (!input.empty()) {
         inputs.emplace_back(input,
@@ -95,6 +99,28 @@ class ExportedModule : public Module {
 
   const Json& graph() const { return program_.at("graph_module").at("graph"); }
   const Json& specs(const char* which) const { return program_.at("graph_module").at("signature").at(which); }
+
+  /// The file's own, such as s18, say nothing. A symbol is named after the first dimension that equals it.
+  std::map<std::string, std::string> names_for_symbols() const {
+    std::map<std::string, std::string> names;
+    std::map<std::string, std::string> factors;
+    std::set<std::string> leading;
+    for (const Json& spec : specs("input_specs")) {
+      if (!spec.contains("user_input") || !spec.at("user_input").at("arg").contains("as_tensor")) continue;
+      const std::string input = name_in(spec.at("user_input").at("arg"));
+      const Json& sizes = graph().at("tensor_values").at(input).at("sizes");
+      for (size_t axis = 0; axis < sizes.size(); ++axis) {
+        const Formula size = stated_size(sizes[axis]);
+        const std::string place = fmt::format("{}_dim{}", input, axis);
+        if (size.form == Formula::Form::Symbol) names.emplace(size.name, place);
+        if (size.form == Formula::Form::Symbol && axis == 0) leading.insert(size.name);
+        for (const std::string& symbol : symbols_in(size)) factors.emplace(symbol, fmt::format("{}_{}", place, symbol));
+      }
+    }
+    if (leading.size() == 1) names[*leading.begin()] = "batch";
+    names.merge(factors);
+    return names;
+  }
 
   /// What torch.save wrote into an entry.
   Datum unpickled(Machine& machine, const std::string& entry) const {

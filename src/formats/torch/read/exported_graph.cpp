@@ -133,6 +133,9 @@ class GraphRun {
     if (tag == "as_device") return heap_.text(content.at("type"));
     if (tag == "as_scalar_type") return Datum::of(code_of(exported_dtype(content)));
     if (tag == "as_memory_format") return Datum::of(memory_format_of(content));
+    if (tag == "as_complex")
+      return heap_.compound(Kind::Complex,
+                            {Datum::of(real_of(content.at("real"))), Datum::of(real_of(content.at("imag")))});
     if (content.is_array() && tag.ends_with('s')) {
       Data items;
       for (const Json& item : content) items.push_back(tagged(tag.substr(0, tag.size() - 1), item));
@@ -316,7 +319,9 @@ std::pair<std::string, const Json&> chosen(const Json& one_of) {
 DType exported_dtype(const Json& code) {
   constexpr int64_t kBool = 12;
   constexpr int64_t kBFloat16 = 13;
+  constexpr int64_t kUInt16 = 28;
   const auto number = code.get<int64_t>();
+  if (number == kUInt16) return DType::UInt16;
   require(number >= 1 && number <= kBFloat16, "torch.export's element type number {} is not supported", number);
   return number == kBFloat16 ? DType::BFloat16 : number == kBool ? DType::Bool : dtype_from_code(number - 1);
 }

@@ -28,11 +28,13 @@ std::optional<Expectation> expectation_of(Call& c) {
     const Value* weight = c.tensor(op == "linear" ? "weight" : "w_ih");
     return Expectation{c.self(), 2, weight->dtype(), -1, weight->dim(-1)};
   }
+  if (op.starts_with("linear") && op.ends_with("dynamic")) return Expectation{c.self(), 2};
+  if (op.starts_with("quantized_")) return std::nullopt;
   if (c.has("params")) {
     const Value* weight = c.tensors("params").at(0);
     return Expectation{c.self(), 3, weight->dtype(), -1, weight->dim(-1)};
   }
-  if (op.contains("conv") && c.has("groups")) {
+  if (op.contains("conv") && !op.ends_with("prepack") && c.has("groups")) {
     const Value* weight = c.tensor("weight");
     const bool is_transposed = op.contains("transpose") || c.flag("transposed");
     return Expectation{c.self(), weight->rank(), weight->dtype(), 1,

@@ -76,7 +76,8 @@ bool is_instance(const Datum& datum, const syntax::Expression& type) {
     require(!datum.is(Kind::Tuple), "isinstance() can't tell whether a tuple is a {}", type.text);
     return name == "any" || (datum.is(Kind::Object) && datum.cell->text == type.text);
   }
-  if (kinds.at(name) != (datum.is(Kind::Complex) ? Kind::Tensor : datum.kind)) return false;
+  if (kinds.at(name) != (datum.is(Kind::Complex) || datum.is(Kind::Quantized) ? Kind::Tensor : datum.kind))
+    return false;
   if (type.operands.size() < 2 || datum.is_open_list()) return true;
   if (datum.is(Kind::Tuple)) return std::ranges::equal(datum.items(), type.operands | std::views::drop(1), is_instance);
   return std::ranges::all_of(datum.items(), [&](const Datum& item) { return is_instance(item, type.operands.back()); });

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "builder/watcher.hpp"
+#include "formats/torch/read/quantized.hpp"
 #include "formats/torch/read/torch.hpp"
 #include "frontend/user_operators.hpp"
 
@@ -153,6 +154,16 @@ void Machine::store(const Datum& target, const Datum& result) {
     for (const size_t part : {0, 1}) store(target.items()[part], tensor(parts[part]));
     return;
   }
+  if (target.is(Kind::Quantized) && !result.is(Kind::Failed)) {
+    const Quantized written = Quantized::of(result);
+    Quantized kept = Quantized::of(target);
+    const bool has_new_scale = written.scale != kept.scale || written.zero_point != kept.zero_point;
+    require(!has_new_scale || (!kept.integers.cell->view && !kept.integers.cell->has_views),
+            "it changes the scale of a quantised tensor that has views");
+    store(kept.integers, written.integers);
+    if (has_new_scale) heap.edit(target.cell).items = {kept.integers, written.scale, written.zero_point, written.axis};
+    return;
+  }
   require(target.is(Kind::Tensor), "it can't write into {}", target.kind);
   if (result.is(Kind::Failed)) {
     heap.mutate(root_of(target.cell), current_call()).doubt = result;
@@ -237,6 +248,9 @@ Datum Machine::dispatch(const std::string& op, Arguments arguments, const std::v
   const auto failure = first_of_kind(arguments.values, Kind::Failed);
   if (!failure && first_of_kind(arguments.values, Kind::Complex)) {
     if (const auto result = on_complex_parts(op, arguments)) return *result;
+  }
+  if (!failure && first_of_kind(arguments.values, Kind::Quantized)) {
+    if (const auto result = call_on_quantized(*this, op, arguments)) return *result;
   }
   for (const Overload& overload : overloads) {
     if (failure && overload.row->role != Role::Holds) continue;

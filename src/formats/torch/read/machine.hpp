@@ -72,12 +72,15 @@ class Machine {
   size_t expected_results = 1;
   /// Whether the code is torch.export's, which takes free sizes to be more than 1, and has Python's own arithmetic.
   bool is_exported = false;
+  /// Whether the program widens weights that are stored as integers, which are then to stay so.
+  bool has_integer_weights = false;
   /// Sees each call before its translator does.
   std::function<void(Call&)> observer;
 
   Datum call(const Site& site, Arguments arguments);
   /// For the parts of an operator, which take its name.
   Datum call(std::string_view op, Data arguments) { return dispatch(std::string(op), {std::move(arguments)}, {}); }
+  Datum call_with(const std::string& op, Arguments arguments) { return dispatch(op, std::move(arguments), {}); }
 
   Datum tensor(Value* value, Layout layout = Layout::Unknown);
   Value* read(const Datum& tensor);

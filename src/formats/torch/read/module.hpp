@@ -1,6 +1,7 @@
 // What the two kinds of archive have in common.
 #pragma once
 
+#include "formats/torch/read/extra_files.hpp"
 #include "formats/torch/read/machine.hpp"
 #include "formats/torch/read/storage.hpp"
 #include "frontend/program.hpp"
@@ -34,6 +35,7 @@ class Module {
 
   /// With containers flattened.
   std::vector<Input> inputs;
+  Metadata metadata;
   /// See Program::is_specialised().
   bool is_specialised = false;
 };

@@ -72,9 +72,9 @@ const Table& table() {
                                 pooling_ops(), resampling_ops(), unary_ops()}) {
       add_family(all, family, true);
     }
-    for (const Family family :
-         {attention_ops(), fourier_ops(), gather_ops(), loss_ops(), matrix_ops(), ordering_ops(), rearranging_ops(),
-          recurrent_ops(), reduction_ops(), scatter_ops(), shape_ops(), slice_ops(), vision_ops()}) {
+    for (const Family family : {attention_ops(), fourier_ops(), gather_ops(), loss_ops(), matrix_ops(), ordering_ops(),
+                                packed_ops(), quantized_ops(), rearranging_ops(), solver_ops(), recurrent_ops(),
+                                reduction_ops(), scatter_ops(), shape_ops(), slice_ops(), vision_ops()}) {
       add_family(all, family, false);
     }
     return all;
@@ -103,6 +103,8 @@ bool fits(const Parameter& parameter, const Datum& datum) {
       return datum.is(Kind::Complex);
     case 'Z':
       return datum.is(Kind::Tensor) || datum.is_number() || datum.is(Kind::Complex);
+    case 'Q':
+      return datum.is(Kind::Quantized);
     case 'L':
       return datum.is_sequence();
     case 'D':

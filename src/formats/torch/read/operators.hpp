@@ -45,8 +45,9 @@ struct Operator {
   std::string_view names;
   /// "self, dim:i=0, out=None", with PyTorch's names and defaults. The letter after a colon, where overloads need one,
   /// is the kind: b bool, i int, n number, s text, l ints, T tensor, X tensor or number, C complex, Z any of these
-  /// three, L list or tuple, D dict, A anything. `self` and `input` are tensors by default. A `?` also allows None.
-  /// An argument that the translator doesn't read must have its default, unless its name starts with `~`.
+  /// three, Q quantised tensor, L list or tuple, D dict, A anything. `self` and `input` are tensors by default. A `?`
+  /// also allows None. An argument that the translator doesn't read must have its default, unless its name starts with
+  /// `~`.
   std::string_view signature;
   Result (*translate)(Call&);
   Role role = Role::Computes;

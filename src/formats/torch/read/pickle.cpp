@@ -6,6 +6,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "formats/torch/read/quantized.hpp"
 #include "platform/error.hpp"
 
 namespace netgraft::torch {
@@ -284,6 +285,27 @@ class Unpickler {
     return storages_.tensor(placement);
   }
 
+  /// The arguments are those of tensor() up to the strides, and then the scheme with its parameters.
+  Datum quantized_tensor(const Data& arguments) {
+    require(arguments.size() >= 5 && arguments[4].items().size() >= 3, "a quantised tensor lacks its scale");
+    const Data& parameters = arguments[4].items();
+    const std::string scheme = parameters[0].is(Kind::Global) ? parameters[0].cell->text : "";
+    const bool has_channels = scheme == "torch.per_channel_affine" && parameters.size() == 4;
+    if (!has_channels && scheme != "torch.per_tensor_affine")
+      return heap_.failed(fmt::format("tensors that are quantised as {} are not supported", scheme));
+    const Datum integers = tensor({arguments.begin(), arguments.begin() + 4});
+    if (!integers.is(Kind::Tensor)) return heap_.failed("tensors of that quantised type are not supported");
+    return Quantized{integers, parameters[1], parameters[2], has_channels ? parameters[3] : Datum::none()}.datum(heap_);
+  }
+
+  /// A subclass such as torchao's, which wraps plain tensors. The arguments are its maker, class, sizes and attributes.
+  Datum wrapper_tensor(const Data& arguments) {
+    const bool is_wrapper = arguments.size() == 4 && arguments[0].is(Kind::Global) && arguments[3].is(Kind::Dict) &&
+                            arguments[0].cell->text == "torch._utils._rebuild_wrapper_subclass";
+    return is_wrapper ? arguments[3]
+                      : heap_.failed("subclasses of Tensor with a storage of their own are not supported");
+  }
+
   /// Python 2 passes the items as a list of pairs, and Python 3 sets them afterwards.
   Datum ordered_dict(const Data& arguments) {
     require(arguments.size() <= 1, "it makes a dict of {} arguments", arguments.size());
@@ -304,6 +326,8 @@ class Unpickler {
     if (!arguments.is(Kind::Tuple)) return arguments;
     const Data& items = arguments.items();
     if (name == "torch._utils._rebuild_tensor_v2" || name == "torch._utils._rebuild_tensor") return tensor(items);
+    if (name == "torch._utils._rebuild_qtensor") return quantized_tensor(items);
+    if (name == "torch._tensor._rebuild_from_type_v2") return wrapper_tensor(items);
     if (name == "collections.OrderedDict") return ordered_dict(items);
     if (const auto* wrapper = std::ranges::find(kWrappers, name, &Wrapper::name); wrapper != kWrappers.end()) {
       if (!items.empty() && items.size() <= wrapper->most_arguments) return items[0];
@@ -311,8 +335,7 @@ class Unpickler {
     }
     if (name.starts_with("torch._utils._rebuild")) {
       return heap_.failed(fmt::format(
-          "quantised, sparse and other special tensors are not supported ({}); export the model with plain weights",
-          name));
+          "sparse and other special tensors are not supported ({}); export the model with plain weights", name));
     }
     const Datum object = heap_.compound(Kind::Object, {});
     object.cell->text = name;

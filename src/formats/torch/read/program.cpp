@@ -11,6 +11,7 @@
 #include "formats/torch/read/torch.hpp"
 #include "formats/torch/read/training.hpp"
 #include "frontend/lowering.hpp"
+#include "frontend/state.hpp"
 #include "ir/edit.hpp"
 #include "ir/sources.hpp"
 #include "support/log.hpp"
@@ -48,6 +49,7 @@ void flatten_outputs(Machine& machine, const Datum& datum, const std::string& na
   } else {
     require(!datum.is(Kind::Complex), "its output '{}' is complex, which ONNX lacks; return torch.view_as_real of it",
             own);
+    require(!datum.is(Kind::Quantized), "its output '{}' is quantised; return its dequantize() or int_repr()", own);
     outputs.emplace_back(
         own, in_context([&] { return fmt::format("its output '{}'", own); }, [&] { return machine.read(datum); }));
   }
@@ -56,13 +58,6 @@ void flatten_outputs(Machine& machine, const Datum& datum, const std::string& na
 /// Adds all that `value` is computed from.
 void collect_sources(Value* value, std::unordered_set<const Value*>& found) {
   if (value != nullptr) walk_back(*value, [&](const Value& source) { return found.insert(&source).second; });
-}
-
-std::string describe_start(const Value* saved) {
-  if (!saved->constant) return "the saved items";
-  if (saved->constant->count() == 0) return fmt::format("an empty tensor {}", to_string(saved->shape()));
-  const auto number = saved->constant->uniform_value();
-  return number ? fmt::format("{}", *number) : "the saved values";
 }
 
 class Run {
@@ -233,21 +228,18 @@ class Run {
         if (needed.contains(fed_[i])) collect_sources(next[i], needed);
       }
     }
-    Strings notices;
+    std::vector<State> states;
     for (size_t i = 0; i < fed_.size(); ++i) {
       if (!needed.contains(fed_[i])) continue;
       Value* input = inputs_.emplace_back(fed_[i]);
       require(input->has_rank(),
               "the rank of its state '{}' changes between calls; --freeze-state converts the first call", input->name);
       input->name = unique(input->name);
-      const std::string output = unique(input->name + "_next");
+      const std::string output = unique(next_state_name(input->name));
       graph_.add_output(next[i], {.name = output});
-      notices.push_back(
-          fmt::format("'{}' with {} at first, and then with '{}'", input->name, describe_start(saved[i]), output));
+      states.push_back({input->name, output, saved[i]});
     }
-    if (notices.empty()) return;
-    log::info("The module keeps state between calls, which --freeze-state would bake in. Feed\n    {}",
-              fmt::to_string(fmt::join(notices, "\n    ")));
+    announce_state(states);
   }
 
   const Module& module_;
@@ -281,6 +273,7 @@ class ModuleProgram : public Program {
     Model model = run.finish();
     if (training_mode_ == TrainingMode::Undecided && run.has_left_training())
       require_mode_is_irrelevant(model, [&] { return Run(*module_, interface, evaluation, true).finish(); });
+    model.metadata.insert(model.metadata.end(), module_->metadata.begin(), module_->metadata.end());
     return model;
   }
   bool is_specialised() const override { return module_->is_specialised; }

@@ -41,6 +41,7 @@ class ScriptModule : public Module {
         named_(request.also_named),
         positional_(request.positional_shapes) {
     std::ranges::copy(request.shaped, std::back_inserter(named_));
+    metadata = extra_files_of(folder_, "extra/");
     Heap heap;
     Graph scratch;
     Storages storages(folder_, heap, scratch);
@@ -173,9 +174,12 @@ class ScriptModule : public Module {
 
   /// Gives an object its attributes.
   void restore(Interpreter& interpreter, Machine& machine, const Datum& object, const Datum& state) const {
-    // A class without code is one of C++. Only operators that are refused can read its objects.
+    // A class without code is one of C++, such as packed weights. The operators that take one read its state.
     const syntax::Class* type = code_.find_class(object.cell->text);
-    if (type == nullptr) return;
+    if (type == nullptr) {
+      if (object.items().empty() && state.is(Kind::Tuple)) object.cell->content.items = state.items();
+      return;
+    }
     require(object.items().empty(), "{} is saved with arguments or items besides its state, which is not supported",
             object.cell->text);
     if (code_.find_method(object, "__setstate__") != nullptr) {

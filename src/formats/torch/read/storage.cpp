@@ -31,6 +31,7 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
     {10, DType::Complex128, "ComplexDoubleStorage"},
     {11, DType::Bool, "BoolStorage"},
     {15, DType::BFloat16, "BFloat16Storage"},
+    {27, DType::UInt16, "UInt16Storage"},
 });
 
 /// How many elements lie from the first to the last, both included.
@@ -65,6 +66,9 @@ int64_t code_of(DType dtype) {
 }
 
 std::optional<DType> dtype_of_storage(std::string_view class_name) {
+  if (class_name == "QInt8Storage") return DType::Int8;
+  if (class_name == "QUInt8Storage") return DType::UInt8;
+  if (class_name == "QInt32Storage") return DType::Int32;
   const auto* found = std::ranges::find(kElementTypes, class_name, &ElementType::storage);
   return found != kElementTypes.end() ? std::optional(found->dtype) : std::nullopt;
 }

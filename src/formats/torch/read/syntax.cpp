@@ -95,12 +95,23 @@ class Parser {
     return {.form = ExpressionForm::Name, .text = std::move(text)};
   }
 
+  /// The code has no operators, so a sign after a number is that of an imaginary part: "0.+2.j".
+  Expression maybe_complex(Expression real) {
+    if (!tokens_.is_at("+") && !tokens_.is_at("-")) return real;
+    const std::string sign = tokens_.take().text == "-" ? "-" : "";
+    const std::string digits = tokens_.take().text;
+    require(digits.ends_with('j'), "an imaginary part is expected where there is {:?}", digits);
+    const Expression maker{.form = ExpressionForm::Name, .text = "torch.complex"};
+    return {.form = ExpressionForm::Call,
+            .operands = {maker, real, number(sign + digits.substr(0, digits.size() - 1))}};
+  }
+
   Expression atom() {
     Token token = tokens_.take();
-    if (token.form == Token::Form::Number) return number(token.text);
+    if (token.form == Token::Form::Number) return maybe_complex(number(token.text));
     if (token.form == Token::Form::Text) return {.form = ExpressionForm::Text, .text = std::move(token.text)};
     if (token.form == Token::Form::Word) return name(std::move(token.text));
-    if (token.text == "-") return number("-" + tokens_.take().text);
+    if (token.text == "-") return maybe_complex(number("-" + tokens_.take().text));
     Expression display;
     const auto item = [&] { display.operands.push_back(expression()); };
     if (token.text == "(") {

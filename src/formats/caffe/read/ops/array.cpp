@@ -152,6 +152,21 @@ Outputs filter(Layer& l) {
   return tops;
 }
 
+/// waifu2x's. It takes `crop_size` elements off both ends of each axis.
+Outputs crop_center(Layer& l) {
+  Value* x = l.bottom();
+  const Ints margins = l.ints_param("crop_size");
+  require(std::ssize(margins) == x->rank(), "it has {} crop sizes for {} axes", margins.size(), x->rank());
+  std::vector<SliceRange> ranges;
+  for (int64_t axis = 0; axis < x->rank(); ++axis) {
+    const int64_t margin = margins[axis];
+    require(margin >= 0 && margin <= INT32_MAX && (x->dim(axis) - (2 * margin)).constant().value_or(1) > 0,
+            "it crops all of shape {}", to_string(x->shape()));
+    if (margin > 0) ranges.push_back({axis, margin, -margin});
+  }
+  return l.slice(x, ranges);
+}
+
 }  // namespace
 
 Family array_layers() {
@@ -173,6 +188,7 @@ Family array_layers() {
       {"Slice", layer<slice>},
       {"Split", layer<split>},
       {"Tile", layer<tile>},
+      {"CropCenter", layer<crop_center>},
   });
   return kTranslators;
 }

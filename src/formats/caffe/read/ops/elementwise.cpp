@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "formats/caffe/read/ops/families.hpp"
+#include "support/text.hpp"
 
 namespace netgraft::caffe {
 namespace {
@@ -121,6 +122,22 @@ Outputs axpy(Layer& l) {
   return l.add(l.mul(l.bottom(1), l.aligned(l.bottom(0), l.bottom(1), 0)), l.bottom(2));
 }
 
+/// ENet's. Unlike Dropout it scales in testing too. Its settings are a dict, as in "{'phase': 'TEST', 'p': '0.1'}".
+Outputs spatial_dropout(Layer& l) {
+  l.ignore("module");  // Where the class is found. Its name is in the layer's type.
+  l.ignore("layer");
+  std::string settings = l.text_param("param_str");
+  std::erase_if(settings, [](char letter) { return std::string_view("{}'\" ").contains(letter); });
+  std::optional<double> rate;
+  for (const std::string_view setting : netgraft::split(settings, ',')) {
+    require(setting != "phase:TRAIN", "with the phase TRAIN in its param_str its result is random; make that TEST");
+    require(setting == "phase:TEST" || setting.starts_with("p:"), "'{}' in its param_str is not supported", setting);
+    if (setting.starts_with("p:")) rate = parse_real(setting.substr(2));
+  }
+  require(rate > 0 && rate < 1, "its param_str should have a p between 0 and 1");
+  return l.affine(l.bottom(), 1 / (1 - *rate));
+}
+
 }  // namespace
 
 Family elementwise_layers() {
@@ -145,6 +162,7 @@ Family elementwise_layers() {
       {"Swish", layer<swish>},
       {"TanH", layer<unary<"Tanh">>},
       {"Threshold", layer<threshold>},
+      {"Python_SpatialDropoutLayer", layer<spatial_dropout>},
   });
   return kTranslators;
 }

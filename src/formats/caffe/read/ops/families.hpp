@@ -18,6 +18,7 @@ Family pooling_layers();
 Family proposal_layers();
 Family recurrent_layers();
 Family region_layers();
+Family yolo_layers();
 
 /// A vector as float32 [K, 1].
 Value* as_column(Layer& l, Value* x);

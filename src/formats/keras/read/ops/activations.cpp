@@ -6,6 +6,7 @@
 #include "builder/tensors.hpp"
 #include "formats/keras/read/keras.hpp"
 #include "formats/keras/read/ops/families.hpp"
+#include "formats/keras/read/ops/quantizers.hpp"
 
 namespace netgraft::keras {
 namespace {
@@ -250,7 +251,10 @@ Family activation_layers() {
 }
 
 Value* activated(Context& c, Value* x, const std::string& option) {
+  if (names_quantizer(c, option)) return quantized(c, x, option);
   const std::string name = c.text_attr(option, "linear");
+  // QKeras has a function of that name with another slope.
+  require(name != "hard_sigmoid" || !c.source_op().starts_with('Q'), "QKeras's hard_sigmoid is not supported");
   const auto* found = std::ranges::find(kActivations, name, &Activation::name);
   require(found != kActivations.end(), "its {} '{}' is not supported; {}", option, name, kHowToExport);
   return found->apply({c, x, option + '.'});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "formats/keras/read/ops/quantizers.hpp"
 #include "formats/tensorflow/read/tensorflow.hpp"
 #include "frontend/lowering.hpp"
 
@@ -131,7 +132,7 @@ Value* Weights::next(DType dtype) {
   Value* weight = all_[taken_++];
   require(is_float(weight->dtype()) || !is_float(dtype), "its weight '{}' is {}; quantised weights are not supported",
           weight->name, weight->dtype());
-  return c_.cast(weight, dtype);
+  return with_its_quantizer(c_, c_.cast(weight, dtype), taken_ - 1);
 }
 
 Value* Weights::next(const Shape& shape, DType dtype) {

@@ -30,9 +30,8 @@ struct Rnn {
         returns_state(c.flag(prefix + "return_state")),
         is_time_major(c.flag(prefix + "time_major")),
         zeroes_masked(c.flag(prefix + "zero_output_for_mask")) {
-    require(!c.flag(prefix + "stateful"),
-            "it is stateful, and an ONNX model keeps nothing between runs; build it with stateful=False, "
-            "return_state=True and an initial_state that is an input");
+    // The reader feeds the final states back.
+    if (c.flag(prefix + "stateful")) returns_state = true;
     // These restate the input's shape.
     for (const char* option : {"input_dim", "input_length"}) c.ignore(prefix + option);
     if (type.starts_with("Conv")) channels_last = !Format(c, 0, prefix).channels_first;

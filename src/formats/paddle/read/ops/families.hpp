@@ -34,9 +34,11 @@ Family rearrange_ops();
 Family recurrent_ops();
 Family reduce_ops();
 Family region_ops();
+Family sequence_ops();
 Family shape_ops();
 Family slice_ops();
 Family suppression_ops();
+Family viterbi_ops();
 
 /// Takes over, or refuses, a node that has complex operands.
 std::optional<Outputs> translate_if_complex(Context& c);

@@ -1,6 +1,7 @@
 #include "builder/einsum.hpp"
 #include "builder/indexing.hpp"
 #include "builder/matrices.hpp"
+#include "builder/solver.hpp"
 #include "formats/paddle/read/ops/families.hpp"
 
 namespace netgraft::paddle {
@@ -96,6 +97,21 @@ Outputs diag_embed(Context& c) {
   return embed_diagonal(c, c.input(0), c.int_attr("offset", 0), c.int_attr("dim1", -2), c.int_attr("dim2", -1));
 }
 
+Outputs invert_matrix(Context& c) { return inverse_matrix(c, c.input(0)); }
+
+Outputs solve_for(Context& c) {
+  Value* sides = c.input(1);
+  if (sides->rank() == 1) return c.squeeze(solve_system(c, c.input(0), c.unsqueeze(sides, {-1})), {-1});
+  require(sides->rank() != c.input(0)->rank() - 1,
+          "its sides may be vectors or matrices; give them the matrices' rank");
+  return solve_system(c, c.input(0), sides);
+}
+
+Outputs factorize(Context& c) {
+  const bool is_upper = c.flag("upper");
+  return transposed_if(c, is_upper, cholesky_factor(c, transposed_if(c, is_upper, c.input(0))));
+}
+
 }  // namespace
 
 Family matrix_ops() {
@@ -117,6 +133,10 @@ Family matrix_ops() {
       {"", "mul", flattened_product, "X Y"},
       {"mv", "mv", direct<"MatMul">, "X Vec"},
       {"trace", "trace", trace, "Input"},
+      {"cholesky", "cholesky", factorize},
+      {"determinant", "determinant", direct<"Det">, "Input"},
+      {"inverse", "inverse", invert_matrix, "Input", "Output"},
+      {"solve", "solve", solve_for, "X Y"},
   });
   return kOperators;
 }

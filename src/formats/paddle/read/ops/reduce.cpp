@@ -1,4 +1,5 @@
 // Reductions, norms and sorting.
+#include <cmath>
 #include "builder/arithmetic.hpp"
 #include "builder/indexing.hpp"
 #include "builder/statistics.hpp"
@@ -125,6 +126,31 @@ Outputs find_places(Context& c) {
   return c.cast(places, c.flag("out_int32") ? DType::Int32 : DType::Int64);
 }
 
+/// Of an even number it is the lower middle one, or the mean of both. A NaN among them makes it NaN.
+Outputs median(Context& c) {
+  const Ints axes = known_ints(c, 1, "axis");
+  require(axes.size() <= 1, "only one axis, or all, are supported");
+  Value* x = axes.empty() ? flattened(c, c.input(0)) : c.input(0);
+  const int64_t axis = axes.empty() ? 0 : normalize_axis(axes[0], x->rank());
+  const auto middle = [&](int64_t offset) {
+    return kth_smallest(c, x, c.div(c.add(size_of(c, x, axis), c.integer(offset)), c.integer(2)), axis, true);
+  };
+  Values found = middle(1);
+  if (c.choice_attr("mode", {"avg", "min"}) == "avg") found = {times(c, c.add(found[0], middle(2)[0]), 0.5)};
+  if (is_float(x->dtype())) {
+    Value* is_nan = c.op("IsNaN", {x});
+    Value* has_nan = any_true(c, is_nan, {axis}, true);
+    found[0] = c.where(has_nan, c.scalar_like(x, NAN), found[0]);
+    if (found.size() > 1)
+      found[1] = c.where(has_nan, c.op("ArgMax", {c.cast(is_nan, DType::Int32)}, {{"axis", axis}}), found[1]);
+  }
+  for (Value*& y : found) {
+    if (!c.flag("keepdim") || axes.empty()) y = c.squeeze(y, {axis});
+    if (c.flag("keepdim") && axes.empty()) y = with_rank(c, y, c.input(0)->rank());
+  }
+  return found;
+}
+
 }  // namespace
 
 Family reduce_ops() {
@@ -151,6 +177,7 @@ Family reduce_ops() {
       {"searchsorted", "searchsorted", find_places, "SortedSequence Values"},
       {"sum", "reduce_sum", sum, kReduced},
       {"topk", "top_k top_k_v2", top_k, "X K", "Out Indices"},
+      {"median", "", median},
   });
   return kOperators;
 }

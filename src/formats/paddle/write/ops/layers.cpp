@@ -61,16 +61,6 @@ Outputs gemm(Mapping& c) {
   return c.node.input(2) == nullptr || beta == 0 ? y : c.add(y, times(c, c.input(2), beta));
 }
 
-Outputs integer_matmul(Mapping& c) {
-  const auto centred = [&](size_t index) {
-    Value* x = c.cast(c.input(index), DType::Int32);
-    Value* zero = c.node.input(2 + index);
-    if (zero != nullptr && index == 0 && zero->rank() == 1) zero = c.unsqueeze(zero, {1});
-    return zero != nullptr ? c.sub(x, c.cast(zero, DType::Int32)) : x;
-  };
-  return c.op("MatMul", {centred(0), centred(1)});
-}
-
 Outputs determinant(Mapping& c) { return c.emit("det", {c.input()}); }
 
 Outputs linear_regressor(Mapping& c) {
@@ -178,7 +168,6 @@ Mappers layer_mappers() {
   static constexpr auto kMappers = std::to_array<Mapper>({
       {"MatMul", matmul},
       {"Gemm", gemm},
-      {"MatMulInteger", integer_matmul, Takes::Anything},
       {"Det", determinant},
       {"ai.onnx.ml.LinearRegressor", linear_regressor, Takes::Anything},
       {"BatchNormalization", batch_norm},

@@ -15,6 +15,8 @@ struct Direction {
   Values states;
   Strings activations;
   bool is_reversed;
+  /// The attributes of each activation.
+  std::vector<Attributes> parameters;
 };
 
 Strings usual_activations(const std::string& op) {
@@ -57,7 +59,7 @@ Values as_layer(Mapping& c, Value* x, const Direction& d) {
 Values next_states(const Mapping& c, Builder& b, const Direction& d, Value* driven, const Values& states) {
   const auto activated = [&](size_t which, Value* x, bool is_gate = true) {
     if (is_gate && c.attributes.has("clip")) x = clipped(b, x, -c.attributes.real("clip"), c.attributes.real("clip"));
-    return b.op(d.activations.at(which), {x});
+    return b.op(d.activations.at(which), {x}, d.parameters.at(which));
   };
   const auto recurring = [&](Value* h) { return b.op("Gemm", {h, d.state_weights, d.biases[1]}, {{"transB", 1}}); };
   Value* h = states[0];
@@ -110,17 +112,37 @@ Values as_loop(Mapping& c, Value* x, const Direction& d) {
   return results;
 }
 
+/// For the activations of all directions. Each takes the next alpha and beta, if it has any.
+std::vector<Attributes> activation_parameters(const Mapping& c, size_t count) {
+  const auto listed = [&](const char* name) { return c.attributes.has(name) ? c.attributes.reals(name) : Reals(); };
+  const Reals alphas = listed("activation_alpha");
+  const Reals betas = listed("activation_beta");
+  size_t next_alpha = 0;
+  size_t next_beta = 0;
+  std::vector<Attributes> parameters(count);
+  for (size_t i = 0; i < count && c.attributes.has("activations"); ++i) {
+    const std::string name = c.attributes.strings("activations").at(i);
+    require(name != "Affine" && name != "ScaledTanh", "the activation {} is not supported", name);
+    const bool has_alpha = name == "HardSigmoid" || name == "LeakyRelu" || name == "Elu" || name == "ThresholdedRelu";
+    if (has_alpha && next_alpha < alphas.size()) parameters[i].set({"alpha", alphas[next_alpha++]});
+    if (name == "HardSigmoid" && next_beta < betas.size()) parameters[i].set({"beta", betas[next_beta++]});
+  }
+  require(next_alpha == alphas.size() && next_beta == betas.size(), "it has more parameters than its activations take");
+  return parameters;
+}
+
 Outputs recurrent(Mapping& c) {
-  require(!c.attributes.flag("input_forget") && !c.attributes.has("activation_alpha") &&
-              !c.attributes.has("activation_beta"),
-          "coupled gates and activations with parameters are not supported");
+  require(!c.attributes.flag("input_forget"), "coupled gates are not supported");
   const bool is_batch_first = c.attributes.flag("layout");
   const auto time_first = [&](Value* x) { return is_batch_first ? c.transpose(x, {1, 0, 2}) : x; };
   Value* x = time_first(c.input());
   const std::string way = c.attributes.text("direction", "forward");
   const size_t state_count = c.node.op == "LSTM" ? 2 : 1;
   std::vector<Values> parts(1 + state_count);
-  for (int64_t index = 0; index < (way == "bidirectional" ? 2 : 1); ++index) {
+  const int64_t directions = way == "bidirectional" ? 2 : 1;
+  const int64_t each = std::ssize(usual_activations(c.node.op));
+  const std::vector<Attributes> parameters = activation_parameters(c, directions * each);
+  for (int64_t index = 0; index < directions; ++index) {
     const auto own = [&](size_t input, bool is_state = false) {
       return c.node.input(input) == nullptr
                  ? nullptr
@@ -130,7 +152,8 @@ Outputs recurrent(Mapping& c) {
                 .state_weights = own(2),
                 .peepholes = own(7),
                 .activations = usual_activations(c.node.op),
-                .is_reversed = way == "reverse" || index == 1};
+                .is_reversed = way == "reverse" || index == 1,
+                .parameters = {parameters.begin() + (index * each), parameters.begin() + ((index + 1) * each)}};
     Value* zero = c.scalar_like(x, 0);
     d.biases = c.node.input(3) != nullptr ? c.split_evenly(own(3), 0, 2)
                                           : Values(2, c.fill(c.sizes_of(d.state_weights, {0}), zero));

@@ -74,6 +74,16 @@ Result from_parts(Call& c) {
   return Result::complex(parts[0], parts[1]);
 }
 
+/// Its parts stay numbers, and so adapt to the type of a tensor.
+Result complex_number(Call& c) {
+  return c.heap().compound(Kind::Complex, {Datum::of(c.real_arg("x")), Datum::of(c.real_arg("y"))});
+}
+
+Result adjoint(Call& c) {
+  const Datum swapped = c.machine.call("aten::transpose", {c.arg(0), Datum::of(int64_t{-2}), Datum::of(int64_t{-1})});
+  return c.machine.call("aten::conj", {swapped});
+}
+
 Result polar(Call& c) { return as_result(from_polar(c, c.tensor("abs"), c.tensor("angle"))); }
 
 Result view_as_complex(Call& c) {
@@ -96,6 +106,8 @@ Result unchanged(Call& c) { return c.arg(0); }
 
 Family complex_ops() {
   static constexpr auto kOperators = std::to_array<Operator>({
+      {"complex", "x:n, y:n", complex_number},
+      {"adjoint mH", "self:Z", adjoint},
       {"complex", "real, imag", from_parts},
       {"polar", "abs, angle", polar},
       {"real", "self:Z", part<0>},

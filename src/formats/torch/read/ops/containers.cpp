@@ -328,7 +328,7 @@ Family container_ops() {
       {"clear", "self:A", clear, Role::Holds},
       {"reverse", "self:L", reverse, Role::Holds},
       {"sort sorted", "self:L, reverse=False", sorted},
-      {"copy list", "self:L", copy_container, Role::Holds},
+      {"copy list Size", "self:L", copy_container, Role::Holds},
       {"copy dict", "self:D", copy_container, Role::Holds},
       {"slice", "l:L, start=None, end=None, step=1", slice_container, Role::Holds},
       {"slice", "string:s, start=None, end=None, step=1", slice_container},

@@ -30,7 +30,9 @@ Family matrix_ops();
 Family normalization_ops();
 Family number_ops();
 Family ordering_ops();
+Family packed_ops();
 Family pooling_ops();
+Family quantized_ops();
 Family query_ops();
 Family rearranging_ops();
 Family recurrent_ops();
@@ -39,6 +41,7 @@ Family resampling_ops();
 Family scatter_ops();
 Family shape_ops();
 Family slice_ops();
+Family solver_ops();
 Family unary_ops();
 Family vision_ops();
 

@@ -98,13 +98,11 @@ Result short_time(Call& c) {
   return c.flag("return_complex") ? as_complex(c, spectrum) : spectrum;
 }
 
-Result inverse_short_time(Call& c) {
-  Value* spectrum = swapped(c, c.arg(0).is(Kind::Complex) ? signal_of(c, c.arg(0)) : c.self(), -2, -3);
-  const Framing framing(c, spectrum->dtype());
-  const int64_t axis = spectrum->rank() - 2;
+/// Windows the frames along the last two axes of `pieces`, and adds them up where they overlap.
+Value* overlap_and_add(Call& c, const Framing& framing, Value* pieces) {
+  const int64_t axis = pieces->rank() - 1;
   Value* length = c.integer(framing.length);
-  Value* pieces = times(c, part_of(c, from_half(c, spectrum, axis, length), 0),
-                        1 / (c.flag("normalized") ? std::sqrt(framing.length) : framing.length));
+  pieces = times(c, pieces, 1 / (c.flag("normalized") ? std::sqrt(framing.length) : framing.length));
   Value* frames = size_of(c, pieces, axis - 1);
   Value* places = framing.places(c, frames);
   Value* total = c.add(c.op("Mul", {c.sub(frames, c.integer(1)), c.integer(framing.hop)}), length);
@@ -119,6 +117,29 @@ Result inverse_short_time(Call& c) {
   const int64_t margin = c.flag("center") ? framing.length / 2 : 0;
   y = c.slice(y, axis - 1, margin, margin > 0 && !c.has("length") ? -margin : INT64_MAX);
   return c.has("length") ? with_length(c, y, axis - 1, c.index("length")) : y;
+}
+
+Result inverse_short_time(Call& c) {
+  Value* spectrum = swapped(c, c.arg(0).is(Kind::Complex) ? signal_of(c, c.arg(0)) : c.self(), -2, -3);
+  const Framing framing(c, spectrum->dtype());
+  const int64_t axis = spectrum->rank() - 2;
+  if (!c.flag("return_complex"))
+    return overlap_and_add(c, framing, part_of(c, from_half(c, spectrum, axis, c.integer(framing.length)), 0));
+  Value* pieces = transformed(c, spectrum, axis, true);
+  Value* real = overlap_and_add(c, framing, part_of(c, pieces, 0));
+  return Result::complex(real, overlap_and_add(c, framing, part_of(c, pieces, 1)));
+}
+
+/// The transform of a Hermitian signal is the real transform the other way round, of its conjugate.
+Result hermitian_transform(Call& c) {
+  const bool is_inverse = c.name().starts_with("fft_i");
+  const std::string norm = c.has("norm") ? c.text_arg("norm") : "backward";
+  const Datum other_norm = c.heap().text(norm == "ortho" ? norm : norm == "forward" ? "backward" : "forward");
+  const std::string op =
+      fmt::format("aten::fft_{}rfft{}", is_inverse ? "" : "i", c.name().substr(c.name().rfind("fft") + 3));
+  const Datum x = is_inverse ? c.arg(0) : c.machine.call("aten::conj", {c.arg(0)});
+  const Datum y = c.machine.call(op, {x, c.arg(1), c.arg("dim"), other_norm});
+  return is_inverse ? c.machine.call("aten::conj", {y}) : y;
 }
 
 }  // namespace
@@ -141,6 +162,9 @@ Family fourier_ops() {
        "self:Z, n_fft, hop_length=None, win_length=None, window=None, center=True, normalized=False, ~onesided=None, "
        "length=None, return_complex=False",
        inverse_short_time},
+      {"fft_hfft fft_ihfft", "self:Z, n=None, dim=-1, norm=None", hermitian_transform},
+      {"fft_hfft2 fft_ihfft2", "self:Z, s=None, dim=[-2;-1], norm=None", hermitian_transform},
+      {"fft_hfftn fft_ihfftn", "self:Z, s=None, dim=None, norm=None", hermitian_transform},
   });
   return kOperators;
 }

@@ -139,6 +139,27 @@ Result cosine_similarity(Call& c) {
   return c.reduce("ReduceSum", c.op("Mul", pair), axes, false);
 }
 
+/// The rows are sorted by group, and `offs` has the end of each. A group's rows meet only its own matrix.
+Result grouped_product(Call& c) {
+  Value* rows = c.self();
+  Value* matrices = c.tensor(c.arg(1));
+  require(rows->rank() == 2 && matrices->rank() == 3 && matrices->dim(0).is_constant() && matrices->dim(0) != 0,
+          "only rows by a fixed number of matrices are supported");
+  Value* ends = c.operand("offs", DType::Int64);
+  Values products;
+  Value* start = c.ints({0});
+  for (int64_t group = 0; group < matrices->dim(0).value(); ++group) {
+    c.heap().spend(Heap::kStepsPerTranslation);
+    Value* end = list_item(c, ends, group);
+    products.push_back(
+        c.op("MatMul", {c.op("Slice", {rows, start, end, c.ints({0})}), c.gather(matrices, c.integer(group))}));
+    start = end;
+  }
+  Value* y = with_length(c, c.concat(products, 0), 0, size_of(c, rows, 0));
+  y->type.shape = Shape{rows->dim(0), matrices->dim(2)};
+  return y;
+}
+
 }  // namespace
 
 Family matrix_ops() {
@@ -168,6 +189,8 @@ Family matrix_ops() {
       {"cdist _cdist_forward", "x1, x2, p=2.0, ~compute_mode=None", all_distances},
       {"pairwise_distance", "x1, x2, p=2.0, eps=1e-06, keepdim=False", pairwise_distance},
       {"cosine_similarity", "x1, x2, dim=1, eps=1e-08", cosine_similarity},
+      {"_grouped_mm", "self, mat2, offs:T, bias=None, out_dtype=None", grouped_product},
+      {"transformers::grouped_mm_fallback", "input, weight, offs", grouped_product},
   });
   return kOperators;
 }

@@ -1,5 +1,6 @@
 // What a program asks about a tensor, and about where it runs.
 #include "formats/torch/read/ops/families.hpp"
+#include "formats/torch/read/quantized.hpp"
 #include "formats/torch/read/storage.hpp"
 
 namespace netgraft::torch {
@@ -29,7 +30,11 @@ Result element_size(Call& c) { return Datum::of(int64_t{bit_width(c.self()->dtyp
 Result is_floating_point(Call& c) { return Datum::of(c.arg(0).is(Kind::Tensor) && is_float(c.self()->dtype())); }
 Result is_complex(Call& c) { return Datum::of(c.arg(0).is(Kind::Complex)); }
 
+Result is_quantized(Call& c) { return Datum::of(c.arg(0).is(Kind::Quantized)); }
+
 Result dtype(Call& c) {
+  if (c.arg(0).is(Kind::Quantized))
+    return Datum::of(quantized_code(c.tensor(Quantized::of(c.arg(0)).integers)->dtype()));
   if (!c.arg(0).is(Kind::Complex)) return Datum::of(code_of(c.self()->dtype()));
   return Datum::of(
       code_of(c.tensor(c.arg(0).items()[0])->dtype() == DType::Float64 ? DType::Complex128 : DType::Complex64));
@@ -62,12 +67,14 @@ Family query_ops() {
       {"is_complex", "self:Z", is_complex},
       {"is_contiguous", "self:Z", is_contiguous},
       {"prim::dtype", "a:Z", dtype},
+      {"prim::dtype", "a:Q", dtype},
+      {"prim::is_quantized", "a", is_quantized},
       {"result_type", "tensor, other", result_type},
       // The program is taken to run on the CPU, without gradients.
       {"device prim::device prim::type", "~a, ~index=None", cpu},
       {"prim::layout", "~a", strided},
       {"prim::is_cpu", "~a", always<true>},
-      {"prim::is_cuda prim::is_nested prim::is_quantized prim::is_sparse prim::requires_grad", "~a", always<false>},
+      {"prim::is_cuda prim::is_nested prim::is_sparse prim::requires_grad", "~a", always<false>},
       {"is_grad_enabled is_autocast_enabled is_autocast_cpu_enabled", "~device_type=None", always<false>},
   });
   return kOperators;

@@ -131,6 +131,26 @@ Result bincount(Call& c) {
   return scatter_rows(c, c.fill(size, c.scalar_like(weights, 0)), places, weights, "add");
 }
 
+Result histogram(Call& c) {
+  Value* x = flattened(c, floating_self(c));
+  const int64_t bins = c.int_arg("bins");
+  require(bins > 0 && c.real_arg("min") <= c.real_arg("max"), "its bins are empty");
+  Value* low = c.operand("min", x->dtype());
+  Value* high = c.operand("max", x->dtype());
+  if (c.real_arg("min") == c.real_arg("max")) {
+    low = c.reduce("ReduceMin", x, {0}, false);
+    high = c.reduce("ReduceMax", x, {0}, false);
+    Value* margin = c.cast(c.op("Equal", {low, high}), x->dtype());
+    low = c.sub(low, margin);
+    high = c.add(high, margin);
+  }
+  Value* is_inside = c.op("And", {c.op("GreaterOrEqual", {x, low}), c.op("LessOrEqual", {x, high})});
+  Value* place = c.div(times(c, c.sub(c.where(is_inside, x, low), low), static_cast<double>(bins)), c.sub(high, low));
+  Value* bin = c.op("Min", {c.cast(place, DType::Int64), c.integer(bins - 1)});
+  Value* counts = c.fill(c.ints({bins}), c.scalar_like(x, 0));
+  return c.cast(scatter_rows(c, counts, bin, c.cast(is_inside, x->dtype()), "add"), c.self()->dtype());
+}
+
 }  // namespace
 
 Family scatter_ops() {
@@ -147,6 +167,7 @@ Family scatter_ops() {
       {"put", "self, index, source, accumulate=False", put},
       {"fill_diagonal_", "self, fill_value, wrap=False", fill_diagonal},
       {"bincount", "self, weights=None, minlength=0", bincount},
+      {"histc", "self, bins=100, min=0, max=0", histogram},
   });
   return kOperators;
 }

@@ -132,7 +132,36 @@ Datum in_type(Call& c, const Datum& datum, DType dtype, bool copies) {
 Result to(Call& c) {
   const Datum code =
       c.has("dtype") ? c.arg("dtype") : c.machine.call("prim::dtype", {c.has("other") ? c.arg("other") : c.arg(0)});
-  return in_type(c, c.arg(0), dtype_from_code(code.known_integer()), c.flag("copy") || c.name() == "_to_copy");
+  const DType dtype = dtype_from_code(code.known_integer());
+  const bool copies = c.flag("copy") || c.name() == "_to_copy";
+  // A Cast would be folded, and the file would hold the weight in floats.
+  const bool widens_weight = c.machine.has_integer_weights && c.arg(0).is(Kind::Tensor) && c.self()->constant &&
+                             c.self()->dtype() == DType::Int8 && is_float(dtype);
+  if (widens_weight) return c.cast(c.op("DequantizeLinear", {c.self(), c.real(1)}), dtype);
+  return in_type(c, c.arg(0), dtype, copies);
+}
+
+/// Lanczos's approximation in float64, and Euler's reflection below 1/2.
+Result log_gamma(Call& c) {
+  constexpr auto kTerms =
+      std::to_array({676.5203681218851, -1259.1392167224028, 771.32342877765313, -176.61502916214059,
+                     12.507343278686905, -0.13857109526572012, 9.9843695780195716e-6, 1.5056327351493116e-7});
+  constexpr double kShift = 6.5;
+  constexpr double kPi = std::numbers::pi;
+  Value* narrow = floating_self(c);
+  Value* x = c.cast(narrow, DType::Float64);
+  const auto number = [&](double value) { return c.scalar_like(x, value); };
+  Value* is_reflected = compare(c, "Less", x, 0.5);
+  Value* z = c.where(is_reflected, c.sub(number(1), x), x);
+  Value* series = number(0.99999999999980993);
+  for (size_t i = 0; i < kTerms.size(); ++i)
+    series = c.add(series, c.div(number(kTerms[i]), c.add(z, number(static_cast<double>(i)))));
+  Value* t = c.add(z, number(kShift));
+  Value* power = c.sub(c.mul(c.sub(z, number(0.5)), c.op("Log", {t})), t);
+  Value* y = c.add(power, c.op("Log", {times(c, series, std::sqrt(2 * kPi))}));
+  Value* sine = c.op("Abs", {c.op("Sin", {times(c, c.sub(x, c.op("Round", {x})), kPi)})});
+  y = c.where(is_reflected, c.sub(c.op("Log", {c.div(number(kPi), sine)}), y), y);
+  return c.cast(c.where(compare(c, "Equal", c.op("Abs", {x}), kInfinity), number(kInfinity), y), narrow->dtype());
 }
 
 }  // namespace
@@ -192,6 +221,7 @@ Family unary_ops() {
       {"to", "self:Z, ~device:s?, dtype:i=None, ~non_blocking=False, copy=False, ~memory_format=None", to},
       {"to type_as", "self:Z, other:Z, ~non_blocking=False, copy=False, ~memory_format=None", to},
       {"cpu", "self:Z", to},
+      {"lgamma special_gammaln", "self", log_gamma},
   });
   return kOperators;
 }
