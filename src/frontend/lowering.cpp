@@ -28,7 +28,8 @@ void refuse_unsupported(std::vector<UnsupportedOperator> operators) {
     message += "\n    " + line;
   }
   message +=
-      "\n  To convert the rest of the model, cut them off with --inputs or --outputs. To leave them to a runtime's "
+      "\n  To convert the rest of the model, cut them off with --inputs or --outputs; a new input takes its shape as "
+      "--inputs NAME:[...]:TYPE. To leave them to a runtime's "
       "plugins, add --keep-unsupported.\n  To translate them yourself, complete this in a file and pass that as "
       "--op-library:";
   constexpr size_t kMostSkeletons = 5;

@@ -147,3 +147,14 @@ def test_the_weights_may_be_anywhere_or_be_named_as_the_model(tmp_path):
     moved = (tmp_path / "net.caffemodel").rename(tmp_path / "trained.bin")
     assert convert(source.rename(tmp_path / "deploy.txt"), tmp_path / "net.onnx", "--weights", moved) == model
     assert "name the prototxt" in refusal(moved, tmp_path / "refused.onnx")
+
+
+def test_weights_and_prototxt_of_other_names_find_each_other(tmp_path):
+    source, expected = deployed(tmp_path, BODY)
+    weights = (tmp_path / "net.caffemodel").rename(tmp_path / "iter_9.caffemodel")
+    (tmp_path / "solver.prototxt").write_text("base_lr: 0.1")
+    (tmp_path / "empty.caffemodel").touch()
+    for named in (source, weights):
+        assert_same(run(convert(named, tmp_path / "net.onnx"), [IMAGE]), expected)
+    (tmp_path / "iter_5.caffemodel").write_bytes(weights.read_bytes())
+    assert "'iter_5.caffemodel', 'iter_9.caffemodel'" in refusal(source, tmp_path / "unclear.onnx")

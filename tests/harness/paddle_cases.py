@@ -42,8 +42,10 @@ def operators_in(file):
     return {{"0.": "builtin.", "1.": "pd_op."}.get(name[:2], name[:2]) + name[2:] for name in stored}
 
 
-def run_saved(file, values):
+def run_saved(file, values, as_sequences=False):
     """What Paddle computes from a saved program."""
+    if as_sequences:
+        values = [paddle.base.create_lod_tensor(value, [[len(value)]], paddle.CPUPlace()) for value in values]
     executor = paddle.static.Executor(paddle.CPUPlace())
     with static_mode():
         program, feeds, fetches = paddle.static.load_inference_model(str(file.with_suffix("")), executor)
@@ -78,6 +80,7 @@ class Case:
     edit: Callable | None = None
     refused_with: str | None = None
     dynamic_refused_with: str | None = None
+    are_sequences: bool = False
 
     def since(self, opset):
         """For a case that no opset up to 13 can express and run."""
@@ -90,6 +93,10 @@ class Case:
     def defined_as(self, definition):
         """For what no installed Paddle can run. `definition` computes the results from the fed arrays, in numpy."""
         return replace(self, definition=definition)
+
+    def on_one_sequence(self):
+        """For operators that need a LoD. Each input is then one sequence."""
+        return replace(self, are_sequences=True)
 
     def edited(self, edit):
         """`edit` changes the saved file once Paddle has run it, into what another release writes for the same."""
@@ -104,7 +111,9 @@ class Case:
     def check(self, folder, dynamic):
         message = self.dynamic_refused_with if dynamic else self.refused_with
         values = [x.value for x in self.inputs]
-        source, expected = self.save(folder, dynamic, not message and not self.definition)
+        source, expected = self.save(folder, dynamic, not (message or self.definition or self.are_sequences))
+        if self.are_sequences:
+            expected = run_saved(source, values, as_sequences=True)
         if self.edit:
             self.edit(source)
         assert set(self.ops) <= operators_in(source), operators_in(source)

@@ -117,3 +117,10 @@ def check(module, inputs, form, folder, *, free=None, others=(), flags=(), compa
         compare(run(target, as_arrays(example)), expected)
     matched_operators.update(operators)
     return onnx.load(str(target))
+
+
+def operators_in_code(path):
+    """Those outside aten in all of an archive's methods, among them the ones that pack weights when it is loaded."""
+    with zipfile.ZipFile(path) as archive:
+        code = b"".join(archive.read(name) for name in archive.namelist() if name.endswith(".py")).decode()
+    return {f"{space}::{name}" for space, name in re.findall(r"ops\.(quantized|prepacked)\.(\w+)", code)}

@@ -152,3 +152,22 @@ def test_the_operator_list_can_be_saved(tmp_path):
     netgraft("ops", "--from", "paddle", "-o", tmp_path / "ops.txt")
     assert (tmp_path / "ops.txt").read_text() == netgraft("ops", "--from", "paddle").stdout
     assert {"conv2d", "pd_op.conv2d"} <= set((tmp_path / "ops.txt").read_text().split())
+
+
+def test_parameters_and_program_find_each_other(exported, tmp_path):
+    assert_converts(exported.with_suffix(".pdiparams"), tmp_path)
+    weights = exported.with_suffix(".pdiparams").rename(exported.with_name("best.pdiparams"))
+    exported.with_name("other.pdiparams").write_bytes(record(WEIGHT))
+    assert_converts(exported, tmp_path)
+    assert_converts(weights, tmp_path)
+    exported.with_name("last.pdiparams").write_bytes(weights.read_bytes())
+    assert "'best.pdiparams', 'last.pdiparams'" in refusal(exported, tmp_path / "unclear.onnx")
+
+
+def test_random_weights_fill_only_what_is_missing(tmp_path):
+    folder = save_separately(dense(), tmp_path / "old")
+    (folder / "fc.b").unlink()
+    assert "fc.b" in refusal(folder, tmp_path / "out.onnx")
+    model = convert(folder, tmp_path / "out.onnx", "--random-weights")
+    assert model.metadata_props
+    assert_same([run(model, [X.value])[0] - run(model, [X.value * 0])[0]], [X.value @ WEIGHT])

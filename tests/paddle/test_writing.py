@@ -125,6 +125,13 @@ def test_operators_with_free_sizes(name, tmp_path):
         ("GRU", 3, 'direction = "bidirectional"', False),
         ("RNN", 1, 'direction = "bidirectional", activations = ["Relu", "Tanh"]', True),
         ("LSTM", 4, 'direction = "bidirectional", clip = 0.7', False),
+        (
+            "GRU",
+            3,
+            'direction = "bidirectional", activations = ["HardSigmoid", "Tanh", "HardSigmoid", "Relu"], '
+            "activation_alpha = [0.2, 0.3], activation_beta = [0.5, 0.4]",
+            False,
+        ),
     ],
 )
 def test_recurrent_layers(op, gates, attributes, is_layer, tmp_path):

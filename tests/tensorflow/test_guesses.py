@@ -51,10 +51,10 @@ def fixed_filter(x):
     return tf.reduce_sum(tf.square(dense(x, "real") @ features - v1.placeholder(tf.float32, [None, 2]) @ features))
 
 
-@pytest.mark.parametrize("loss_of", [abandoned_layer, two_heads, no_labels, labels_that_meet_weights, fixed_filter])
+@pytest.mark.parametrize("loss_of", [two_heads, no_labels, labels_that_meet_weights, fixed_filter])
 def test_an_unclear_prediction_is_refused_and_listed(loss_of, tmp_path):
     message = refusal(checkpoint(tmp_path, loss_of), tmp_path / "model.onnx")
-    assert "--outputs" in message and "'real/out'" in message
+    assert "--outputs" in message and "'real/out' (AddV2) [?,2]" in message.replace("(Add)", "(AddV2)")
 
 
 def two_towers(x):
@@ -71,10 +71,43 @@ def moving_average(x):
     return tf.reduce_mean(tf.square(wanted - v1.placeholder(tf.float32, [None, 2])))
 
 
-@pytest.mark.parametrize("loss_of", [two_towers, moving_average])
-def test_the_end_of_the_only_network_is_the_output(loss_of, tmp_path):
+def labels():
+    return v1.placeholder(tf.float32, [None, 2])
+
+
+def written_out_entropy(x):
+    wanted = tf.nn.softmax(dense(x, "last"), name="wanted")
+    tf.equal(tf.argmax(wanted, 1), tf.argmax(labels(), 1))
+    return -tf.reduce_sum(labels() * tf.math.log(tf.clip_by_value(wanted + 1e-9, 0, 1)))
+
+
+def sigmoid_entropy(x):
+    logits = dense(x, "last")
+    tf.round(tf.sigmoid(logits, "wanted"))
+    return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(labels(), logits))
+
+
+def autoencoder(x):
+    return tf.reduce_mean(tf.square(tf.tanh(dense(dense(x, "first", 1), "last"), "wanted") - x))
+
+
+def quantisation_training(x):
+    low, high = (v1.get_variable(name, initializer=value, trainable=False) for name, value in [("low", -1.0), ("high", 1.0)])
+    wanted = tf.quantization.fake_quant_with_min_max_vars(dense(x, "last"), low, high, name="wanted")
+    return tf.reduce_mean(tf.square(wanted - labels()))
+
+
+@pytest.mark.parametrize(
+    "loss_of", [two_towers, moving_average, written_out_entropy, sigmoid_entropy, autoencoder, quantisation_training]
+)
+def test_what_the_loss_judges_is_the_output(loss_of, tmp_path):
     model = convert(checkpoint(tmp_path, loss_of), tmp_path / "model.onnx")
     assert [info.name for info in model.graph.output] == ["wanted:0"]
+
+
+def test_a_layer_that_no_loss_reads_is_no_output(tmp_path):
+    model = convert(checkpoint(tmp_path, abandoned_layer), tmp_path / "model.onnx")
+    assert [info.name for info in model.graph.output] == ["real/out:0"]
 
 
 def frozen(folder, build):

@@ -75,9 +75,10 @@ def test_weights_alone_need_the_architecture(release, request, tmp_path):
     weights = tmp_path / ("w.h5" if release == "old" else "m.weights.h5")
     model.save_weights(str(weights))
     assert "model.save(" in message_for(weights)
-    (tmp_path / "m.json").write_text(model.to_json())
-    assert "--weights" in message_for(tmp_path / "m.json")
-    check(model, tmp_path / "m.json", "--weights", weights)
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere/m.json").write_text(model.to_json())
+    assert "--weights" in message_for(tmp_path / "elsewhere/m.json")
+    check(model, tmp_path / "elsewhere/m.json", "--weights", weights)
 
 
 def test_the_config_of_early_keras_2(old, tmp_path):
@@ -145,7 +146,7 @@ def options_of(config, index):
         (lambda _, config: options_of(config, 0).update(sparse=True), "sparse or ragged"),
         (lambda _, config: config["config"]["layers"].append(7), "no class_name"),
         (lambda _, config: config.update(config=json.loads("[" * 300 + "]" * 300)), "nested too deeply"),
-        (lambda file, _: file.attrs.update(keras_version="1.2.2"), "Keras 1.2.2"),
+        (lambda _, config: config.update(layers=[]) or config.pop("class_name"), "Keras 0.x"),
         (lambda file, _: file["model_weights"].pop("gru"), "has 0 weights"),
         (lambda file, _: file.update({"model_weights/again": file["model_weights"]}), "without end"),
     ],
@@ -189,3 +190,29 @@ def test_a_damaged_file_gives_an_error_and_no_crash(form, new, tmp_path):
         damaged[rng.integers(0, len(content), 8)] = rng.integers(0, 256, 8)
         path.write_bytes(damaged.tobytes())
         assert netgraft("convert", path, "-o", tmp_path / "m.onnx", status=None).returncode in (0, 1)
+
+
+def dense_model(width, name="dense"):
+    return randomised(tf_keras.Sequential([tf_keras.layers.Dense(width, input_shape=(3,), name=name)]))
+
+
+def test_weights_and_graph_find_each_other(tmp_path):
+    model, x = dense_model(2), np.ones((1, 3), "float32")
+    (tmp_path / "net.json").write_text(model.to_json())
+    (tmp_path / "settings.json").write_text("{}")
+    dense_model(2, "other").save_weights(str(tmp_path / "other_names.h5"))
+    assert "--weights" in refusal(tmp_path / "net.json", tmp_path / "m.onnx")
+    dense_model(4).save_weights(str(tmp_path / "other_shapes.h5"))
+    model.save_weights(str(tmp_path / "best.hdf5"))
+    for named, found in [("net.json", "best.hdf5"), ("best.hdf5", "net.json")]:
+        assert found in netgraft("convert", tmp_path / named, "-o", tmp_path / "m.onnx").stderr
+        assert_same(run(tmp_path / "m.onnx", [x]), [model(x)])
+    model.save_weights(str(tmp_path / "last.h5"))
+    assert "'best.hdf5', 'last.h5'" in refusal(tmp_path / "net.json", tmp_path / "unclear.onnx")
+
+
+def test_named_weights_go_by_order_where_their_names_differ(tmp_path):
+    model, x = dense_model(2, "dense_7"), np.ones((1, 3), "float32")
+    (tmp_path / "net.json").write_text(dense_model(2).to_json())
+    model.save_weights(str(tmp_path / "w.h5"))
+    assert_same(run(convert(tmp_path / "net.json", tmp_path / "m.onnx", "--weights", tmp_path / "w.h5"), [x]), [model(x)])

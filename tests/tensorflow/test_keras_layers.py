@@ -13,6 +13,8 @@ CASES = {
     for number, case in enumerate(runpy.run_path(str(file))["CASES"])
     for release in case.releases
 }
+# In test_keras_lambdas.py and test_qkeras.py.
+ELSEWHERE = {"Lambda", "QActivation", "QConv1D", "QConv2D", "QDense", "QDepthwiseConv2D", "QSeparableConv2D"}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -22,4 +24,4 @@ def test_matches_keras(name, tmp_path):
 
 
 def test_every_listed_layer_has_a_case():
-    assert_all_covered("keras", {op for case, _ in CASES.values() for op in case.ops})
+    assert_all_covered("keras", {op for case, _ in CASES.values() for op in case.ops} | ELSEWHERE)

@@ -154,9 +154,18 @@ def test_a_custom_layer_goes_to_a_library(tmp_path):
     check_model(model, tmp_path, [sample(2, 3)], *library(tmp_path, SCALE))
 
 
+def minus(x):
+    """A file holds only the names of this and the next."""
+    return -x
+
+
+def times(x):
+    return x * x
+
+
 @both_releases
 def test_lambdas_that_differ_get_functions_of_their_own(k, tmp_path):
-    negate, square = k.layers.Lambda(lambda x: -x, name="negate"), k.layers.Lambda(lambda x: x * x, name="square")
+    negate, square = k.layers.Lambda(lambda x: minus(x), name="negate"), k.layers.Lambda(lambda x: times(x), name="square")
     flags = library(tmp_path, "Lambda (x) => (y) { y = Neg (x) }")
     check_model(k.Sequential([k.Input((3,)), negate]), tmp_path, [sample(2, 3)], *flags)
     model = k.Sequential([k.Input((3,)), square, negate])
@@ -182,8 +191,9 @@ def test_the_mask_of_a_custom_layer_is_not_guessed(tmp_path):
 
 def test_what_has_no_one_result_is_refused(tmp_path):
     x = tf_keras.Input((4, 3), batch_size=1)
+    twice = tf_keras.layers.LSTM(3, stateful=True, return_sequences=True)
     for y, message in [
-        (tf_keras.layers.LSTM(2, stateful=True)(x), "stateful=False"),
+        (twice(twice(x)), "called twice"),
         (tf_keras.layers.Dropout(0.5)(x, training=True), "training=True"),
     ]:
         assert message in refusal(saved(tf_keras.Model(x, y), tmp_path / "m.h5"), tmp_path / "m.onnx")

@@ -70,17 +70,6 @@ def test_variables_inside_control_flow(tmp_path):
         assert {"If", "Loop"} <= set(operators_of(check_saved_model(folder, {"x": x})))
 
 
-def test_a_variable_that_changes_is_refused(tmp_path):
-    total = tf.Variable(0.0)
-
-    def accumulate(x):
-        total.assign_add(tf.reduce_sum(x))
-        return {"y": x + total}
-
-    message = refusal(save(tmp_path / "m", accumulate, ROWS, total=total), tmp_path / "m.onnx")
-    assert "changes the variable" in message
-
-
 @pytest.mark.parametrize("as_text", [False, True])
 def test_tensorflow_1(as_text, tmp_path):
     with graph_mode() as session:

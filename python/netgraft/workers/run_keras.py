@@ -108,6 +108,15 @@ def leaves(structure: Any) -> Any:
     return [structure]
 
 
+def clear(states: Any) -> None:
+    """Keras 3's own reset_states() fails on stacked cells."""
+    if hasattr(states, "assign"):
+        states.assign(importlib.import_module("numpy").zeros_like(states.numpy()))
+    else:
+        for state in states:
+            clear(state)
+
+
 class Worker:
     def __init__(self, settings: Settings) -> None:
         require_whole(settings)
@@ -130,7 +139,7 @@ class Worker:
         model.input_spec = None
         for layer in model._flatten_layers():
             if getattr(layer, "stateful", False) and hasattr(layer, "cell"):
-                layer.reset_states()
+                clear(layer.states)
         results = leaves(model(values, training=False))
         return [keras.ops.convert_to_numpy(y) if hasattr(keras, "ops") else y.numpy() for y in results]
 

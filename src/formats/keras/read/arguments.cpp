@@ -30,6 +30,16 @@ Json first_argument(const Json& value, Json& keywords) {
   return nested;
 }
 
+/// Keras 3 states it for each tensor. It serves where the model is cut.
+Type stated_tensor_type(const Json& config) {
+  const Json& sizes = member(config, "shape");
+  const auto is_size = [](const Json& size) { return size.is_null() || (size.is_number_integer() && size >= 0); };
+  if (!sizes.is_array() || !std::ranges::all_of(sizes, is_size)) return {};
+  Shape shape;
+  for (const Json& size : sizes) shape.push_back(size.is_null() ? Dim::unknown() : Dim(size.get<int64_t>()));
+  return {dtype_named(text_member(config, "dtype")).value_or(DType::Undefined), shape};
+}
+
 /// The numbers of a rectangular nest of lists.
 class Numbers {
  public:
@@ -122,7 +132,12 @@ void Arguments::add_options(const Json& config, const std::string& prefix) {
 
 void Arguments::add(const std::string& name, const Json& value) {
   if (value.is_null()) return;
-  if (const auto reference = resolve_ ? reference_in(value) : std::nullopt) return set(name, resolve_(*reference));
+  if (const auto reference = resolve_ ? reference_in(value) : std::nullopt) {
+    const Flow flow = resolve_(*reference);
+    if (!flow.value->is_input() && !flow.value->has_rank())
+      flow.value->type = stated_tensor_type(member(value, "config"));
+    return set(name, flow);
+  }
   if (value.is_string()) return attributes.set({name, value.get<std::string>()});
   if (value.is_object()) return add_object(name, value);
   // Where a bool is an operand and not a switch, it keeps its type.

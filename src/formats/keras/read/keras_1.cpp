@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <set>
 #include "builder/builder.hpp"
 #include "builder/slicing.hpp"
 #include "formats/keras/read/keras.hpp"
@@ -158,13 +159,19 @@ bool has_only(const Json& numbers, const auto& is_wanted) {
   return std::ranges::all_of(numbers, [&](const Json& number) { return is_wanted(number.get<int64_t>()); });
 }
 
-}  // namespace
-
-bool has_keras_1_options(const Json& model) {
-  return model.is_structured() && (model.contains("W_regularizer") || std::ranges::any_of(model, has_keras_1_options));
+void collect_orderings(const Json& value, std::set<std::string>& orderings) {
+  if (!value.is_structured()) return;
+  if (value.contains("dim_ordering")) orderings.insert(text_member(value, "dim_ordering"));
+  for (const Json& item : value) collect_orderings(item, orderings);
 }
 
-void upgrade_keras_1_config(Json& model, std::string_view release) {
+/// What holds for all layers of a file.
+struct OldFile {
+  std::string_view release;
+  std::set<std::string> orderings;
+};
+
+void upgrade_layer(Json& model, const OldFile& file) {
   require(model.is_object() && member(model, "config").is_structured(), "a layer of the model's JSON has no config");
   Json& config = model["config"];
   if (config.is_array() && !config.empty() && member(config[0], "class_name") == "Merge") {
@@ -176,7 +183,7 @@ void upgrade_keras_1_config(Json& model, std::string_view release) {
   }
   const std::string type = text_member(model, "class_name");
   if (type == "Sequential" || type == "Model") {
-    for (Json& layer : config.is_array() ? config : config["layers"]) upgrade_keras_1_config(layer, release);
+    for (Json& layer : config.is_array() ? config : config["layers"]) upgrade_layer(layer, file);
     return;
   }
   if (type == "Merge") return upgrade_merge(model);
@@ -185,9 +192,28 @@ void upgrade_keras_1_config(Json& model, std::string_view release) {
   if (operators().find(text_member(model, "class_name")) == nullptr) return;
   require(!type.starts_with("Locally") && !type.starts_with("ConvLSTM"), "Keras 1's {} is not supported; {}", type,
           "load the model in Keras 2.0 and save it again");
-  if (type == "BatchNormalization") upgrade_normalization(config, release);
-  if (config.contains("layer")) upgrade_keras_1_config(config["layer"], release);
+  if (type == "BatchNormalization") upgrade_normalization(config, file.release);
+  if (config.contains("layer")) upgrade_layer(config["layer"], file);
+  // Some layers leave their layout out, and so take the machine's default when they are loaded.
+  if ((type.ends_with("2D") || type.ends_with("3D")) && !config.contains("dim_ordering")) {
+    require(file.orderings.size() == 1,
+            "the layer '{}' doesn't state its dim_ordering, and the other layers don't tell it",
+            text_member(config, "name"));
+    config["dim_ordering"] = *file.orderings.begin();
+  }
   upgrade_options(type, config);
+}
+
+}  // namespace
+
+bool has_keras_1_options(const Json& model) {
+  return model.is_structured() && (model.contains("W_regularizer") || std::ranges::any_of(model, has_keras_1_options));
+}
+
+void upgrade_keras_1_config(Json& model, std::string_view release) {
+  OldFile file{release};
+  collect_orderings(model, file.orderings);
+  upgrade_layer(model, file);
 }
 
 void upgrade_keras_1_weights(Layer& model, Graph& graph) {

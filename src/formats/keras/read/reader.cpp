@@ -25,6 +25,7 @@ struct Saved {
   std::string version;
   std::optional<Hdf5File> weights;
   bool is_json = false;
+  bool has_named_weights = false;
 };
 
 bool is_architecture(std::string_view content) {
@@ -118,8 +119,7 @@ Built build(Saved saved, bool freezes_state) {
   Layer root(saved.config, settings.version);
   require(root.is_model(), "the model is of the class {}, whose code is not in the file; {}", root.class_name,
           kHowToExport);
-  require(saved.weights.has_value(),
-          "{}. Save them in one file with model.save_weights(), and name that with --weights",
+  require(saved.weights.has_value(), "{}. Name the file of model.save_weights() with --weights",
           saved.is_json ? "it holds no weights, and no file beside it has weights under its layers' names"
                         : "it has no model.weights.h5: its weights are elsewhere, in shards or in an .npz file");
   tell_lambdas_apart(root);
@@ -127,7 +127,7 @@ Built build(Saved saved, bool freezes_state) {
   Built built;
   Graph& graph = *built.model.graph;
   graph.name = root.name;
-  assign_weights(root, *saved.weights, settings.version, graph);
+  assign_weights(root, *saved.weights, settings.version, saved.has_named_weights, graph);
   built.has_all_weights = !lacks_weights(root);
   if (version == 1) upgrade_keras_1_weights(root, graph);
   if (is_from_theano(saved, version)) convert_from_theano(root, graph);
@@ -180,7 +180,8 @@ Saved with_graph_beside(const ReadRequest& request) {
 Saved open_with_companion(const ReadRequest& request) {
   Saved saved = open(request.path);
   if (saved.config.is_null()) return with_graph_beside(request);
-  if (!request.weights().empty()) return with_weights(std::move(saved), request.weights());
+  saved.has_named_weights = !request.weights().empty();
+  if (saved.has_named_weights) return with_weights(std::move(saved), request.weights());
   if (!saved.is_json) return saved;
   CompanionSearch search = search_with([&](const Path& file) { return with_weights(saved, file); });
   search.extensions = {".h5", ".hdf5", ".hdf", ".hd5"};

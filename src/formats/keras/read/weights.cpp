@@ -7,6 +7,7 @@
 #include <set>
 
 #include "platform/error.hpp"
+#include "support/log.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::keras {
@@ -70,13 +71,16 @@ class ListedWeights {
  public:
   ListedWeights(const Store& store, std::string root) : store_(store), root_(std::move(root)) {}
 
-  void assign(Layer& model) {
+  void assign(Layer& model, bool may_go_by_order) {
     const Strings stored = store_.file.texts(root_, "layer_names");
+    std::map<const Layer*, std::string> others_names =
+        may_go_by_order ? names_by_order(model, stored) : decltype(others_names)();
     for (Layer& layer : model.parts) {
       // The list may lack the input layer, so places count from its end.
       const size_t place_from_end = &model.parts.back() - &layer;
       if (!layer.is_name_stated && place_from_end < stored.size()) layer.name = stored.rbegin()[place_from_end];
-      const std::string group = joined(root_, layer.name);
+      if (!others_names.empty() && !others_names.contains(&layer)) continue;
+      const std::string group = joined(root_, others_names.empty() ? layer.name : others_names[&layer]);
       names_ = names_in(group);
       const std::vector<Layer*> owners = layer.parts.empty() ? std::vector(names_.size(), &layer) : owners_in(layer);
       for (size_t i = 0; i < names_.size(); ++i) {
@@ -90,6 +94,22 @@ class ListedWeights {
   struct Owners {
     std::vector<Layer*> all, trained, frozen;
   };
+
+  /// Empty if the layers' own names fit, or if the layers that have weights differ in number.
+  std::map<const Layer*, std::string> names_by_order(Layer& model, Strings stored) const {
+    std::erase_if(stored, [&](const std::string& name) { return names_in(joined(root_, name)).empty(); });
+    std::map<const Layer*, std::string> names;
+    bool fits_by_name = true;
+    for (Layer& layer : model.parts) {
+      if (walk(layer).all.empty()) continue;
+      if (names.size() == stored.size()) return {};
+      fits_by_name = fits_by_name && std::ranges::contains(stored, layer.name);
+      names.emplace(&layer, stored[names.size()]);
+    }
+    if (fits_by_name || names.size() != stored.size()) return {};
+    log::info("The weights are stored under other names than the layers have, so they are taken in order");
+    return names;
+  }
 
   /// A long list is split over numbered attributes.
   Strings names_in(const std::string& group) const {
@@ -291,11 +311,11 @@ bool needs_weights(const Layer& layer) {
   return layer.kind == Layer::Kind::Standard && layer.parts.empty() && trained_count(*layer.entry) > 0;
 }
 
-void assign_weights(Layer& model, const Hdf5File& file, int version, Graph& graph) {
+void assign_weights(Layer& model, const Hdf5File& file, int version, bool may_go_by_order, Graph& graph) {
   const Store store{file, version, graph};
   for (const char* root : {"model_weights", ""}) {
     if (file.texts(root, "layer_names").empty() && file.texts(root, "layer_names0").empty()) continue;
-    return ListedWeights(store, root).assign(model);
+    return ListedWeights(store, root).assign(model, may_go_by_order);
   }
   FiledWeights filed(store);
   filed.assign(model, "");

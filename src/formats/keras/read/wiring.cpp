@@ -157,6 +157,8 @@ class Wiring {
       require(!keeps_both && member(layer.unwrapped_config(), "return_state") != true,
               "the layer '{}' has several outputs, which a Sequential can't pass on", layer.name);
       passed = call(layer, std::move(arguments), scope + layer.name);
+      // The others are a stateful layer's states.
+      if (member(layer.unwrapped_config(), "stateful") == true) passed.flows.resize(1);
       if (layer.class_name == "Lambda") passed.node->attributes.set({kGivesOneTensor, true});
     }
     return {.flows = passed.flows, .keys = passed.keys};

@@ -58,13 +58,20 @@ std::vector<int> unread_nodes(Program& program) {
 
 int certain_prediction(Program& program, const Predictions& predictions) {
   const auto& nodes = program.main().body->nodes;
-  Strings names;
-  for (const int node : predictions.candidates) names.push_back(nodes[node]->name());
+  constexpr size_t kMostCandidates = 6;
+  std::string list;
+  for (const int node : predictions.candidates | std::views::take(kMostCandidates)) {
+    const auto shape = stated_type(*nodes[node], 0).shape;
+    list +=
+        fmt::format("\n    '{}' ({}){}", nodes[node]->name(), nodes[node]->op(), shape ? " " + to_string(*shape) : "");
+  }
   require(predictions.certain.has_value(),
           "the graph is for training, and it is not clear what its outputs are; name them with --outputs{}",
-          names.empty() ? "" : ". The candidates are " + quoted_list(names, 30));
-  log::info("The graph is for training, and its one network ends in '{}'; --outputs chooses other tensors",
-            nodes[*predictions.certain]->name());
+          list.empty() ? "" : ". The likeliest are" + list);
+  log::info(
+      "The graph is for training, and what its loss compares with the labels comes from '{}'; --outputs chooses other "
+      "tensors",
+      nodes[*predictions.certain]->name());
   return *predictions.certain;
 }
 
@@ -117,6 +124,8 @@ std::optional<int64_t> rank_from_use(const Value& value, int depth) {
   for (const Use& use : value.uses()) {
     const Node& user = *use.user;
     if (const auto found = ranks.find(user.op); found != ranks.end() && use.index == 0) return found->second;
+    const Value* order = user.op == "Transpose" && use.index == 0 ? user.input(1) : nullptr;
+    if (order != nullptr && order->constant) return order->constant->count();
     const auto is_other_data = [&](const Value* x) { return x != &value && !x->constant; };
     if (depth == 0 || !keeping_rank.contains(user.op) || std::ranges::any_of(user.inputs(), is_other_data)) continue;
     const auto rank = user.output_count() > 0 ? rank_from_use(*user.output(), depth - 1) : std::nullopt;

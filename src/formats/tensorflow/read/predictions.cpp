@@ -21,7 +21,10 @@ bool is_gradient(const proto::NodeDef& node) {
   return node.name().starts_with("gradients") || node.name().contains("/gradients");
 }
 
-bool is_cross_entropy(const proto::NodeDef& node) { return node.op().ends_with("CrossEntropyWithLogits"); }
+bool is_cross_entropy(const proto::NodeDef& node) {
+  // The one for sigmoids is spelled out, in a scope of this name.
+  return node.op().ends_with("CrossEntropyWithLogits") || ("/" + node.name()).contains("/logistic_loss");
+}
 
 /// No value of the network passes through these.
 bool passes_no_values(const proto::NodeDef& node) {
@@ -33,10 +36,25 @@ bool is_activation(const proto::NodeDef& node) {
   return node.op() == "Softmax" || node.op() == "Sigmoid" || node.op() == "Tanh";
 }
 
-/// Whether networks end in this operator. Others, such as Log and Reshape, are more often the first step of a loss.
+/// Whether networks end in this operator.
 bool may_end_a_network(const proto::NodeDef& node) {
-  constexpr auto kLast = std::to_array<std::string_view>({"Add", "AddV2", "BiasAdd", "Conv2D", "Identity", "MatMul"});
+  constexpr auto kLast = std::to_array<std::string_view>(
+      {"Add", "AddV2", "BatchMatMul", "BatchMatMulV2", "BiasAdd", "Conv2D", "Conv2DBackpropInput", "DepthToSpace",
+       "Elu", "FakeQuantWithMinMaxVars", "Identity", "MatMul", "Relu", "Softplus", "Squeeze"});
   return is_activation(node) || std::ranges::contains(kLast, node.op());
+}
+
+/// What a loss or a metric does to a prediction before it meets the labels.
+bool prepares_a_loss(const proto::NodeDef& node) {
+  constexpr auto kFirstSteps =
+      std::to_array<std::string_view>({"ArgMax", "Cast", "ClipByValue", "Greater", "GreaterEqual", "Log", "LogSoftmax",
+                                       "Neg", "Reshape", "Round", "TopKV2"});
+  return std::ranges::contains(kFirstSteps, node.op());
+}
+
+/// With a constant, these keep a logarithm finite, or take a probability's complement.
+bool may_guard_a_logarithm(const proto::NodeDef& node) {
+  return node.op().starts_with("Add") || node.op() == "Sub" || node.op() == "Maximum" || node.op() == "Minimum";
 }
 
 /// Along `edges`, which lead to readers or to sources.
@@ -78,6 +96,8 @@ class TrainingGraph {
       }
     }
     std::ranges::copy(nodes_where(is_cross_entropy), std::back_inserter(labels));
+    // An autoencoder has no labels, but it takes the size of a difference after its last layer.
+    if (labels.empty()) labels = all([&](int i) { return !reaches_a_layer[i] && !backward[i] && is_error(i); });
     is_loss_ = reached_from(labels, readers_, backward);
     for (const int node : nodes_where(passes_no_values)) is_loss_[node] = false;
 
@@ -96,16 +116,34 @@ class TrainingGraph {
     return all([&](int i) { return is_network(i) && std::ranges::none_of(readers_[i], is_network); });
   }
 
-  /// Whether all of `ends` come from one last layer, and a loss compares one of them with labels.
-  bool has_one_head(const NodeIndices& ends) const {
+  /// The prediction that an end is made from: the first node before it that does more than prepare a loss.
+  int without_loss_steps(int end) const {
+    bool is_before_logarithm = false;
+    for (size_t steps = 0; steps < nodes_.size(); ++steps) {
+      const proto::NodeDef& node = *nodes_[end];
+      const auto inner =
+          sources_[end] | std::views::filter([&](int i) { return is_network_[i]; }) | std::ranges::to<NodeIndices>();
+      const bool is_step = prepares_a_loss(node) || (is_before_logarithm && may_guard_a_logarithm(node));
+      if (!is_step || inner.size() != 1 || !weights_[end].empty()) break;
+      is_before_logarithm = is_before_logarithm || node.op() == "Log";
+      end = inner[0];
+    }
+    return end;
+  }
+
+  bool is_compared(int end) const {
+    return std::ranges::any_of(readers_[end], [&](int reader) { return is_loss_[reader]; });
+  }
+
+  /// Those that come from the one last layer that is compared with labels. Empty if there is none, or more than one.
+  NodeIndices ends_of_trained_head(NodeIndices ends) const {
     constexpr size_t kMostEnds = 100;
-    if (ends.empty() || ends.size() > kMostEnds) return false;
-    const std::set<int> head = last_weights(ends[0]);
-    const auto is_compared = [&](int end) {
-      return std::ranges::any_of(readers_[end], [&](int reader) { return is_loss_[reader]; });
-    };
-    return std::ranges::any_of(ends, is_compared) &&
-           std::ranges::all_of(ends, [&](int end) { return last_weights(end) == head; });
+    const NodeIndices compared = all([&](int node) { return is_network_[node] && is_compared(node); });
+    if (ends.size() > kMostEnds || compared.size() > kMostEnds) return {};
+    std::set<std::set<int>> heads;
+    for (const int node : compared) heads.insert(last_weights(node));
+    std::erase_if(ends, [&](int end) { return heads.size() != 1 || last_weights(end) != *heads.begin(); });
+    return ends;
   }
 
   /// A loss adds constants and applies fixed filters, but a last layer has weights.
@@ -117,19 +155,21 @@ class TrainingGraph {
     return true;
   }
 
-  /// The ends, and what lies between each of them and the layer before it.
-  NodeIndices candidates(const NodeIndices& ends) const {
+  /// Likeliest first: what a loss reads, what ends in an activation, and what was built last.
+  NodeIndices candidates(NodeIndices ends) const {
+    std::ranges::reverse(ends);
+    std::ranges::stable_partition(ends, [&](int end) { return is_compared(end); });
     Marks seen(nodes_.size());
-    NodeIndices found = ends;
-    for (const int end : ends) seen[end] = true;
-    for (size_t next = 0; next < found.size(); ++next) {
+    NodeIndices found;
+    const auto add = [&](int node) {
+      if (is_network_[node] && !seen[node]) found.push_back(node);
+      seen[node] = true;
+    };
+    for (const int end : ends) add(without_loss_steps(end));
+    // Up to the layer before each.
+    for (size_t next = 0; next < found.size(); ++next) {  // NOLINT(modernize-loop-convert): the list grows.
       const int node = found[next];
-      if (!weights_[node].empty() && may_end_a_network(*nodes_[node])) continue;
-      for (const int source : sources_[node]) {
-        if (!is_network_[source] || seen[source]) continue;
-        seen[source] = true;
-        found.push_back(source);
-      }
+      if (weights_[node].empty() || !may_end_a_network(*nodes_[node])) std::ranges::for_each(sources_[node], add);
     }
     std::ranges::stable_partition(found, [&](int node) { return looks_like_a_prediction(node); });
     std::ranges::stable_partition(found, [&](int node) { return is_activation(*nodes_[node]); });
@@ -156,6 +196,15 @@ class TrainingGraph {
 
   NodeIndices nodes_where(Program::NodeTest is_wanted) const {
     return all([&](int i) { return is_wanted(*nodes_[i]); });
+  }
+
+  bool is_error(int node) const {
+    const auto takes_size = [&](int reader) {
+      const std::string& op = nodes_[reader]->op();
+      return op == "Abs" || op == "L2Loss" || op == "Pow" || op == "Square";
+    };
+    return nodes_[node]->op() == "SquaredDifference" ||
+           (nodes_[node]->op() == "Sub" && std::ranges::any_of(readers_[node], takes_size));
   }
 
   /// This finds a loss that has no labels.
@@ -205,14 +254,23 @@ Predictions find_predictions(Program& program, const std::vector<int>& unread) {
   Scopes scopes(program);
   const auto is_guarded = [&](int node) { return scopes.of_node({&program.main(), node}) != nullptr; };
   NodeIndices ends = graph.ends();
-  std::erase_if(ends, [&](int node) { return is_guarded(node) || is_switch(*program.main().body->nodes[node]); });
+  std::erase_if(ends, [&](int node) {
+    const proto::NodeDef& definition = *program.main().body->nodes[node];
+    return is_guarded(node) || is_switch(definition) || (is_dataflow(definition, "Exit") && !graph.is_compared(node));
+  });
   Predictions found{.candidates = graph.candidates(ends)};
   std::erase_if(found.candidates, is_guarded);
-  if (!graph.has_one_head(ends)) return found;
+  ends = graph.ends_of_trained_head(ends);
 
-  // A tensor that nothing reads was made to be fetched.
-  const auto is_unread = [&](int node) { return std::ranges::binary_search(unread, node); };
-  if (ends.size() > 1) std::erase_if(ends, std::not_fn(is_unread));
+  // Of several tensors of that head, one that nothing reads was made to be fetched, and so was an activation.
+  const auto keep_only = [&](const auto& is_wanted) {
+    if (std::ranges::any_of(ends, is_wanted)) std::erase_if(ends, std::not_fn(is_wanted));
+  };
+  for (int& end : ends) end = graph.without_loss_steps(end);
+  std::ranges::sort(ends);
+  ends.erase(std::ranges::unique(ends).begin(), ends.end());
+  keep_only([&](int node) { return std::ranges::binary_search(unread, node); });
+  keep_only([&](int node) { return is_activation(*program.main().body->nodes[node]); });
   if (ends.size() == 1 && graph.looks_like_a_prediction(ends[0])) found.certain = ends[0];
   return found;
 }

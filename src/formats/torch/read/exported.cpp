@@ -4,6 +4,7 @@
 
 #include "formats/torch/read/exported_graph.hpp"
 #include "formats/torch/read/exported_schema.hpp"
+#include "formats/torch/read/exported_upgrade.hpp"
 #include "formats/torch/read/guards.hpp"
 #include "formats/torch/read/module.hpp"
 #include "formats/torch/read/pickle.hpp"
@@ -41,6 +42,7 @@ class ExportedModule : public Module {
     is_specialised = true;
     program_ = parse_model_json(
         folder_.entry(name_.empty() ? std::string(kOldProgram) : fmt::format("models/{}.json", name_)).read().view);
+    upgrade_program(program_);
     require_known_program(program_);
     metadata = extra_files_of(folder_, name_.empty() ? "extra_files/" : "extra/");
     std::map<std::string, std::string> names = names_for_symbols();
@@ -75,8 +77,8 @@ class ExportedModule : public Module {
     auto weights = std::make_shared<Weights>();
     Storages storages(folder_, machine.heap, machine.builder.graph());
     reading_json(kFault, [&] {
-      load_weights(storages, machine, "weights", "serialized_state_dict.pt", *weights);
-      load_weights(storages, machine, "constants", "serialized_constants.pt", *weights);
+      load_weights(storages, machine, "weights", "serialized_state_dict", *weights);
+      load_weights(storages, machine, "constants", "serialized_constants", *weights);
     });
     for (const auto& [name, weight] : *weights) {
       if (!weight.is(Kind::Tensor) || !weight.cell->path.empty()) continue;
@@ -134,7 +136,9 @@ class ExportedModule : public Module {
                     Weights& weights) const {
     const std::string config = fmt::format("data/{0}/{1}_{0}_config.json", kind, name_);
     if (!folder_.has(config)) {
-      const std::string entry = name_.empty() ? old_entry : fmt::format("data/{}/{}.pt", kind, name_);
+      std::string entry = name_.empty() ? old_entry + ".pt" : fmt::format("data/{}/{}.pt", kind, name_);
+      // Before PyTorch 2.3 the same content had this name.
+      if (!folder_.has(entry)) entry = old_entry + ".json";
       if (!folder_.has(entry) || folder_.entry(entry).size() == 0) return;
       const Datum dict = unpickled(machine, entry);
       for (const auto& [item, key] : std::views::zip(dict.items(), dict.cell->content.keys)) weights[key.text()] = item;

@@ -65,9 +65,13 @@ Values inputs_before(Value* value) {
 
 bool is_open(const Value* input) { return !input->type.is_known() || !input->has_rank(); }
 
-/// By name, the type of each open input whose first layer takes it at this rank.
-std::map<std::string, Type> try_rank(const Module& module, const Graph& interface, const Evaluation& evaluation,
-                                     int64_t rank) {
+struct Trial {
+  /// By name, the type of each open input whose first layer takes it at this rank.
+  std::map<std::string, Type> fitting;
+  bool has_failed = false;
+};
+
+Trial try_rank(const Module& module, const Graph& interface, const Evaluation& evaluation, int64_t rank) {
   struct AllTold {};
   Graph graph;
   const Values arguments = copy_interface(interface, graph);
@@ -77,14 +81,14 @@ std::map<std::string, Type> try_rank(const Module& module, const Graph& interfac
     if (!input->type.is_known()) input->type.dtype = DType::Float32;
     if (!input->has_rank()) input->type.shape = unknown_shape(rank);
   }
-  std::map<std::string, Type> fitting;
+  Trial trial;
   Machine machine(graph, evaluation);
   machine.observer = [&](Call& c) {
     const auto expected = expectation_of(c);
     for (Value* input : expected ? inputs_before(expected->operand) : Values()) {
       const auto entry = untold.extract(input);
       if (entry.empty() || (!entry.mapped().shape && expected->operand->rank() != expected->rank)) continue;
-      Type& type = fitting[input->name] = input->type;
+      Type& type = trial.fitting[input->name] = input->type;
       if (!entry.mapped().is_known() && expected->operand->dtype() == DType::Float32) type.dtype = expected->dtype;
       if (!entry.mapped().shape && expected->size)
         std::ranges::replace(*type.shape, expected->operand->dim(expected->axis), *expected->size);
@@ -98,11 +102,13 @@ std::map<std::string, Type> try_rank(const Module& module, const Graph& interfac
     log::trace("At rank {} every input reaches a layer", rank);
   } catch (const Raised& raised) {
     log::verbose("At rank {} the module raises: {}", rank, raised.message);
+    trial.has_failed = true;
   } catch (const Error& error) {
     if (machine.heap.is_spent()) throw;
     log::verbose("At rank {} the module fails: {}", rank, error.what());
+    trial.has_failed = true;
   }
-  return fitting;
+  return trial;
 }
 
 }  // namespace
@@ -111,8 +117,15 @@ void infer_inputs_from_use(const Module& module, Graph& interface, const Evaluat
   if (std::ranges::none_of(interface.inputs(), is_open)) return;
   const bool has_ranks = std::ranges::all_of(interface.inputs(), &Value::has_rank);
   std::multimap<std::string, Type> candidates;
-  for (int64_t rank = 1; rank <= (has_ranks ? 1 : kHighestGuess); ++rank)
-    candidates.merge(try_rank(module, interface, evaluation, rank));
+  Ints running;
+  for (int64_t rank = 1; rank <= (has_ranks ? 1 : kHighestGuess); ++rank) {
+    Trial trial = try_rank(module, interface, evaluation, rank);
+    candidates.merge(trial.fitting);
+    if (!trial.has_failed) running.push_back(rank);
+  }
+  // Code that runs at any rank tells nothing. Otherwise the lowest rank that leaves room for a batch is taken.
+  if (std::ssize(running) == kHighestGuess) running.clear();
+  if (running.size() > 1) std::erase(running, 1);
 
   Strings missing;
   for (Value* input : interface.inputs()) {
@@ -128,6 +141,13 @@ void infer_inputs_from_use(const Module& module, Graph& interface, const Evaluat
           "The type of '{}' is unknown, so it is taken to be float32; --input-shapes NAME:[...]:TYPE sets another",
           input->name);
       input->type.dtype = DType::Float32;
+    } else if (!running.empty()) {
+      if (!input->type.is_known()) input->type.dtype = DType::Float32;
+      input->type.shape = unknown_shape(running[0]);
+      log::warning(
+          "The module runs if the input '{}' is {}, so it is taken to be that; --input-shapes NAME:[...]:TYPE sets "
+          "another type",
+          input->name, input->type.to_string());
     } else {
       missing.push_back(input->name + ":[batch,...]:float32");
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "builder/arithmetic.hpp"
 #include "builder/tensors.hpp"
 
 namespace netgraft::torch {
@@ -87,8 +88,18 @@ Datum quantize(Machine& machine, Value* x, Quantized like, DType dtype) {
   require(dtype == DType::Int8 || dtype == DType::UInt8, "only 8 bits are supported, and not {}", dtype);
   const Values operands = quantization_operands(machine, like, dtype);
   Builder& b = machine.builder;
-  like.integers = machine.tensor(
-      b.op("QuantizeLinear", {b.cast(x, DType::Float32), operands[0], operands[1]}, axis_attribute(like)));
+  x = b.cast(x, DType::Float32);
+  if (!x->constant || !operands[0]->constant || !operands[1]->constant) {
+    like.integers = machine.tensor(b.op("QuantizeLinear", {x, operands[0], operands[1]}, axis_attribute(like)));
+    return like.datum(machine.heap);
+  }
+  // A weight is stored as its integers. PyTorch multiplies by the inverse of the scale.
+  const int64_t axis = like.axis.is(Kind::None) ? x->rank() : normalize_axis(like.axis.known_integer(), x->rank());
+  const auto aligned = [&](Value* parameter) { return b.unsqueeze(parameter, axis_range(1, x->rank() - axis)); };
+  Value* steps = b.op("Round", {b.mul(x, aligned(b.op("Reciprocal", {operands[0]})))});
+  const double lowest = dtype == DType::Int8 ? INT8_MIN : 0;
+  Value* levels = clipped(b, b.add(steps, aligned(b.cast(operands[1], DType::Float32))), lowest, lowest + UINT8_MAX);
+  like.integers = machine.tensor(b.cast(levels, dtype));
   return like.datum(machine.heap);
 }
 

@@ -102,6 +102,7 @@ Object k_switch(Call& call) {
   Value* condition = call.tracer.tensor(call["condition"], DType::Bool);
   const int64_t rank = call.tensor("then_expression")->rank();
   require(rank == call.tensor("else_expression")->rank(), "its two results differ in rank");
+  require(condition->rank() != 1 || rank == 1, "its releases disagree on the axis that a vector of conditions goes with");
   condition = c.unsqueeze(condition, axis_range(condition->rank(), rank));
   return call.tracer.emit("tf.where",
                           {{"0", condition}, {"x", call["then_expression"]}, {"y", call["else_expression"]}});
@@ -137,8 +138,8 @@ Signatures backend_signatures() {
   const Parameter alpha = Parameter("alpha").passed_as("negative_slope");
   return {
       {{"K.backend", "K.epsilon", "K.floatx", "K.image_data_format", "K.learning_phase"}, {}, k_setting},
-      {{"K.abs", "K.cos", "K.exp", "K.identity", "K.log", "K.round", "K.shape", "K.sigmoid", "K.sign", "K.sin",
-        "K.softplus", "K.softsign", "K.square", "K.stop_gradient", "K.tanh", "K.transpose"},
+      {{"K.abs", "K.cos", "K.exp", "K.log", "K.round", "K.shape", "K.sigmoid", "K.sign", "K.sin", "K.softplus",
+        "K.softsign", "K.square", "K.stop_gradient", "K.tanh", "K.transpose"},
        {"x"},
        k_as_tensorflow},
       {{"K.equal", "K.greater", "K.greater_equal", "K.less", "K.less_equal", "K.maximum", "K.minimum", "K.not_equal"},

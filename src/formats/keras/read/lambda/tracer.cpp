@@ -49,7 +49,8 @@ class OneOperator {
   Values lower(size_t output_count) {
     Context& c = tracer_.c;
     arguments_.insist_on_operands();
-    Node& node = arguments_.add_node(graph_, std::string(op_), c.source().name, static_cast<int>(c.int_attr(kVersion)));
+    const int version = op_.starts_with("ops.") ? 3 : static_cast<int>(c.int_attr(kVersion));
+    Node& node = arguments_.add_node(graph_, std::string(op_), c.source().name, version);
     while (node.output_count() < output_count) node.add_output();
     for (Value* output : node.outputs()) {
       output->name.clear();

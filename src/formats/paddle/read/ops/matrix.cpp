@@ -134,7 +134,7 @@ Family matrix_ops() {
       {"mv", "mv", direct<"MatMul">, "X Vec"},
       {"trace", "trace", trace, "Input"},
       {"cholesky", "cholesky", factorize},
-      {"determinant", "determinant", direct<"Det">, "Input"},
+      {"det", "determinant", direct<"Det">, "Input"},
       {"inverse", "inverse", invert_matrix, "Input", "Output"},
       {"solve", "solve", solve_for, "X Y"},
   });

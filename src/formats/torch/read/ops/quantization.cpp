@@ -130,6 +130,11 @@ Result observe_and_round(Call& c) {
   if (!c.flag("fake_quant_on")) return c.machine.call("aten::clone", {c.arg(0)});
   const auto scale = c.tensor("scale")->known_content();
   require(scale && scale->uniform_value() != 1, "it has no scale yet; call the module once before saving it");
+  if (c.self()->constant && c.int_arg("quant_min") == INT8_MIN && c.int_arg("quant_max") == INT8_MAX) {
+    const Datum axis = c.flag("per_row_fake_quant") ? c.arg("ch_axis") : Datum::none();
+    return dequantize(c.machine,
+                      quantize(c.machine, c.self(), {{}, c.arg("scale"), c.arg("zero_point"), axis}, DType::Int8));
+  }
   if (c.flag("per_row_fake_quant")) {
     return c.machine.call(
         "aten::fake_quantize_per_channel_affine",
