@@ -1,7 +1,9 @@
 """Fuzzes each parser, starting from the models that the tests make. What it finds goes to build/fuzz/TARGET/faults."""
 
 import argparse
+import base64
 import io
+import json
 import os
 import random
 import re
@@ -25,6 +27,7 @@ TARGETS = {
     "paddle-program": r"^model\.(pdmodel|json)$",
     "protobuf": r"\.(onnx|pb|caffemodel)$",
     "keras": r"^config\.json$",
+    "lambda": r"^bytecode$",
 }
 COMPANIONS = {".onnx": "", ".pb": "", ".prototxt": ".caffemodel", ".pdmodel": ".pdiparams", ".json": ".pdiparams"}
 LARGEST_SEED, MOST_SEEDS = 40_000, 150
@@ -57,6 +60,17 @@ def models_of_tests() -> Iterator[Files]:
             continue  # Some tests damage their models.
         if files and sum(map(len, files.values())) < LARGEST_SEED:
             yield files
+
+
+def lambda_models(models: list[Files]) -> Iterator[Files]:
+    """One Lambda layer, with each bytecode that the tests have stored."""
+    first = {"class_name": "InputLayer", "config": {"name": "x", "batch_input_shape": [None, 3, 4]}}
+    layer = {"class_name": "Lambda", "config": {"name": "f", "function": ["BYTECODE", None, None]}}
+    config = json.dumps({"class_name": "Sequential", "config": {"layers": [first, layer]}}).encode()
+    no_weights = min((files["model.weights.h5"] for files in models if "model.weights.h5" in files), key=len, default=b"")
+    for codes in json.loads((ROOT / "tests/tensorflow/stored/bytecode.json").read_text()).values():
+        for code in codes.values():
+            yield {"config.json": config, "model.weights.h5": no_weights, "bytecode": base64.b64decode(code)}
 
 
 def packed(files: Files) -> bytes:
@@ -112,6 +126,7 @@ def main() -> int:
     targets = options.targets or list(TARGETS)
     unseeded = [target for target in targets if not (WORK / target / "corpus").exists()]
     models = list(models_of_tests()) if unseeded else []
+    models += list(lambda_models(models))
     for target in unseeded:
         write_seeds(target, models)
     with ThreadPoolExecutor(int(os.environ.get("JOBS", os.cpu_count() or 1))) as pool:

@@ -235,6 +235,7 @@ Datum Join::unpacked(const Form& form, const std::string& path, const Supply& su
   } else {
     result.cell = machine_.heap.make(unpacked_content(form, path, supply));
     if (result.is(Kind::Object)) result.cell->text = form.datum.cell->text;
+    machine_.heap.spend(form.sources.size());
     for (Cell* source : form.sources) Heap::relate(result.cell, source);
   }
   return result;
