@@ -67,7 +67,9 @@ def lambda_models(models: list[Files]) -> Iterator[Files]:
     first = {"class_name": "InputLayer", "config": {"name": "x", "batch_input_shape": [None, 3, 4]}}
     layer = {"class_name": "Lambda", "config": {"name": "f", "function": ["BYTECODE", None, None]}}
     config = json.dumps({"class_name": "Sequential", "config": {"layers": [first, layer]}}).encode()
-    no_weights = min((files["model.weights.h5"] for files in models if "model.weights.h5" in files), key=len, default=b"")
+    no_weights = min(
+        (files["model.weights.h5"] for files in models if "model.weights.h5" in files), key=len, default=b""
+    )
     for codes in json.loads((ROOT / "tests/tensorflow/stored/bytecode.json").read_text()).values():
         for code in codes.values():
             yield {"config.json": config, "model.weights.h5": no_weights, "bytecode": base64.b64decode(code)}

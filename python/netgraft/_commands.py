@@ -40,12 +40,29 @@ def written_or_returned(output: Output | None, write: Callable[[str], Report]) -
 
 @overload
 def convert(
-    model: Any, output: None = None, *, example_inputs: Any = None, dynamic_shapes: Any = None, **options: Unpack[ConvertOptions]
+    model: Any,
+    output: None = None,
+    *,
+    example_inputs: Any = None,
+    dynamic_shapes: Any = None,
+    **options: Unpack[ConvertOptions],
 ) -> bytes: ...
 @overload
-def convert(model: Any, output: Output, *, example_inputs: Any = None, dynamic_shapes: Any = None, **options: Unpack[ConvertOptions]) -> Report: ...
 def convert(
-    model: Any, output: Output | None = None, *, example_inputs: Any = None, dynamic_shapes: Any = None, **options: Unpack[ConvertOptions]
+    model: Any,
+    output: Output,
+    *,
+    example_inputs: Any = None,
+    dynamic_shapes: Any = None,
+    **options: Unpack[ConvertOptions],
+) -> Report: ...
+def convert(
+    model: Any,
+    output: Output | None = None,
+    *,
+    example_inputs: Any = None,
+    dynamic_shapes: Any = None,
+    **options: Unpack[ConvertOptions],
 ) -> Any:
     """Writes `output` and returns what `netgraft convert --json` prints. With no output it returns the file's bytes.
 

@@ -23,7 +23,9 @@ def _wanted_shapes(tensors: dict[str, Any], options: Mapping[str, Any]) -> dict[
         specs = shapes.split() if isinstance(shapes, str) else shapes
         names = (spec.partition(":[")[0] if isinstance(spec, str) and ":[" in spec else None for spec in specs)
         shapes = {name or own: spec for name, own, spec in zip(names, tensors, specs, strict=False)}
-    given = {name: sizes for name, shape in shapes.items() if len(sizes := _sizes_in(shape)) == len(wanted.get(name, []))}
+    given = {
+        name: sizes for name, shape in shapes.items() if len(sizes := _sizes_in(shape)) == len(wanted.get(name, []))
+    }
     if options.get("batch_size") is not None:
         batches = [sizes for sizes in wanted.values() if sizes]
         for sizes in [sizes for sizes in batches if sizes[0] == batches[0][0]]:
@@ -42,12 +44,18 @@ def _resized(x: Any, sizes: Wanted) -> Any:
 
 def _named_shapes(tensors: dict[str, Any], dynamic_shapes: Any) -> dict[str, list[int | str]]:
     """The file doesn't keep the names of torch.export.Dim. Empty unless every dynamic axis has a plain one."""
-    by_name = dynamic_shapes if isinstance(dynamic_shapes, Mapping) else dict(zip(tensors, dynamic_shapes, strict=False))
+    by_name = (
+        dynamic_shapes if isinstance(dynamic_shapes, Mapping) else dict(zip(tensors, dynamic_shapes, strict=False))
+    )
     shapes = {}
     for name, x in tensors.items():
         spec = by_name.get(name) or {}
         dims = spec if isinstance(spec, Mapping) else dict(enumerate(spec))
-        labels = {axis % x.dim(): getattr(dim, "__name__", "") for axis, dim in dims.items() if not isinstance(dim, int | None)}
+        labels = {
+            axis % x.dim(): getattr(dim, "__name__", "")
+            for axis, dim in dims.items()
+            if not isinstance(dim, int | None)
+        }
         if not all(label.isidentifier() for label in labels.values()):
             return {}
         shapes[name] = [labels.get(axis, size) for axis, size in enumerate(x.shape)]
@@ -67,9 +75,9 @@ def export_module(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], op
     if dynamic_shapes is not None:
         program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
         is_plain = has_only_tensors and isinstance(dynamic_shapes, Mapping | tuple | list)
-        if is_plain and set(program.graph_signature.user_inputs) == set(tensors):
-            if "input_shapes" not in options and (shapes := _named_shapes(tensors, dynamic_shapes)):
-                options["input_shapes"] = shapes
+        keeps_inputs = is_plain and set(program.graph_signature.user_inputs) == set(tensors)
+        if keeps_inputs and "input_shapes" not in options and (shapes := _named_shapes(tensors, dynamic_shapes)):
+            options["input_shapes"] = shapes
         return program
     # Tensors in containers would keep their sizes, and no longer fit the others.
     if any(isinstance(x, list | tuple | Mapping) for x in arguments.values()):

@@ -75,7 +75,9 @@ def save_torch(model: Any, folder: Path, examples: Any, options: Options) -> Pat
         # Unlike tracing, this refuses code that branches on values.
         with evaluating(model, list(model.modules())):
             by_name = isinstance(examples, Mapping)
-            model = export_module(model, () if by_name else as_tuple(examples), dict(examples) if by_name else {}, options)
+            model = export_module(
+                model, () if by_name else as_tuple(examples), dict(examples) if by_name else {}, options
+            )
     torch.export.save(model, folder / "model.pt2")
     return folder / "model.pt2"
 

@@ -94,7 +94,11 @@ def test_a_mistake_in_the_prototxt_is_located(old, new, message, tmp_path):
 
 
 MISFITS = {
-    "no file": (None, "there is no 'net.caffemodel' beside the prototxt, nor another caffemodel that fits; name the file with --weights"),
+    "no file": (
+        None,
+        "there is no 'net.caffemodel' beside the prototxt, nor another caffemodel that fits; "
+        "name the file with --weights",
+    ),
     "another name": (
         {"conv_1": [KERNELS, BIAS]},
         "'net.caffemodel' has none under that name (it has unused ones under 'conv_1')",

@@ -37,7 +37,9 @@ def test_it_converts_to_onnx_and_is_checked(model, tmp_path):
 def test_it_is_written_with_its_flag_and_checked(model, tmp_path):
     netgraft("convert", model, "-o", tmp_path / "out.onnx", status=1)
     toy("convert", model, "-o", tmp_path / "out.onnx")
-    done = toy("convert", tmp_path / "out.onnx", "-o", tmp_path / "back.toy", "--toy-comment", "hi", "--check", "--json")
+    done = toy(
+        "convert", tmp_path / "out.onnx", "-o", tmp_path / "back.toy", "--toy-comment", "hi", "--check", "--json"
+    )
     assert json.loads(done.stdout)["check"]["match"]
     assert (tmp_path / "back.toy").read_text() == model.read_text() + "# hi\n"
 

@@ -69,7 +69,9 @@ LAYERS = {
 
 
 @pytest.mark.parametrize("form", ["traced", "scripted"])
-@pytest.mark.parametrize(("name", "fused"), [(name, fused) for name in LAYERS for fused in (0, 1) if name != "transposed" or not fused])
+@pytest.mark.parametrize(
+    ("name", "fused"), [(name, fused) for name in LAYERS for fused in (0, 1) if name != "transposed" or not fused]
+)
 def test_static_layers(name, fused, form, tmp_path):
     make, shape = LAYERS[name]
     layer, x = make(), torch.randn(shape)
@@ -134,7 +136,9 @@ def test_questions_about_quantised_tensors(tmp_path):
     check_script(Questions(), torch.randn(2, 5), "scripted", tmp_path, assert_same)
 
 
-@pytest.mark.parametrize(("function", "message"), [(lambda q: q.flip(0).sort()[0], "quantised tensor"), (None, "is quantised")])
+@pytest.mark.parametrize(
+    ("function", "message"), [(lambda q: q.flip(0).sort()[0], "quantised tensor"), (None, "is quantised")]
+)
 def test_what_is_not_translated_is_refused(function, message, tmp_path):
     module = OnQuantized(function) if function else quantized.Quantize(0.1, 0, torch.quint8)
     with pytest.raises(Refused, match=message):
@@ -181,7 +185,9 @@ def test_quantisation_aware_training(engine, tmp_path):
     with pytest.raises(Refused, match="--training-mode eval"):
         check(model, (x,), "traced", tmp_path)
     step = model[1].activation_post_process.scale.item()
-    assert_keeps_integers(check(model.apply(ao.disable_observer), (x * 2,), "traced", tmp_path, compare=within(step)), 108)
+    assert_keeps_integers(
+        check(model.apply(ao.disable_observer), (x * 2,), "traced", tmp_path, compare=within(step)), 108
+    )
 
 
 def test_pt2e(tmp_path):
@@ -194,7 +200,9 @@ def test_pt2e(tmp_path):
         x = ops.dequantize_per_tensor.tensor(x, scale, zero, 0, 255, torch.uint8)
         integers = ops.quantize_per_channel(weight, scales, zeros, 0, -127, 127, torch.int8)
         y = F.linear(x, ops.dequantize_per_channel(integers, scales, zeros, 0, -127, 127, torch.int8))
-        return ops.dequantize_per_tensor(ops.quantize_per_tensor(y, 0.05, 60, 0, 127, torch.uint8), 0.05, 60, 0, 127, torch.uint8)
+        return ops.dequantize_per_tensor(
+            ops.quantize_per_tensor(y, 0.05, 60, 0, 127, torch.uint8), 0.05, 60, 0, 127, torch.uint8
+        )
 
     assert_keeps_integers(check(linear, (torch.randn(3, 8),), "exported", tmp_path, compare=within(0.05)), 32)
 

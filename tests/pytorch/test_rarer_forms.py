@@ -24,7 +24,9 @@ class Experts(torch.nn.Module):
 
 def test_mixture_of_experts(tmp_path):
     sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_key_value_heads": 1}
-    config = transformers.MixtralConfig(**sizes, vocab_size=50, num_hidden_layers=1, num_local_experts=4, use_cache=False)
+    config = transformers.MixtralConfig(
+        **sizes, vocab_size=50, num_hidden_layers=1, num_local_experts=4, use_cache=False
+    )
     module = Experts(transformers.AutoModelForCausalLM.from_config(config))
     others = [(torch.randint(50, shape),) for shape in [(3, 7), (1, 1)]]
     shapes = ({0: Dim.AUTO, 1: Dim.AUTO},)

@@ -92,7 +92,9 @@ def autoencoder(x):
 
 
 def quantisation_training(x):
-    low, high = (v1.get_variable(name, initializer=value, trainable=False) for name, value in [("low", -1.0), ("high", 1.0)])
+    low, high = (
+        v1.get_variable(name, initializer=value, trainable=False) for name, value in [("low", -1.0), ("high", 1.0)]
+    )
     wanted = tf.quantization.fake_quant_with_min_max_vars(dense(x, "last"), low, high, name="wanted")
     return tf.reduce_mean(tf.square(wanted - labels()))
 

@@ -215,4 +215,6 @@ def test_named_weights_go_by_order_where_their_names_differ(tmp_path):
     model, x = dense_model(2, "dense_7"), np.ones((1, 3), "float32")
     (tmp_path / "net.json").write_text(dense_model(2).to_json())
     model.save_weights(str(tmp_path / "w.h5"))
-    assert_same(run(convert(tmp_path / "net.json", tmp_path / "m.onnx", "--weights", tmp_path / "w.h5"), [x]), [model(x)])
+    assert_same(
+        run(convert(tmp_path / "net.json", tmp_path / "m.onnx", "--weights", tmp_path / "w.h5"), [x]), [model(x)]
+    )

@@ -92,13 +92,15 @@ TENSORFLOW = [
     "tf.tile(x, [1, 2, 1])", "tf.repeat(x, 2, 1)", "tf.pad(x, [[0, 0], [1, 1], [0, 2]], 'REFLECT')",
     "tf.reverse(x, [1])", "tf.roll(x, 1, 2)", "tf.slice(x, [0, 1, 0], [-1, 1, 2])", "tf.gather(x, [2, 0], axis=1)",
     "tf.gather_nd(x, [[0, 1]])", "tf.nn.depth_to_space(x[:, None], 2)", "tf.nn.space_to_depth(x[:, :2, :, None], 2)",
-    "tf.image.resize(x[..., tf.newaxis], (5, 7))", "tf.image.resize(x[..., None], [6, 8], tf.image.ResizeMethod.NEAREST_NEIGHBOR)",
+    "tf.image.resize(x[..., tf.newaxis], (5, 7))",
+    "tf.image.resize(x[..., None], [6, 8], tf.image.ResizeMethod.NEAREST_NEIGHBOR)",
     "tf.compat.v1.image.resize_bilinear(x[..., None], (5, 7), align_corners=True)",
     "tf.compat.v1.image.resize_images(x[..., None], (5, 7), 1)", "tf.compat.v1.image.resize(x[..., None], (5, 7))",
     *each("flip_left_right flip_up_down per_image_standardization rgb_to_grayscale", "tf.image.F(x[:, None, :, :3])"),
     "tf.image.rgb_to_hsv(abs(x[:, None, :, :3]) / 2)", "tf.image.grayscale_to_rgb(x[..., None])",
     "tf.nn.local_response_normalization(x[:, None], 1, 2.0, 0.1, 0.75)",
-    "(x - np.array([1, 2, 3, 4])) / np.asarray([[2.0], [3], [4]]) * np.sqrt(2) + np.pi + math.floor(2.5) + np.prod(x.shape[1:])",
+    "(x - np.array([1, 2, 3, 4])) / np.asarray([[2.0], [3], [4]]) * np.sqrt(2)"
+    " + np.pi + math.floor(2.5) + np.prod(x.shape[1:])",
 ]  # fmt: skip
 BACKEND = [
     *each("abs cos exp round shape sigmoid sign sin softplus softsign square stop_gradient tanh", "K.F(x)"),
@@ -109,7 +111,8 @@ BACKEND = [
     *each("all any mean", "K.F(x > 0, axis=-1, keepdims=True)"),
     *each("elu exponential gelu relu selu sigmoid softmax softplus softsign swish tanh mish", "keras.activations.F(x)"),
     "K.log(K.abs(x) + K.epsilon())", "K.pow(x, 2)", "K.clip(x, -1, 0.5)", "K.clip(x, 1, -1)", "K.clip(x, 0, None)",
-    "K.relu(x, 0.1, 1.0, 0.5)", "K.switch(x[:, :, 0] > 0, x, -x)", "K.in_train_phase(x * 0, x)", "K.dot(x, K.transpose(x[0]))",
+    "K.relu(x, 0.1, 1.0, 0.5)", "K.switch(x[:, :, 0] > 0, x, -x)", "K.in_train_phase(x * 0, x)",
+    "K.dot(x, K.transpose(x[0]))",
     "K.dot(x, K.permute_dimensions(x, (0, 2, 1)))", "K.batch_dot(x, x, axes=2)", "K.batch_dot(x[:, 0], x[:, 1])",
     "K.batch_dot(x, K.permute_dimensions(x, (0, 2, 1)))", "K.cast(x, 'int64')", "x * K.constant(2, shape=(4,))",
     "x + K.arange(4, dtype=K.floatx())", "K.one_hot(K.argmax(x), 5)", "x * K.ndim(x)", "K.cast(x > 0, K.dtype(x))",
@@ -119,13 +122,18 @@ BACKEND = [
     "K.pool2d(x[..., None], (2, 2))", "K.pool2d(x[..., None], (2, 2), (2, 2), 'same', pool_mode='avg')",
 ]  # fmt: skip
 OPS = [
-    *each("abs absolute arcsinh arctan ceil copy cos cosh erf exp expm1 floor isfinite isinf isnan negative", "ops.F(x)"),
-    *each("ravel reciprocal round sign sin sinh square stop_gradient tan tanh ones_like zeros_like transpose", "ops.F(x)"),
-    *each("celu elu gelu glu hard_shrink hard_sigmoid hard_silu hard_swish hard_tanh leaky_relu log_sigmoid", "ops.F(x)"),
+    *each("abs absolute arcsinh arctan ceil copy cos cosh", "ops.F(x)"),
+    *each("erf exp expm1 floor isfinite isinf isnan negative", "ops.F(x)"),
+    *each("ravel reciprocal round sign sin sinh", "ops.F(x)"),
+    *each("square stop_gradient tan tanh ones_like zeros_like transpose", "ops.F(x)"),
+    *each("celu elu gelu glu hard_shrink", "ops.F(x)"),
+    *each("hard_sigmoid hard_silu hard_swish hard_tanh leaky_relu log_sigmoid", "ops.F(x)"),
     *each("log_softmax relu relu6 selu sigmoid silu soft_shrink softmax softplus softsign sparse_plus", "ops.F(x)"),
-    *each("sparse_sigmoid squareplus swish tanh_shrink argsort sort normalize tril triu convert_to_tensor flip", "ops.F(x)"),
+    *each("sparse_sigmoid squareplus swish tanh_shrink argsort", "ops.F(x)"),
+    *each("sort normalize tril triu convert_to_tensor flip", "ops.F(x)"),
     *each("arccos arcsin arctanh log log10 log1p log2 rsqrt sqrt", "ops.F(abs(x) / 3)"),
-    *each("add arctan2 divide divide_no_nan equal floor_divide greater greater_equal less less_equal", "ops.F(x, x[:, :1] + 3)"),
+    *each("add arctan2 divide divide_no_nan equal", "ops.F(x, x[:, :1] + 3)"),
+    *each("floor_divide greater greater_equal less less_equal", "ops.F(x, x[:, :1] + 3)"),
     *each("maximum minimum mod multiply not_equal power subtract true_divide", "ops.F(x, 2)"),
     *each("logical_and logical_or logical_xor", "ops.F(x > 0, ops.logical_not(x > 1))"),
     *each("amax amin argmax argmin logsumexp max mean min prod std sum var cumsum cumprod", "ops.F(x, 1)"),
@@ -134,7 +142,8 @@ OPS = [
     "ops.threshold(x, 0.5, 3.0)", "ops.norm(x, 1, 2)", "ops.top_k(x, 2)", "ops.einsum('bij->bji', x)",
     "ops.cast(x, 'int32')", "x + ops.array([1.0, 2, 3, 4]) * ops.ones((3, 1)) + ops.zeros((4,))",
     "x + ops.arange(4, dtype='float32')", "ops.one_hot(ops.argmax(x, 1), 3)", "ops.reshape(x, (ops.shape(x)[0], -1))",
-    "x / ops.shape(x)[2] * ops.ndim(x)", "ops.broadcast_to(x[:, :1], ops.shape(x))", "ops.squeeze(ops.expand_dims(x, 1), 1)",
+    "x / ops.shape(x)[2] * ops.ndim(x)", "ops.broadcast_to(x[:, :1], ops.shape(x))",
+    "ops.squeeze(ops.expand_dims(x, 1), 1)",
     "ops.stack([x, x], 1)", "ops.moveaxis(x, 1, 2)", "ops.concatenate([x, x], 1)", "ops.split(x, [1, 3], 2)",
     "ops.unstack(x, axis=1)", "ops.tile(x, [1, 2, 1])", "ops.repeat(x, 2, 1)", "ops.pad(x, [[0, 0], [1, 0], [0, 2]])",
     "ops.roll(x, 1, 1)", "ops.slice(x, [0, 1, 1], [1, 2, 2])", "ops.take(x, [2, 0], 1)", "ops.tensordot(x, x[0])",
@@ -180,12 +189,16 @@ def test_defaults_closures_and_arguments(k, tmp_path):
 def test_several_inputs_and_results(k, tmp_path):
     a, b = k.Input((3, 4)), k.Input((3, 4))
     total, difference = k.layers.Lambda(lambda pair: [pair[0] + pair[1], pair[0] - pair[1]])([a, b])
-    named = k.layers.Lambda(lambda given: given["top"] / (2 + abs(given["bottom"])))({"top": total, "bottom": difference})
+    named = k.layers.Lambda(lambda given: given["top"] / (2 + abs(given["bottom"])))(
+        {"top": total, "bottom": difference}
+    )
     check_model(k.Model([a, b], [difference, named]), tmp_path, [X, X[::-1]])
 
 
 def test_dynamic_dimensions_are_numbers_at_run_time(tmp_path):
-    function = function_of("f = lambda x: ops.reshape(x, (-1, ops.shape(x)[1] * 2, 2)) / ops.cast(ops.shape(x)[1], 'float32')")
+    function = function_of(
+        "f = lambda x: ops.reshape(x, (-1, ops.shape(x)[1] * 2, 2)) / ops.cast(ops.shape(x)[1], 'float32')"
+    )
     model = model_of(keras, {"f": function}, (None, 4), output_shape=(None, 2))
     result = convert(saved(model, tmp_path / "m.keras"), tmp_path / "m.onnx")
     for x in (X, X[:1, :1]):

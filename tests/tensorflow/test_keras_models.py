@@ -165,7 +165,10 @@ def times(x):
 
 @both_releases
 def test_lambdas_that_differ_get_functions_of_their_own(k, tmp_path):
-    negate, square = k.layers.Lambda(lambda x: minus(x), name="negate"), k.layers.Lambda(lambda x: times(x), name="square")
+    negate, square = (
+        k.layers.Lambda(lambda x: minus(x), name="negate"),
+        k.layers.Lambda(lambda x: times(x), name="square"),
+    )
     flags = library(tmp_path, "Lambda (x) => (y) { y = Neg (x) }")
     check_model(k.Sequential([k.Input((3,)), negate]), tmp_path, [sample(2, 3)], *flags)
     model = k.Sequential([k.Input((3,)), square, negate])

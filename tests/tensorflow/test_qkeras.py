@@ -14,11 +14,12 @@ import numpy as np, tf_keras
 from qkeras import *
 
 x = tf_keras.Input((5, 5, 3))
-weights = ["quantized_bits(4, 0, 1)", "quantized_bits(5, 1, alpha=1)", "quantized_bits(4, 1, 1, alpha='auto')", "ternary",
-           "ternary(alpha=1, threshold=0.2)", "ternary(alpha='auto')", "binary", "binary(alpha=0.5)", "quantized_po2(4)"]
-results = ["quantized_relu(4, 1)", "quantized_bits(3, 1, keep_negative=False)", "quantized_tanh(4)", "binary(use_01=True)",
-           "quantized_sigmoid(3)", "quantized_tanh(4, use_real_tanh=True)", "ternary", "quantized_po2(4, max_value=1)",
-           "quantized_bits(1)", quantized_relu(3), quantized_bits(6, 2, 1), "relu"]
+weights = ["quantized_bits(4, 0, 1)", "quantized_bits(5, 1, alpha=1)", "quantized_bits(4, 1, 1, alpha='auto')",
+           "ternary", "ternary(alpha=1, threshold=0.2)", "ternary(alpha='auto')", "binary", "binary(alpha=0.5)",
+           "quantized_po2(4)"]
+results = ["quantized_relu(4, 1)", "quantized_bits(3, 1, keep_negative=False)", "quantized_tanh(4)",
+           "binary(use_01=True)", "quantized_sigmoid(3)", "quantized_tanh(4, use_real_tanh=True)", "ternary",
+           "quantized_po2(4, max_value=1)", "quantized_bits(1)", quantized_relu(3), quantized_bits(6, 2, 1), "relu"]
 ys = [QDense(4, kernel_quantizer=kind, bias_quantizer="quantized_bits(4)")(x) for kind in weights]
 ys += [QActivation(kind)(x) for kind in results]
 bits = "quantized_bits(4, 0, 1)"
@@ -38,7 +39,9 @@ tf_keras.Model(x, QActivation("quantized_relu(4, negative_slope=0.25)")(x)).save
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("qkeras")
-    subprocess.run([sys.executable, "-c", WRITER], cwd=folder, env=os.environ | {"TF_USE_LEGACY_KERAS": "1"}, check=True)
+    subprocess.run(
+        [sys.executable, "-c", WRITER], cwd=folder, env=os.environ | {"TF_USE_LEGACY_KERAS": "1"}, check=True
+    )
     return folder
 
 

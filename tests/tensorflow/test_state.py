@@ -59,7 +59,9 @@ def exported(folder, function, **variables):
 
 
 def test_reads_see_the_assignments_before_them(tmp_path):
-    total, last, unread = (tf.Variable(value, name=name) for name, value in [("total", 2.0), ("last", 0.0), ("unread", 0.0)])
+    total, last, unread = (
+        tf.Variable(value, name=name) for name, value in [("total", 2.0), ("last", 0.0), ("unread", 0.0)]
+    )
     inner = tf.function(lambda y: total.assign_sub(y * 0.5) * last)
 
     def step(x):

@@ -25,7 +25,10 @@ def detections(*maps):
         for row, column, k in itertools.product(range(side), range(side), range(2)):
             raw = cells[0, 8 * k : 8 * k + 8, row, column]
             odds = 1 / (1 + np.exp(-raw))
-            centre, reach = (odds[:2] + np.array([column, row])) / side, np.exp(raw[2:4]) * anchors[k] / side / stride / 2
+            centre, reach = (
+                (odds[:2] + np.array([column, row])) / side,
+                np.exp(raw[2:4]) * anchors[k] / side / stride / 2,
+            )
             found += [[0, c + 1, odds[4] * odds[5 + c], *(centre - reach), *(centre + reach)] for c in range(3)]
     kept = []
     for row in sorted(np.array(found), key=lambda row: -row[2]):
@@ -46,5 +49,7 @@ CASES = [
     spatial_dropout("TEST").defined_by(lambda x: x / 0.8),
     spatial_dropout("TRAIN").refused("random"),
     layer("Yolov3DetectionOutput", YOLO + " confidence_threshold: 0.3", *MAPS).defined_by(detections),
-    layer("Yolov3DetectionOutput", YOLO + " confidence_threshold: 0.99", *MAPS).defined_by(lambda *_: [[[[0] + [-1] * 6]]]),
+    layer("Yolov3DetectionOutput", YOLO + " confidence_threshold: 0.99", *MAPS).defined_by(
+        lambda *_: [[[[0] + [-1] * 6]]]
+    ),
 ]

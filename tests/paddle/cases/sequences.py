@@ -12,7 +12,9 @@ LENGTHS = Input(np.array([3, 1, 4]))
 
 def lstm(**options):
     bias = weights(1, 14 if options.get("use_peepholes", True) else 8)
-    return old("lstm", "Hidden", Input=floats(6, Fixed(8)), Weight=weights(2, 8), Bias=bias, **options).on_one_sequence()
+    return old(
+        "lstm", "Hidden", Input=floats(6, Fixed(8)), Weight=weights(2, 8), Bias=bias, **options
+    ).on_one_sequence()
 
 
 def gru(**options):
@@ -55,7 +57,11 @@ CASES = [
     api("inverse", paddle.linalg.inv, SQUARES),
     api("det/determinant", paddle.linalg.det, SQUARES),
     api("solve", paddle.linalg.solve, SQUARES, floats(2, Fixed(3), 2)),
-    api("cholesky", lambda x: [paddle.linalg.cholesky(x @ x.transpose([0, 2, 1]), upper) for upper in (False, True)], SQUARES),
+    api(
+        "cholesky",
+        lambda x: [paddle.linalg.cholesky(x @ x.transpose([0, 2, 1]), upper) for upper in (False, True)],
+        SQUARES,
+    ),
     median(ROWS, 1),
     median(floats(3, 5), None, True),
     median(ROWS, 0, True, mode="min"),

@@ -16,7 +16,9 @@ class Net(nn.Module):
     def __init__(self):
         super().__init__()
         self.first = nn.Sequential(nn.Conv2d(2, 4, 3, 2, 1, groups=2), nn.BatchNorm2d(4), nn.ReLU())
-        self.second = nn.Sequential(nn.ConvTranspose2d(4, 2, 2, 2, output_padding=1), nn.Conv2d(2, 2, 1), nn.Hardtanh(-0.1, 0.2))
+        self.second = nn.Sequential(
+            nn.ConvTranspose2d(4, 2, 2, 2, output_padding=1), nn.Conv2d(2, 2, 1), nn.Hardtanh(-0.1, 0.2)
+        )
         self.last = nn.Sequential(nn.Linear(2, 5), nn.ReLU(), nn.Linear(5, 3))
 
     def forward(self, x):

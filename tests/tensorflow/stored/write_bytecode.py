@@ -8,11 +8,14 @@ import sys
 
 # Each defines f, which takes x of shape [batch, 3, 4].
 LANGUAGE = {
-    "arithmetic": "f = lambda x: (-x + 2) * x / 4.0 - x ** 2 + (x * 3) // 2 + (x * 5) % 3 + 7 // 2 + 2 ** -1 + (1 << 2)",
-    "comparisons": "f = lambda x: K.cast(((x > 0) & ~(x >= 1)) | (x < -1) ^ (x <= -1.5) & (x != 0) | (x == 9), 'float32')",
+    "arithmetic": "f = lambda x: (-x + 2) * x / 4.0 - x ** 2 + (x * 3) // 2"
+    " + (x * 5) % 3 + 7 // 2 + 2 ** -1 + (1 << 2)",
+    "comparisons": "f = lambda x: K.cast(((x > 0) & ~(x >= 1)) | (x < -1) ^ (x <= -1.5)"
+    " & (x != 0) | (x == 9), 'float32')",
     "subscripts": "f = lambda x: x[:, 1:, ::2] + x[..., :2, -1:] * x[:, 0, None, 1:3] + x[:][0:][:9][0:9][:, :2, :2]",
     "keywords": "f = lambda x: K.sum(x, axis=-1, keepdims=True) + tf.math.reduce_max(x, 1, keepdims=True)",
-    "unpacked": "f = lambda x: K.mean(*[x], **{'axis': 1}) + K.max(x, *(1,)) + K.min(x, **{'axis': 1, 'keepdims': False})",
+    "unpacked": "f = lambda x: K.mean(*[x], **{'axis': 1}) + K.max(x, *(1,))"
+    " + K.min(x, **{'axis': 1, 'keepdims': False})",
     "locals": """
 def f(x):
     a, b = x[:, 0], x[:, 1]
@@ -92,11 +95,12 @@ def function_of(source, names):
 
 if __name__ == "__main__":
     path = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bytecode.json")
-    sources = dict(LANGUAGE, **(NEWER if sys.version_info[0] > 2 else {}))  # noqa: UP036
+    sources = dict(LANGUAGE, **(NEWER if sys.version_info[0] > 2 else {}))
     with open(path) as file:
         stored = json.load(file)
     stored[".".join(map(str, sys.version_info[:2]))] = {
-        name: base64.b64encode(marshal.dumps(function_of(source, {}).__code__)).decode() for name, source in sources.items()
+        name: base64.b64encode(marshal.dumps(function_of(source, {}).__code__)).decode()
+        for name, source in sources.items()
     }
     with open(path, "w") as file:
         json.dump(stored, file, indent=1, sort_keys=True)

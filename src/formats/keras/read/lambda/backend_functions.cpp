@@ -102,7 +102,8 @@ Object k_switch(Call& call) {
   Value* condition = call.tracer.tensor(call["condition"], DType::Bool);
   const int64_t rank = call.tensor("then_expression")->rank();
   require(rank == call.tensor("else_expression")->rank(), "its two results differ in rank");
-  require(condition->rank() != 1 || rank == 1, "its releases disagree on the axis that a vector of conditions goes with");
+  require(condition->rank() != 1 || rank == 1,
+          "its releases disagree on the axis that a vector of conditions goes with");
   condition = c.unsqueeze(condition, axis_range(condition->rank(), rank));
   return call.tracer.emit("tf.where",
                           {{"0", condition}, {"x", call["then_expression"]}, {"y", call["else_expression"]}});
