@@ -29,6 +29,8 @@ find_library(PNG_LIBRARY png16 REQUIRED)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 # GCC takes each file of a unity build for a header, and loses track of optionals that it has inlined.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-maybe-uninitialized>")
+# At -O2 it also sees faults in inlined code of std::vector, on paths that can't be taken.
+add_compile_options("$<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-Wno-free-nonheap-object;-Wno-array-bounds>")
 add_link_options(LINKER:--as-needed)
 if(NETGRAFT_FUZZ)
   cmake_path(RELATIVE_PATH PROJECT_SOURCE_DIR BASE_DIRECTORY ${CMAKE_BINARY_DIR} OUTPUT_VARIABLE root)

@@ -11,7 +11,11 @@ struct TraitRow {
   Traits traits;
 };
 
-using TraitIndex = absl::flat_hash_map<std::pair<std::string_view, std::string_view>, Traits>;
+/// The standard domain is asked all the time, and has a table of its own.
+struct TraitIndex {
+  absl::flat_hash_map<std::string_view, Traits> standard;
+  absl::flat_hash_map<std::pair<std::string_view, std::string_view>, Traits> others;
+};
 
 TraitIndex trait_index() {
   using enum Trait;
@@ -191,7 +195,8 @@ TraitIndex trait_index() {
       {kMicrosoft, "QuantizeLinear", {Quantization}},
   };
   TraitIndex index;
-  for (const TraitRow& row : kRows) index[{row.domain, row.op}] = row.traits;
+  for (const TraitRow& row : kRows)
+    (row.domain.empty() ? index.standard[row.op] : index.others[{row.domain, row.op}]) = row.traits;
   return index;
 }
 
@@ -199,8 +204,11 @@ TraitIndex trait_index() {
 
 Traits traits_of(std::string_view domain, std::string_view op) {
   static const TraitIndex index = trait_index();
-  const auto found = index.find({domain, op});
-  return found != index.end() ? found->second : Traits();
+  const auto find = [](const auto& table, const auto& key) {
+    const auto found = table.find(key);
+    return found != table.end() ? found->second : Traits();
+  };
+  return domain.empty() ? find(index.standard, op) : find(index.others, std::pair(domain, op));
 }
 
 }  // namespace netgraft

@@ -3,9 +3,21 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/pool.hpp"
 #include "platform/error.hpp"
 
 namespace netgraft {
+namespace {
+
+constinit Pool<Value> value_pool;
+constinit Pool<Node> node_pool;
+
+}  // namespace
+
+void* Value::operator new(size_t /*size*/) { return value_pool.allocate(); }
+void Value::operator delete(void* memory) { value_pool.release(memory); }
+void* Node::operator new(size_t /*size*/) { return node_pool.allocate(); }
+void Node::operator delete(void* memory) { node_pool.release(memory); }
 
 bool Value::is_graph_output() const {
   return std::ranges::any_of(uses_, [](const Use& use) { return use.user->is_return(); });
@@ -94,6 +106,7 @@ Graph& Node::region(std::string_view region_name) const {
 }
 
 Graph& Node::add_region(std::string region_name) {
+  ++graph_->region_count_;
   return *regions_.emplace_back(std::move(region_name), std::make_unique<Graph>(this)).graph;
 }
 
@@ -205,12 +218,14 @@ void Graph::link(Node& node, Node* position) {
   node.previous_->next_ = &node;
   after->previous_ = &node;
   ++node_count_;
+  region_count_ += node.regions_.size();
 }
 
 void Graph::unlink(Node& node) {
   node.previous_->next_ = node.next_;
   node.next_->previous_ = node.previous_;
   --node_count_;
+  region_count_ -= node.regions_.size();
 }
 
 Node* Graph::add_node(std::string_view op, Values inputs, size_t output_count, Node* position) {
@@ -273,6 +288,7 @@ std::vector<Node*> Graph::all_nodes() const {
 std::vector<Graph*> Graph::all_graphs() {
   std::vector<Graph*> found{this};
   for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i]->region_count_ == 0) continue;
     for (const Node* node = found[i]->first(); node != nullptr; node = node->next()) {
       for (const Region& region : node->regions_) found.push_back(region.graph.get());
     }

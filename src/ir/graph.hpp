@@ -79,6 +79,9 @@ class Value {
   int64_t rank() const { return std::ssize(shape()); }
   Dim dim(int64_t axis) const { return shape()[normalize_axis(axis, rank())]; }
 
+  static void* operator new(size_t size);
+  static void operator delete(void* memory);
+
  private:
   friend class Graph;
   friend class Node;
@@ -102,6 +105,8 @@ class Node {
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
+  static void* operator new(size_t size);
+  static void operator delete(void* memory);
 
   std::string op;
   /// Empty for standard ONNX. Before lowering, the framework: "tf".
@@ -247,6 +252,7 @@ class Graph {
   Node* parent_;
   Node return_;  ///< Uses the outputs, and closes the ring of nodes.
   size_t node_count_ = 0;
+  size_t region_count_ = 0;  ///< Of its own nodes.
   Values inputs_;
   std::vector<GraphOutput> output_infos_;
   std::vector<std::unique_ptr<Value>> input_storage_;

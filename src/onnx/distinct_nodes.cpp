@@ -84,11 +84,19 @@ Model distinct_nodes(const Model& model) {
   Graph& into = *sample.graph;
   into.extras = graph.extras;
   ValueMap map;
+  Value* stand_in = nullptr;
   const auto provide = [&](const Value* value) {
     if (value == nullptr || map.contains(value)) return;
+    // A sum of many results of one type needs only one.
+    if (value->producer() != nullptr && stand_in != nullptr && have_same_type(value, stand_in)) {
+      map[value] = stand_in;
+      return;
+    }
     const bool is_constant = value->producer() == nullptr && !value->is_input();
     copy_facts(*value, *(map[value] = is_constant ? into.add_opaque_constant("", {}) : into.add_input("", {})));
-    if (value->producer() != nullptr) map[value]->name = fmt::format("netgraft.stand_in_{}", map.size());
+    if (value->producer() == nullptr) return;
+    stand_in = map[value];
+    stand_in->name = fmt::format("netgraft.stand_in_{}", map.size());
   };
   std::ranges::for_each(graph.inputs(), provide);
   for (const Value* constant : graph.constants()) {

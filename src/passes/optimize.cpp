@@ -133,6 +133,23 @@ class Optimizer {
   bool changed_ = false;
 };
 
+/// All that inference has found out in the main graph and its regions, as one list.
+std::vector<Dim> inferred_facts(const Graph& graph) {
+  std::vector<Dim> facts;
+  const auto add = [&](const std::optional<std::vector<Dim>>& dims) {
+    facts.emplace_back(dims ? std::ssize(*dims) : -1);
+    if (dims) facts.insert(facts.end(), dims->begin(), dims->end());
+  };
+  for (const Node* node : graph.all_nodes()) {
+    for (const Value* value : node->outputs()) {
+      facts.emplace_back(std::to_underlying(value->dtype()));
+      add(value->type.shape);
+      add(value->elements);
+    }
+  }
+  return facts;
+}
+
 }  // namespace
 
 Strings pass_names() {
@@ -148,9 +165,11 @@ void optimize(Model& model, const OptimizeOptions& options) {
   Optimizer optimizer(options);
   for (int round = 0; optimizer.run(model) && options.infer_afresh; ++round) {
     if (round == kMostRounds) return warn_of_unsettled_graph();
+    const std::vector<Dim> known = inferred_facts(*model.graph);
     infer_model(model);
     // Inputs that met only inside a branch may now meet outside it.
     infer_without_claims(model);
+    if (model.functions.empty() && inferred_facts(*model.graph) == known) return;
   }
 }
 

@@ -25,10 +25,21 @@ class RewriteDriver {
  public:
   RewriteDriver(int opset, const RewriteSettings& settings) : opset_(opset), settings_(settings) {}
 
+  /// Many sweeps never ask.
+  const Sensitivity& sensitivity() {
+    if (!sensitivity_) sensitivity_.emplace(*root_, settings_.has_sensitive_outputs);
+    return *sensitivity_;
+  }
+
+  void note_replacement(const Value* replacement, const Value* old) {
+    if (sensitivity_) sensitivity_->inherit(replacement, old);
+  }
+
   bool run(Graph& graph) {
+    root_ = &graph;
     budget_ = kMostRewritesPerNode * (graph.all_nodes().size() + 1);
     for (int sweeps = 0; sweeps < kMostSweeps; ++sweeps) {
-      sensitivity_.emplace(graph, settings_.has_sensitive_outputs);
+      sensitivity_.reset();
       const bool changed = sweep(graph);
       erase_dead_code(graph);
       verify_if_asked(graph);
@@ -69,7 +80,7 @@ class RewriteDriver {
 
   bool visit(Node& node, Rewriter& rewriter) {
     rewriter.origin = node.origin;
-    rewriter.sensitivity_ = &*sensitivity_;
+    rewriter.driver_ = this;
     rewriter.on_new_node = [&made = rewriter.made_](Node& added) { made.push_back(&added); };
     try {
       infer_node(node, opset_);
@@ -83,12 +94,12 @@ class RewriteDriver {
     }
   }
 
-  bool fold_node(Node& node, Rewriter& rewriter) const {
+  bool fold_node(Node& node, Rewriter& rewriter) {
     if (!settings_.fold_constants) return false;
     std::vector<Tensor> results = fold(node, opset_, settings_.folding);
     if (results.empty()) return false;
     // Where the last bit decides, as in floor(log(8) / log(2)), it must be the one that the model has always computed.
-    if (is_approximated(node) && results[0].count() > 0 && sensitivity_->reaches_step(node.output())) {
+    if (is_approximated(node) && results[0].count() > 0 && sensitivity().reaches_step(node.output())) {
       std::vector<Tensor> approximated = evaluate_in_runtime(node, opset_);
       if (!approximated.empty()) results = std::move(approximated);
     }
@@ -133,6 +144,7 @@ class RewriteDriver {
 
   int opset_;
   const RewriteSettings& settings_;
+  const Graph* root_ = nullptr;
   size_t budget_ = 0;
   std::optional<Sensitivity> sensitivity_;
   std::unordered_map<std::string, std::vector<const Rewrite*>> by_root_;
@@ -140,7 +152,9 @@ class RewriteDriver {
 
 bool Rewriter::has(std::string_view op) const { return exists_at(op, opset()); }
 
-bool Rewriter::may_move(const Value* result) const { return sensitivity_->may_move(result); }
+bool Rewriter::may_move(const Value* result) const { return sensitivity().may_move(result); }
+
+const Sensitivity& Rewriter::sensitivity() const { return driver_->sensitivity(); }
 
 bool Rewriter::replace(Node& node, const Values& values) {
   for (size_t i = 0; i < node.output_count(); ++i) {
@@ -155,7 +169,7 @@ bool Rewriter::replace(Node& node, const Values& values) {
       // The same tensor keeps the same symbols, which is how its users know that their sizes agree.
       if (!value->type.fixed_shape()) value->type.refine(old.type, Dim::mark());
     }
-    sensitivity_->inherit(value, &old);
+    driver_->note_replacement(value, &old);
     old.replace_uses_with(value);
   }
   loosened_.push_back(&node);
@@ -164,7 +178,7 @@ bool Rewriter::replace(Node& node, const Values& values) {
 
 bool Rewriter::set_input(Node& node, size_t index, Value* value) {
   loosen(node.input(index));
-  sensitivity_->inherit(value, node.input(index));
+  driver_->note_replacement(value, node.input(index));
   node.set_input(index, value);
   return true;
 }

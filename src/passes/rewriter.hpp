@@ -10,6 +10,7 @@
 
 namespace netgraft {
 
+class RewriteDriver;
 class Sensitivity;
 
 /// A builder that stands just before the node being rewritten, at the graph's own opset. What a rewrite leaves unused
@@ -22,7 +23,7 @@ class Rewriter : public Builder {
   bool has(std::string_view op) const;
   /// Whether no later node would tell if the result were a few roundings off. Every inexact rewrite must ask.
   bool may_move(const Value* result) const;
-  const Sensitivity& sensitivity() const { return *sensitivity_; }
+  const Sensitivity& sensitivity() const;
   /// Gives the uses of the node's outputs to `values`, and their names too where those are new. An entry may be null
   /// if that output is unused.
   bool replace(Node& node, const Values& values);
@@ -39,7 +40,7 @@ class Rewriter : public Builder {
  private:
   friend class RewriteDriver;
 
-  Sensitivity* sensitivity_ = nullptr;
+  RewriteDriver* driver_ = nullptr;
   /// The record of one attempt: the nodes that were made, and those that may have lost their last use.
   std::vector<Node*> made_;
   std::vector<Node*> loosened_;

@@ -89,6 +89,12 @@ void transpose_strip(char* out, int64_t out_row_length, const char* const* rows,
   }
 }
 
+void prefetch(const char* start, size_t size) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t at = 0; at < size; at += kCacheLine) __builtin_prefetch(start + at, 0, 2);
+  __builtin_prefetch(start + size - 1, 0, 2);
+}
+
 /// For when an outer axis of the result is the source's innermost: each block is then a matrix transposition.
 template <typename T>
 void copy_transposing(char* out, const char* in, std::span<const Axis> axes, size_t dense) {
@@ -105,6 +111,11 @@ void copy_transposing(char* out, const char* in, std::span<const Axis> axes, siz
         const int64_t count = std::min(kTile, rows - row);
         for (int64_t i = 0; i < count; ++i, position.next()) {
           starts[i] = in + ((outer.offset() + position.offset() + column) * int64_t{sizeof(T)});
+        }
+        // The processor's own prefetcher doesn't follow such short stretches of many rows.
+        if (row + (2 * kTile) <= rows && axes.size() == dense + 2) {
+          const int64_t ahead = kTile * axes.back().strides[0] * int64_t{sizeof(T)};
+          for (const char* start : starts) prefetch(start + ahead, std::min(kColumns, columns - column) * sizeof(T));
         }
         transpose_strip<T>(out + (((column * rows) + row) * sizeof(T)), rows, starts.data(), count,
                            std::min(kColumns, columns - column));

@@ -21,6 +21,7 @@ constexpr int64_t kSlowdownPrice = 500;
 constexpr int64_t kReshapePrice = 300;
 /// The permutations that are tried, commonest first. An image network has two.
 constexpr size_t kMostPermutations = 8;
+constexpr size_t kMostSiblings = 16;
 
 bool is_unit(const Value* value) { return product(value->shape()) == 1; }
 bool reads_only_sizes(const Node& node) { return node.is("Shape") || node.is("Size"); }
@@ -232,12 +233,28 @@ class Layout {
   std::vector<Node*> order_;
 };
 
-std::vector<Ints> permutations_to_try(const Graph& graph) {
+std::vector<Ints> permutations_to_try(const Graph& graph, int opset) {
   std::map<Ints, int> counts;
+  // Nothing is gained unless a node beside a Transpose can be flipped so that it cancels.
+  std::set<Ints> promising;
   for (const Node* node = graph.first(); node != nullptr; node = node->next()) {
     if (!node->is("Transpose") || !node->required_input(0)->has_rank() || !node->output()->has_rank()) continue;
-    ++counts[*permutation_of(*node)];
-    ++counts[inverse_permutation(*permutation_of(*node))];
+    const Ints forth = *permutation_of(*node);
+    const Ints back = inverse_permutation(forth);
+    ++counts[forth];
+    ++counts[back];
+    const auto try_flipping = [&](const Node* neighbour, const Ints& permutation) {
+      if (neighbour != nullptr && !promising.contains(permutation) && flippable(*neighbour, permutation, opset))
+        promising.insert(permutation);
+    };
+    try_flipping(node->input(0)->producer(), forth);
+    const std::span<const Use> siblings = node->input(0)->uses();
+    if (siblings.size() > kMostSiblings) {
+      promising.insert(forth);
+    } else {
+      for (const Use& use : siblings) try_flipping(use.user, forth);
+    }
+    for (const Use& use : node->output()->uses()) try_flipping(use.user, back);
   }
   std::vector<Ints> permutations;
   for (const auto& [permutation, count] : counts) permutations.push_back(permutation);
@@ -246,6 +263,7 @@ std::vector<Ints> permutations_to_try(const Graph& graph) {
   std::ranges::stable_sort(permutations, std::greater(),
                            [&](const Ints& permutation) { return counts.at(permutation); });
   permutations.resize(std::min(permutations.size(), kMostPermutations));
+  std::erase_if(permutations, [&](const Ints& permutation) { return !promising.contains(permutation); });
   return permutations;
 }
 
@@ -256,7 +274,7 @@ bool choose_layouts(Graph& graph, int opset) {
   for (Graph* inner : graph.all_graphs()) {
     // After one success the prices are stale until the rewrites have run.
     const auto improves = [&](const Ints& permutation) { return Layout(*inner, opset, permutation).improve(); };
-    improved = std::ranges::any_of(permutations_to_try(*inner), improves) || improved;
+    improved = std::ranges::any_of(permutations_to_try(*inner, opset), improves) || improved;
   }
   return improved;
 }

@@ -6,6 +6,7 @@
 #include "analysis/traits.hpp"
 #include "onnx/extras.hpp"
 #include "passes/precision/patterns.hpp"
+#include "platform/system.hpp"
 #include "support/log.hpp"
 
 namespace netgraft::precision {
@@ -63,8 +64,23 @@ double degree_of(const PlannedNode& step, std::span<const Range> operands, const
 
 }  // namespace
 
+void Ranges::read_small_weights(const Plan& plan) {
+  std::vector<std::pair<Use, std::optional<Weights>*>> unread;
+  for (const PlannedNode& step : plan.steps) {
+    if (step.role != Role::Multiplies) continue;
+    for (const Use& use : step.operands) {
+      const std::optional<Tensor>& content = use.user->input(use.index)->constant;
+      if (!content || content->byte_size() > kLargestParallelTensor) continue;
+      const auto [entry, is_new] = weights_.try_emplace({use.user, use.index});
+      if (is_new) unread.emplace_back(use, &entry->second);
+    }
+  }
+  parallel_for(unread.size(), [&](size_t i) { *unread[i].second = weights_in(unread[i].first); });
+}
+
 void Ranges::estimate(const Plan& plan, const Masks& masks) {
   constexpr int kPatience = 3;
+  read_small_weights(plan);
   for (const PlannedNode& step : plan.steps) {
     for (const Value* result : step.results) ranges_.erase(result);
   }

@@ -96,6 +96,8 @@ class Ranges {
   const Range& of(const Value* value);
 
  private:
+  /// Several at a time. A large tensor is shared out among the threads by itself.
+  void read_small_weights(const Plan& plan);
   Range result_of(const PlannedNode& step, const Plan& plan, const Masks& masks);
   Range result_of_layer(const PlannedNode& step);
   const std::optional<Weights>& weights_of(const Use& use);
