@@ -33,7 +33,7 @@ const Recipe kNoRecipe;
 
 struct Tensor::Content {
   Bytes buffer;
-  std::optional<FileRange> file;
+  std::unique_ptr<FileRange> file;
   std::unique_ptr<Recipe> own_recipe;
 
   const Recipe& recipe() const { return own_recipe != nullptr ? *own_recipe : kNoRecipe; }
@@ -118,7 +118,7 @@ Tensor Tensor::from_file(DType dtype, Ints shape, const FileRange& range,
                          std::function<void(std::string_view)> verify) {
   require_size(dtype, shape, range.size());
   auto content = std::make_shared<Content>();
-  content->file = range;
+  content->file = std::make_unique<FileRange>(range);
   if (verify) content->edit_recipe().verify = std::move(verify);
   return {dtype, std::move(shape), std::move(content)};
 }

@@ -52,7 +52,7 @@ class Names {
   explicit Names(std::deque<std::string>& store, const Names* outer = nullptr) : store_(store), outer_(outer) {}
 
   /// `name` must outlive this.
-  bool claim(std::string_view name) { return !name.empty() && !is_taken_outside(name) && taken_.insert(name).second; }
+  bool claim(const std::string& name) { return !name.empty() && !is_taken_outside(name) && taken_.insert(name).second; }
 
   void reserve(size_t count) { taken_.reserve(count); }
 
@@ -63,13 +63,14 @@ class Names {
   }
 
  private:
-  bool is_taken_outside(std::string_view name) const {
+  bool is_taken_outside(const std::string& name) const {
     return outer_ != nullptr && (outer_->taken_.contains(name) || outer_->is_taken_outside(name));
   }
 
   std::deque<std::string>& store_;
   const Names* outer_;
-  absl::flat_hash_set<std::string_view> taken_;
+  absl::flat_hash_set<std::reference_wrapper<const std::string>, absl::Hash<std::string>, std::equal_to<std::string>>
+      taken_;
   absl::flat_hash_map<std::string, int> suffixes_;
 };
 
@@ -129,6 +130,8 @@ class Exporter {
   }
 
  private:
+  const std::string& name_of(const Value* value) const { return name_of_.at(value); }
+
   /// For when no message of this graph is half written.
   void flush(const Graph& graph) {
     if (lists_ == nullptr || main_ == nullptr || graph.parent() != nullptr) return;
@@ -141,8 +144,8 @@ class Exporter {
   Strings name_values(const Graph& graph, Names& names) {
     const bool is_interface = graph.parent() == nullptr;
     for (const Value* input : graph.inputs()) {
-      name_of_[input] = names.fresh(wish_of(*input));
-      require(!is_interface || name_of_[input] == input->name, "two inputs are called '{}'", input->name);
+      name_of_.emplace(input, names.fresh(wish_of(*input)));
+      require(!is_interface || name_of(input) == input->name, "two inputs are called '{}'", input->name);
     }
     Strings output_names;
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
@@ -151,7 +154,7 @@ class Exporter {
       const bool local = &value->graph() == &graph;
       const auto named = name_of_.find(value);
       if (local && named != name_of_.end() &&
-          (named->second == stated || (!is_interface && !value->type.is_tensor()))) {
+          (named->second.get() == stated || (!is_interface && !value->type.is_tensor()))) {
         output_names.emplace_back(named->second);
         continue;
       }
@@ -162,14 +165,16 @@ class Exporter {
       if (local) name_of_.emplace(value, name);
     }
     Values rest = graph.constants();
-    for (const Node* node : graph.nodes()) std::ranges::copy(node->outputs(), std::back_inserter(rest));
+    rest.reserve(rest.size() + graph.node_count());
+    for (const Node* node = graph.first(); node != nullptr; node = node->next())
+      std::ranges::copy(node->outputs(), std::back_inserter(rest));
     names.reserve(rest.size());
     name_of_.reserve(name_of_.size() + rest.size());
     std::erase_if(rest, [&](const Value* value) {
-      if (value->omitted) name_of_[value] = "";
+      if (value->omitted) name_of_.insert_or_assign(value, std::cref(no_name_));
       return name_of_.contains(value) || (names.claim(value->name) && name_of_.emplace(value, value->name).second);
     });
-    for (const Value* value : rest) name_of_[value] = names.fresh(wish_of(*value));
+    for (const Value* value : rest) name_of_.emplace(value, names.fresh(wish_of(*value)));
     return output_names;
   }
 
@@ -192,7 +197,7 @@ class Exporter {
   void write_constant_node(const Value& constant, Repeated<onnx::NodeProto>& nodes) {
     auto& node = *nodes.Add();
     node.set_op_type("Constant");
-    node.add_output(name_of_.at(&constant));
+    node.add_output(name_of(&constant));
     write_attribute({"value", *constant.constant}, node);
   }
 
@@ -201,8 +206,8 @@ class Exporter {
     proto.set_op_type(node.op);
     if (!node.domain.empty()) proto.set_domain(node.domain);
     if (!node.overload.empty()) proto.set_overload(node.overload.str());
-    for (const Value* input : node.inputs()) proto.add_input(input != nullptr ? name_of_.at(input) : "");
-    for (const Value* output : node.outputs()) proto.add_output(name_of_.at(output));
+    for (const Value* input : node.inputs()) proto.add_input(input != nullptr ? name_of(input) : no_name_);
+    for (const Value* output : node.outputs()) proto.add_output(name_of(output));
     for (const Attribute& attribute : node.attributes) write_attribute(attribute, proto);
     for (const Region& region : node.regions()) {
       auto& attribute = *proto.add_attribute();
@@ -228,18 +233,18 @@ class Exporter {
       }
       for (const Value* value : node->outputs()) {
         const bool describable = value->dtype() != DType::Undefined || !value->extras.empty();
-        if (infos != nullptr && describable && !value->omitted && !outputs.contains(name_of_.at(value))) {
+        if (infos != nullptr && describable && !value->omitted && !outputs.contains(name_of(value))) {
           // The shapes of other operators can't be inferred again.
           if (hides_batch && node->is_standard()) {
-            write_info(name_of_.at(value), with_open_batch(value->type), value->extras, *infos->Add());
+            write_info(name_of(value), with_open_batch(value->type), value->extras, *infos->Add());
           } else {
-            write_info(name_of_.at(value), value->type, value->extras, *infos->Add());
+            write_info(name_of(value), value->type, value->extras, *infos->Add());
           }
         }
       }
     }
     for (size_t i = 0; i < output_names.size(); ++i) {
-      const std::string_view source = name_of_.at(graph.outputs()[i]);
+      const std::string_view source = name_of(graph.outputs()[i]);
       if (source == output_names[i]) continue;
       auto& identity = *nodes.Add();
       identity.set_op_type("Identity");
@@ -253,12 +258,12 @@ class Exporter {
     onnx::GraphProto holder;
     restore(value.initializer_extras, holder);
     if (holder.sparse_initializer_size() > 0) {
-      (*graph.add_sparse_initializer() = holder.sparse_initializer(0)).mutable_values()->set_name(name_of_.at(&value));
+      (*graph.add_sparse_initializer() = holder.sparse_initializer(0)).mutable_values()->set_name(name_of(&value));
       return;
     }
     auto& proto = *graph.add_initializer();
     if (holder.initializer_size() > 0) proto = holder.initializer(0);
-    proto.set_name(name_of_.at(&value));
+    proto.set_name(name_of(&value));
     if (tensor) write_tensor(*tensor, proto);
   }
 
@@ -268,7 +273,7 @@ class Exporter {
     Names names(made_up_names_, outer);
     const Strings output_names = name_values(graph, names);
     for (const Value* input : graph.inputs()) {
-      write_info(name_of_.at(input), input->type, input->extras, *proto.add_input());
+      write_info(name_of(input), input->type, input->extras, *proto.add_input());
       write_initializer(*input, input->default_value, proto);
     }
     for (const Value* constant : graph.constants()) {
@@ -280,9 +285,9 @@ class Exporter {
       }
       write_initializer(*constant, constant->constant, proto);
       if (ir_version_ < 4) {
-        write_info(name_of_.at(constant), constant->type, constant->extras, *proto.add_input());
+        write_info(name_of(constant), constant->type, constant->extras, *proto.add_input());
       } else if (!constant->extras.empty() && !constant->is_graph_output()) {
-        write_info(name_of_.at(constant), constant->type, constant->extras, *proto.add_value_info());
+        write_info(name_of(constant), constant->type, constant->extras, *proto.add_value_info());
       }
     }
     write_body(graph, names, output_names, *proto.mutable_node(), proto.mutable_value_info());
@@ -302,7 +307,7 @@ class Exporter {
     const Graph& body = *function.body;
     Names names(made_up_names_);
     const Strings output_names = name_values(body, names);
-    for (const Value* input : body.inputs()) proto.add_input(name_of_.at(input));
+    for (const Value* input : body.inputs()) proto.add_input(name_of(input));
     for (const std::string& name : output_names) proto.add_output(name);
     for (const Value* constant : body.constants()) write_constant_node(*constant, *proto.mutable_node());
     write_body(body, names, output_names, *proto.mutable_node(),
@@ -313,8 +318,9 @@ class Exporter {
   const TensorWriter& fill_;
   GraphLists* lists_;
   onnx::GraphProto* main_ = nullptr;
-  absl::flat_hash_map<const Value*, std::string_view> name_of_;
+  absl::flat_hash_map<const Value*, std::reference_wrapper<const std::string>> name_of_;
   std::deque<std::string> made_up_names_;
+  std::string no_name_;
 };
 
 }  // namespace
@@ -333,15 +339,20 @@ std::string model_to_bytes(const Model& model, const TensorWriter& fill) {
   onnx::ModelProto proto;
   GraphLists lists;
   Exporter(model, fill, &lists).run(model, proto);
-  std::string graph = proto.graph().SerializeAsString();
-  graph = wire::with_fields(graph, onnx::GraphProto::kValueInfoFieldNumber, std::exchange(lists.infos, {}));
-  graph = wire::with_fields(graph, onnx::GraphProto::kInitializerFieldNumber, std::exchange(lists.initializers, {}));
-  std::string field;
-  wire::append_header(field, onnx::ModelProto::kGraphFieldNumber, lists.nodes.size() + graph.size());
-  field.reserve(field.size() + lists.nodes.size() + graph.size());
-  field.append(std::exchange(lists.nodes, {})).append(std::exchange(graph, {}));
+  const std::string graph = proto.graph().SerializeAsString();
   proto.clear_graph();
-  return wire::with_fields(proto.SerializeAsString(), onnx::ModelProto::kGraphFieldNumber, field);
+  const std::string rest = proto.SerializeAsString();
+  // The lists go where protobuf would write them, and are copied only once.
+  const auto [before_graph, after_graph] = wire::split_at(rest, onnx::ModelProto::kGraphFieldNumber);
+  const auto [name, after_name] = wire::split_at(graph, onnx::GraphProto::kInitializerFieldNumber);
+  const auto [interface, last] = wire::split_at(after_name, onnx::GraphProto::kValueInfoFieldNumber);
+  const size_t size = lists.nodes.size() + lists.initializers.size() + lists.infos.size() + graph.size();
+  std::string bytes(before_graph);
+  wire::append_header(bytes, onnx::ModelProto::kGraphFieldNumber, size);
+  bytes.reserve(bytes.size() + size + after_graph.size());
+  bytes.append(lists.nodes).append(name).append(lists.initializers).append(interface).append(lists.infos);
+  bytes.append(last).append(after_graph);
+  return bytes;
 }
 
 }  // namespace netgraft

@@ -160,15 +160,12 @@ void append_header(std::string& out, uint32_t number, uint64_t size) {
   append_varint(out, size);
 }
 
-std::string with_fields(std::string_view message, uint32_t number, std::string_view fields) {
+std::pair<std::string_view, std::string_view> split_at(std::string_view message, uint32_t number) {
   std::string_view after = message;
   for (std::string_view rest = message; !rest.empty(); after = rest) {
     if (take_field(rest).number > number) break;
   }
-  std::string joined;
-  joined.reserve(message.size() + fields.size());
-  joined.append(message.substr(0, message.size() - after.size())).append(fields).append(after);
-  return joined;
+  return {message.substr(0, message.size() - after.size()), after};
 }
 
 Skeleton::Skeleton(FileRange file, const Layout& layout) : file_(std::move(file)) {

@@ -27,8 +27,8 @@ std::optional<Field> peek_field(std::string_view bytes);
 
 /// The tag and the length that a delimited field starts with.
 void append_header(std::string& out, uint32_t number, uint64_t size);
-/// `message` with `fields`, which have this number, where protobuf would write them.
-std::string with_fields(std::string_view message, uint32_t number, std::string_view fields);
+/// The fields up to this number, and those after it.
+std::pair<std::string_view, std::string_view> split_at(std::string_view message, uint32_t number);
 
 /// Says where the weights are in a message type.
 struct Layout {

@@ -89,12 +89,6 @@ void transpose_strip(char* out, int64_t out_row_length, const char* const* rows,
   }
 }
 
-void prefetch(const char* start, size_t size) {
-  constexpr size_t kCacheLine = 64;
-  for (size_t at = 0; at < size; at += kCacheLine) __builtin_prefetch(start + at, 0, 2);
-  __builtin_prefetch(start + size - 1, 0, 2);
-}
-
 /// For when an outer axis of the result is the source's innermost: each block is then a matrix transposition.
 template <typename T>
 void copy_transposing(char* out, const char* in, std::span<const Axis> axes, size_t dense) {
@@ -112,15 +106,20 @@ void copy_transposing(char* out, const char* in, std::span<const Axis> axes, siz
         for (int64_t i = 0; i < count; ++i, position.next()) {
           starts[i] = in + ((outer.offset() + position.offset() + column) * int64_t{sizeof(T)});
         }
-        // The processor's own prefetcher doesn't follow such short stretches of many rows.
-        if (row + (2 * kTile) <= rows && axes.size() == dense + 2) {
-          const int64_t ahead = kTile * axes.back().strides[0] * int64_t{sizeof(T)};
-          for (const char* start : starts) prefetch(start + ahead, std::min(kColumns, columns - column) * sizeof(T));
-        }
         transpose_strip<T>(out + (((column * rows) + row) * sizeof(T)), rows, starts.data(), count,
                            std::min(kColumns, columns - column));
       }
     }
+  }
+}
+
+/// Memory delivers a matrix much faster in order than in strips, so one that fits the cache is brought there first.
+void bring_into_cache(std::string_view bytes) {
+  constexpr size_t kCacheLine = 64;
+  constexpr size_t kLargest = 8 << 20;
+  if (bytes.size() > kLargest) return;
+  for (size_t at = 0; at < bytes.size(); at += kCacheLine) {
+    [[maybe_unused]] const char touched = *static_cast<const volatile char*>(&bytes[at]);
   }
 }
 
@@ -167,10 +166,12 @@ Tensor strided(const Tensor& source, Ints shape, const Ints& strides, int64_t of
     return source.reshaped(std::move(shape));
   }
   const int64_t row = Odometer(std::span(axes).subspan(1)).count();
-  const auto fill = [axes, offset, width, row](char* out, auto operands, int64_t first, int64_t count) {
+  const bool transposes_all = axes.back().strides[0] > 1 && element_count(shape) == source.count();
+  const auto fill = [axes, offset, width, row, transposes_all](char* out, auto operands, int64_t first, int64_t count) {
     std::vector<Axis> part = axes;
     part[0].size = count / row;
     const Bytes bytes = operands[0].bytes();
+    if (first == 0 && transposes_all) bring_into_cache(bytes.view);
     const char* in = bytes.data() + ((offset + (first / row * axes[0].strides[0])) * width);
     if (width == 1) copy_strided<uint8_t>(out, in, part);
     if (width == 2) copy_strided<uint16_t>(out, in, part);

@@ -116,7 +116,7 @@ class Hazards {
     if (node.is("Attention")) return is_raw(node.input(3));
     if (std::ranges::none_of(node.inputs(), is_raw)) return false;
     if ((node.is("MatMul") || node.is("Einsum")) && std::ranges::all_of(node.inputs(), is_raw)) return true;
-    if (normalizes_its_input(node)) return true;
+    if (normalizes_its_input(*step.node, ranges_)) return true;
     const double result = measured_peak(node.output());
     const double terms = measured_peak(node.input(0)) * ranges_.of(node.output()).gain;
     return result > 0 && terms > kMostCancellation * result;

@@ -38,6 +38,13 @@ ChannelSums sums_along(const Tensor& weights, int64_t axis) {
   return channel_sums(weights, weights.shape()[axis], element_count(std::span(weights.shape()).subspan(axis + 1)));
 }
 
+bool has_tiny_channel(const Tensor& weights, int64_t axis) {
+  // An input that needs a weight this small is in the thousands.
+  constexpr double kLeastNorm = 1.0 / 2048;
+  const auto is_tiny = [](double square) { return square > 0 && square < kLeastNorm * kLeastNorm; };
+  return std::ranges::any_of(sums_along(weights, axis).squares, is_tiny);
+}
+
 Range range_from(const ChannelSums& sums, int64_t count) {
   const double mean_square = std::reduce(sums.squares.begin(), sums.squares.end()) / static_cast<double>(count);
   return {.low = -sums.greatest,
@@ -121,7 +128,9 @@ std::optional<Weights> weights_in(const Use& use) {
   auto axes = weights != nullptr ? axes_of(*use.user, use.index, *weights) : std::nullopt;
   if (!axes) return std::nullopt;
   if (is_transposed) std::swap(axes->input, axes->output);
-  const ChannelSums sums = sums_along(*weights, axes->output);
+  const bool is_small = weights->byte_size() <= kLargestParallelTensor;
+  const Tensor held = is_small ? Tensor::from_bytes(weights->dtype(), weights->shape(), weights->bytes()) : *weights;
+  const ChannelSums sums = sums_along(held, axes->output);
   const auto [median_square, greatest_square] = summary_of(sums.squares);
   const auto [median_sum, greatest_sum] = summary_of(sums.sums);
   const double alpha = std::abs(use.user->attributes.real("alpha", 1));
@@ -131,7 +140,8 @@ std::optional<Weights> weights_in(const Use& use) {
                            .greatest_norm = times(alpha, std::sqrt(greatest_square)),
                            .median_sum = times(alpha, median_sum),
                            .greatest_sum = times(alpha, greatest_sum),
-                           .terms = static_cast<double>(terms)}};
+                           .terms = static_cast<double>(terms)},
+                 .shrinks_a_channel = is_small ? std::optional(has_tiny_channel(held, axes->input)) : std::nullopt};
 }
 
 Gains gains_by_size(const Range& weights, double terms) {
@@ -206,11 +216,9 @@ double terms_of_layer(const Node& layer) {
   return terms;
 }
 
-bool normalizes_its_input(const Node& layer) {
+bool normalizes_its_input(Node& layer, Ranges& ranges) {
   // Rounding terms of this size moves a result of ordinary size by a percent.
   constexpr double kLargestOffset = 16;
-  // An input that needs a weight this small is in the thousands.
-  constexpr double kLeastNorm = 1.0 / 2048;
   // A small layer that shrinks its input this much, as one that takes pixels does, costs little in float32.
   constexpr double kLeastGain = 1.0 / 16;
   if (layer.is("LSTM") || layer.is("GRU") || layer.is("RNN")) return false;
@@ -219,10 +227,10 @@ bool normalizes_its_input(const Node& layer) {
     const Tensor* weights = floats_in(layer.input(index));
     const auto axes = weights != nullptr ? axes_of(layer, index, *weights) : std::nullopt;
     if (!axes) continue;
-    const auto is_tiny = [](double square) { return square > 0 && square < kLeastNorm * kLeastNorm; };
     const auto gain = [&] { return std::sqrt(summary_of(sums_along(*weights, axes->output).squares).first); };
     if (!is_weighty(*layer.input(index)) && gain() < kLeastGain) return true;
-    if (std::ranges::any_of(sums_along(*weights, axes->input).squares, is_tiny)) return true;
+    const std::optional<bool> known = ranges.weights_of({&layer, index}).value().shrinks_a_channel;
+    if (known ? *known : has_tiny_channel(*weights, axes->input)) return true;
   }
   return false;
 }

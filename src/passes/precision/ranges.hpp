@@ -68,6 +68,8 @@ struct Gains {
 struct Weights {
   Range range;
   Gains gains;
+  /// Whether those of some input channel are tiny. For large weights it is left until somebody asks.
+  std::optional<bool> shrinks_a_channel;
 };
 
 Range range_of_constant(const Tensor& tensor);
@@ -81,8 +83,6 @@ Range range_of_layer(const Range& input, const Gains& gains, const Range& bias, 
 Range range_of_inner_product(const Range& a, const Range& b, double terms);
 /// How many products a layer adds up for each element of its result.
 double terms_of_layer(const Node& layer);
-/// Whether a layer's constants, or those just after it, show that it expects an input that is huge or far from 0.
-bool normalizes_its_input(const Node& layer);
 
 /// For a step that is no layer and has operands, whose ranges are given. It sets neither `is_constant` nor `is_raw`.
 Range range_of_operation(const PlannedNode& step, std::span<const Range> operands);
@@ -94,16 +94,19 @@ class Ranges {
   /// Goes through all steps. Constants are read once, however often this is called.
   void estimate(const Plan& plan, const Masks& masks);
   const Range& of(const Value* value);
+  const std::optional<Weights>& weights_of(const Use& use);
 
  private:
   /// Several at a time. A large tensor is shared out among the threads by itself.
   void read_small_weights(const Plan& plan);
   Range result_of(const PlannedNode& step, const Plan& plan, const Masks& masks);
   Range result_of_layer(const PlannedNode& step);
-  const std::optional<Weights>& weights_of(const Use& use);
 
   std::unordered_map<const Value*, Range> ranges_;
   std::map<std::pair<const Node*, size_t>, std::optional<Weights>> weights_;
 };
+
+/// Whether a layer's constants, or those just after it, show that it expects an input that is huge or far from 0.
+bool normalizes_its_input(Node& layer, Ranges& ranges);
 
 }  // namespace netgraft::precision
