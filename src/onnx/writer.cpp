@@ -21,6 +21,8 @@ namespace netgraft {
 namespace {
 
 constexpr uint64_t kExternalAlignment = 4096;
+/// Keeping track of such a tensor would take more memory than a copy.
+constexpr uint64_t kLargestEmbeddedTensor = 128;
 /// Smaller tensors share a system call with the bytes around them.
 constexpr uint64_t kLargestGatheredTensor = 16 << 10;
 
@@ -129,6 +131,8 @@ class Writer {
     const std::string skeleton = model_to_bytes(model_, [&](const Tensor& tensor, onnx::TensorProto& proto) {
       if (is_external(tensor)) return place_outside(weights_.emplace_back(tensor), proto);
       if (proto.external_data_size() > 0) return;
+      if (tensor.byte_size() <= kLargestEmbeddedTensor && tensor.byte_size() != wire::kReferenceSize)
+        return embed_tensor(tensor, proto);
       proto.set_raw_data(wire::payload_reference(weights_.size()));
       weights_.push_back(tensor);
     });

@@ -54,7 +54,7 @@ class Splicer {
     while (!message.empty()) {
       const Field field = take_field(message);
       const Layout* child = child_of(layout, field);
-      if (child == nullptr && field.number != layout.payload) {
+      if (child == nullptr && (field.number != layout.payload || field.content.size() != kReferenceSize)) {
         total += field.whole.size();
         if (emit) pieces_.back().bytes += field.whole;
         continue;

@@ -63,6 +63,8 @@ struct Piece {
   std::string bytes;
   std::optional<size_t> payload;  ///< Follows the bytes.
 };
+/// A payload of any other length stands for itself.
+inline constexpr size_t kReferenceSize = sizeof(uint64_t);
 std::string payload_reference(size_t index);
 /// Cuts `skeleton` at its payload references, with the lengths that the real payloads give.
 std::vector<Piece> splice(std::string_view skeleton, const Layout& layout,

@@ -76,10 +76,10 @@ Json flags(std::string_view name, size_t count) {
   return {{"N", name}, {"AT", tagged("0.a_array", Json::array_t(count, tagged("0.a_bool", true)))}};
 }
 
-/// Appends the operators to a list that is open.
+/// Appends the operators to a list with commas.
 void move_into_text(Json& ops, std::string& text) {
   for (const Json& op : ops) {
-    if (!text.ends_with('[')) text += ',';
+    if (!text.empty()) text += ',';
     text += op.dump(-1, ' ', false, Json::error_handler_t::replace);
   }
   ops.clear();
@@ -105,12 +105,7 @@ class PirPrinter {
       ids_[input] = add(ops, "1.data", {}, {type_of(input)}, attributes);
     }
     // The whole program as a tree would take many times the memory of its text.
-    const Json root{{"base_code", {{"magic", "pir"}, {"trainable", true}, {"version", 1}}},
-                    {"program", {{"regions", Json::array({region(Json::array(), Json::array())})}}}};
-    constexpr std::string_view kStartOfOps = "\"ops\":[";
-    const std::string frame = root.dump();
-    const size_t start_of_ops = frame.find(kStartOfOps) + kStartOfOps.size();
-    std::string text = frame.substr(0, start_of_ops);
+    std::string text;
     for (const Node* node : graph.nodes()) {
       print_node(*node, ops);
       move_into_text(ops, text);
@@ -121,7 +116,11 @@ class PirPrinter {
       ops.back()["OA"].push_back(flags("persistable", 1));
     }
     move_into_text(ops, text);
-    return std::move(text.append(frame, start_of_ops));
+    const Json root{{"base_code", {{"magic", "pir"}, {"trainable", true}, {"version", 1}}},
+                    {"program", {{"regions", Json::array({region(Json::array(), Json::array())})}}}};
+    constexpr std::string_view kStartOfOps = "\"ops\":[";
+    std::string frame = root.dump();
+    return std::move(frame.insert(frame.find(kStartOfOps) + kStartOfOps.size(), text));
   }
 
  private:
