@@ -200,7 +200,7 @@ def test_no_output_replaces_an_input(command, folder):
     cases = [(source, file) for source, files in setup.sources.items() for file in files]
     for flag in filter(INPUTS.__contains__, flags):
         file = "data/x.npy" if flag == "--load-inputs" else INPUTS[flag].partition(":")[0]
-        use = " --check" if (command, flag) == ("convert", "--load-inputs") else ""
+        use = " --check" if command == "convert" and flag in ("--load-inputs", "--data-loader-script") else ""
         cases.append((f"{next(iter(setup.sources))} {flag} {INPUTS[flag]}{use}", file))
     before = contents(folder)
     force = ["--overwrite"] if "--overwrite" in netgraft(*command.split(), "--help").stdout else []

@@ -184,6 +184,7 @@ def test_training_mode_converts_as_after_eval_if_asked(form, tmp_path):
     [
         ([nn.BatchNorm2d(3), nn.Conv2d(3, 2, 1)], IMAGES, ["batch", 3, "input_dim2", "input_dim3"]),
         ([nn.Tanh(), nn.Linear(4, 2)], ROWS, ["batch", 4]),
+        ([nn.Flatten(), nn.Linear(4, 2)], ROWS, ["batch", "input_dim1"]),
         ([nn.Embedding(5, 2)], torch.tensor([[1, 4]]), ["batch", "input_dim1"]),
     ],
 )
@@ -194,9 +195,8 @@ def test_rank_and_type_follow_from_the_first_use(layers, example, shape, tmp_pat
     matches(source, network, [example], "--input-shapes", str(list(example.shape)).replace(" ", ""))
 
 
-@pytest.mark.parametrize("layers", [[nn.Tanh()], [nn.Flatten(), nn.Linear(4, 2)]])
-def test_an_unknown_rank_shows_the_flag_to_add(layers, tmp_path):
-    source = saved(nn.Sequential(*layers).eval(), [], "scripted", tmp_path)
+def test_an_unknown_rank_shows_the_flag_to_add(tmp_path):
+    source = saved(nn.Sequential(nn.Tanh()).eval(), [], "scripted", tmp_path)
     assert "--input-shapes input:[batch,...]:float32" in refusal(source, tmp_path / "model.onnx")
 
 
@@ -312,27 +312,27 @@ def test_state_that_starts_empty(tmp_path):
 
 
 def _unknown(x):
-    return torch.lgamma(x.sin()) + torch.digamma(x).cos() + torch.lgamma(x)
+    return torch.i0(x.sin()) + torch.digamma(x).cos() + torch.i0(x)
 
 
 @pytest.mark.parametrize("form", ["traced", "exported"])
 def test_unknown_operators_are_listed_cut_off_or_defined(form, tmp_path):
     source, target = saved(_unknown, [ROWS], form, tmp_path), tmp_path / "model.onnx"
     message = refusal(source, target)
-    assert "aten::lgamma (2 nodes" in message
+    assert "aten::i0 (2 nodes" in message
     assert "aten::digamma (1 node" in message
     assert [entry["op"] for entry in netgraft_json("inspect", source)["unsupported"]] == [
-        "aten::lgamma",
+        "aten::i0",
         "aten::digamma",
     ]
     assert_same(run(convert(source, target, "--outputs", "sin"), [ROWS.numpy()]), as_arrays(ROWS.sin()))
     model = convert(source, target, "--inputs", "digamma:[2,4]", "--outputs", "cos")
     assert_same(run(model, {"digamma": ROWS.numpy()}), as_arrays(ROWS.cos()))
     flags = library(
-        tmp_path, "".join(f'<domain: "aten">\n{op} (x) => (y) {{ y = Neg(x) }}\n' for op in ("lgamma", "digamma"))
+        tmp_path, "".join(f'<domain: "aten">\n{op} (x) => (y) {{ y = Neg(x) }}\n' for op in ("i0", "digamma"))
     )
     assert_same(run(convert(source, target, *flags), [ROWS.numpy()]), as_arrays(-ROWS.sin() + (-ROWS).cos() - ROWS))
-    assert operators_of(convert(source, target, "--keep-unsupported")).count("lgamma") == 2
+    assert operators_of(convert(source, target, "--keep-unsupported")).count("i0") == 2
 
 
 def test_inspect_shows_the_source_operators(tmp_path):

@@ -39,6 +39,9 @@ def test_the_frameworks_message_is_shown_plainly(tmp_path):
     network(keras).save(tmp_path / "model.keras")
     (tmp_path / "keras.py").write_text("""
 __version__ = "3.0"
+class backend:
+    def backend():
+        return "tensorflow"
 class models:
     def load_model(*_, **__):
         raise TypeError("In \\x1b[1mDense\\x1b[0m: " + "config " * 999 + '\\n  File "a.py"\\n    code()\\nno such unit')

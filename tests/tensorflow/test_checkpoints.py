@@ -80,12 +80,13 @@ def test_the_prediction_that_nothing_reads_is_the_output(tmp_path):
     assert_same(run(convert(tmp_path, tmp_path / "model.onnx"), [X]), [tf.nn.softmax(logits).numpy()])
 
 
-def test_unclear_outputs_are_listed(tmp_path):
+def test_a_handwritten_loss_shows_the_prediction(tmp_path):
     def head(logits, labels):
         return -tf.reduce_sum(tf.one_hot(labels, 2) * tf.math.log(tf.nn.softmax(logits, name="probabilities")))
 
     (logits,) = train(tmp_path, head, steps=1)
-    assert "candidates are 'probabilities', 'logits'" in refusal(tmp_path, tmp_path / "model.onnx")
+    probabilities = np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
+    assert_same(run(convert(tmp_path, tmp_path / "model.onnx"), [X]), [probabilities])
     assert_same(run(convert(tmp_path, tmp_path / "model.onnx", "--outputs", "logits"), [X]), [logits])
 
 
