@@ -95,7 +95,7 @@ format:
 docs: build
 	$(call python,lint) scripts/generate_docs.py
 
-bench: $(FORMATS:%=bench-%) bench-x2paddle bench-scale bench-large bench-small bench-limits
+bench: $(FORMATS:%=bench-%) bench-x2paddle bench-transformers bench-scale bench-large bench-small bench-limits
 
 bench-small: release
 	WIDTH=768 $(call python,onnx) bench/large_bench.py --layers 300 --runs 9 onnx
@@ -105,6 +105,7 @@ bench-%: release
 
 bench-scale bench-large bench-limits: BENCH_ENVIRONMENT := onnx
 bench-paddle: BENCH_ENVIRONMENT := paddle2
+bench-transformers: BENCH_ENVIRONMENT := transformer-peers
 
 clean:
 	rm -rf build

@@ -176,6 +176,20 @@ StatedShapes infer_without_claims(Model& model) {
   return stated;
 }
 
+bool infer_with_labels(Model& model) {
+  bool changed = false;
+  for (Value* input : model.graph->inputs()) {
+    if (!input->has_rank()) continue;
+    for (Dim& size : *input->type.shape) {
+      if (size.is_constant() || !size.is_named() || parts_of(size)) continue;
+      const Dim label = Dim::named(size.to_string());
+      changed = std::exchange(size, label) != label || changed;
+    }
+  }
+  if (changed) infer_model(model);
+  return changed;
+}
+
 void restore_stated_shapes(Graph& graph, const StatedShapes& stated) {
   if (stated.empty()) return;
   for (Value* value : claimed_values(graph)) {

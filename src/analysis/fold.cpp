@@ -23,7 +23,9 @@ bool copies_shared_weights(const Node& node) {
   const auto shape = node.output()->type.fixed_shape();
   if (!shape || element_count(*shape) < source->constant->count()) return false;
   return std::ranges::any_of(source->uses(), [&](const Use& use) {
-    return (has_trait(*use.user, Trait::Product) || use.user->is("Gather")) && !has_constant_inputs(*use.user);
+    const Node& user = *use.user;
+    if (user.is("Shape") || user.is("Size")) return false;
+    return user.is_return() || !user.is_standard() || is_quantization(user) || !has_constant_inputs(user);
   });
 }
 

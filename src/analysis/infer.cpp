@@ -6,6 +6,7 @@
 #include "analysis/infer_calls.hpp"
 #include "analysis/iteration.hpp"
 #include "analysis/operands.hpp"
+#include "analysis/runtime_operators.hpp"
 #include "analysis/shape_rules.hpp"
 #include "analysis/traits.hpp"
 #include "ir/edit.hpp"
@@ -94,6 +95,7 @@ Types output_types(const Node& node, int opset) {
   if (node.is("If")) return if_types(node);
   if (iterates(node, opset)) return iteration_types(node);
   if (!node.regions().empty()) return {};
+  if (is_runtime_operator(node)) return runtime_operator_types(node);
   if (is_elementwise(node)) return elementwise_types(node);
   const ShapeRule* rule = rule_for(node);
   Types types = rule != nullptr ? rule->infer(node) : is_reduction(node) ? reduction_types(node) : Types();

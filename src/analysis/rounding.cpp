@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/operands.hpp"
+#include "analysis/runtime_operators.hpp"
 #include "analysis/traits.hpp"
 
 namespace netgraft {
@@ -15,11 +16,13 @@ int digits_of(DType dtype) {
   return dtype == DType::Float64 ? 53 : 24;
 }
 
+bool is_unknown(const Node& node) { return !node.domain.empty() && !is_runtime_operator(node); }
+
 bool may_be_float(const Value* value) { return is_float(value->dtype()) || value->dtype() == DType::Undefined; }
 
 /// Whether the least change of the operand can change the node's result by a whole step.
 bool is_step(const Node& node, size_t operand) {
-  if (!node.domain.empty() || traits_of(node).has(Trait::Jumps)) return true;
+  if (is_unknown(node) || traits_of(node).has(Trait::Jumps)) return true;
   if (operand > 0 && traits_of(node).has(Trait::Samples)) return true;
   for (size_t i = 0; i < node.output_count(); ++i) {
     if (node.output(i)->is_used() && !may_be_float(node.output(i)))
@@ -41,6 +44,7 @@ bool hides_pole(const Node& node) {
 }
 
 bool is_trained_layer(const Node& node) {
+  if (node.op == "MatMulNBits") return true;
   return traits_of(node).has_any({Trait::Product, Trait::Recurrent}) && node.input(1) != nullptr &&
          looks_trained(*node.input(1));
 }
@@ -73,7 +77,7 @@ Sensitivity::Sensitivity(const Graph& graph, bool has_sensitive_outputs) {
     for (const Value* output : graph.outputs()) mark(output, kStep | kPole);
   }
   for (const Node* node : graph.all_nodes()) {
-    if (!node->domain.empty()) mark_operands(*node, kStep | kPole);
+    if (is_unknown(*node)) mark_operands(*node, kStep | kPole);
     for (size_t i = 0; i < node->inputs().size(); ++i) {
       const Value* operand = node->input(i);
       if (operand == nullptr || operand->constant || !may_be_float(operand)) continue;

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "analysis/rounding.hpp"
+#include "analysis/runtime_operators.hpp"
 #include "analysis/traits.hpp"
 
 namespace netgraft {
@@ -52,6 +53,8 @@ class Search {
     // That keeps the search short on the residual stream of a transformer.
     if (visits_ > 1 && is_normalized_elsewhere(*x)) return true;
     const Node* node = x->producer();
+    // A fused norm gives its result, and the sum that it has found fit to normalise.
+    if (node != nullptr && is_runtime_operator(*node)) return has_trait(*node, Trait::Normalizes);
     if (node == nullptr || !node->is_standard()) return false;
     const auto holds = [&](const Value* operand) { return is_spread(operand); };
     if (has_trait(*node, Trait::Product)) return is_spread_by_layer(*node);

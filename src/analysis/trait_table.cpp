@@ -193,6 +193,8 @@ TraitIndex trait_index() {
       {kMl, "TreeEnsembleRegressor", {RowWise}},
       {kMicrosoft, "DequantizeLinear", {Quantization}},
       {kMicrosoft, "QuantizeLinear", {Quantization}},
+      {kMicrosoft, "SkipLayerNormalization", {Normalizes}},
+      {kMicrosoft, "SkipSimplifiedLayerNormalization", {Normalizes}},
   };
   TraitIndex index;
   for (const TraitRow& row : kRows)

@@ -61,7 +61,7 @@ Pipeline pipeline_for(const Path& path, const LoadOptions& options) {
   for (const std::string& spec : options.input_shapes) table.set("--input-shapes", spec);
   for (const Path& library : options.op_libraries) table.set("--op-library", library);
   set_options(table, options.options);
-  require_consistent(pipeline.graph);
+  require_consistent(pipeline.graph, pipeline.needs);
   // The model is saved later, so all of these are inputs.
   note_named_inputs(table);
   plan_named_files(table);

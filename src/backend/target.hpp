@@ -17,10 +17,16 @@ namespace netgraft {
 /// What the passes must make of a model before a target gets it.
 struct Needs {
   std::optional<int> opset;
+  /// Unless the user asks for an exact one.
+  int lowest_opset = 0;
   bool known_ranks = false;
   bool frozen_weights = false;
+  /// Whether attentions, RMS norms and rotary embeddings become the standard operators, where the opset has those.
+  bool standard_blocks = false;
   /// Whether the opset must be one in which layers take the lower precision.
   bool opset_for_precision = false;
+  /// Whether quantisation takes the forms that ONNX Runtime is fastest with.
+  bool quantizes_for_runtime = false;
   /// Those that the result is tuned for, which generated data then gets.
   std::vector<TensorSpec> data_shapes;
 };
@@ -90,6 +96,11 @@ struct Target {
   /// If so, legalize() comes last and leaves the IR's operators behind, and a refusal stops the conversion. Options for
   /// opsets, lower precisions and custom nodes then don't apply. Otherwise it comes before the precision is lowered.
   bool has_own_operators = false;
+  /// For a target that writes another's files, made for one runtime: the name of that other. `convert --target` takes
+  /// these.
+  std::string_view variant_of;
+
+  std::string_view file_format() const { return variant_of.empty() ? name : variant_of; }
 };
 
 }  // namespace netgraft

@@ -116,9 +116,7 @@ Ranges measure(const Model& model, const Strings& tensors, const InputOptions& d
   });
   log::info("Calibrated {} tensors on {} sets of inputs, by {}", tensors.size(), count, options.method);
   Ranges ranges;
-  // As the cache stores them, so that reading it gives the same model.
-  for (size_t i = 0; i < tensors.size(); ++i)
-    ranges[tensors[i]] = double{static_cast<float>(histograms[i].range(options) / kInt8Steps)} * kInt8Steps;
+  for (size_t i = 0; i < tensors.size(); ++i) ranges[tensors[i]] = as_cached(histograms[i].range(options));
   return ranges;
 }
 
@@ -145,7 +143,7 @@ Ranges cached_if_alike(const Ranges& measured, const Path& cache) {
 }  // namespace
 
 Ranges calibrate(const Model& model, const Strings& tensors, const InputOptions& data,
-                 const CalibrationOptions& options) {
+                 const CalibrationOptions& options, const RangeEditor& edit) {
   using enum CalibrationOptions::Source;
   if (tensors.empty()) return {};
   if (options.source == Random) {
@@ -165,8 +163,12 @@ Ranges calibrate(const Model& model, const Strings& tensors, const InputOptions&
     require(is_calibration_cache(FileRange::open(options.cache).read().view),
             "{} is not a calibration cache, so it is not replaced; choose another path", options.cache.string());
   }
-  if (has_cache && options.source == Given && has_data)
-    return cached_if_alike(measure(model, tensors, data, options), options.cache);
+  const auto measured = [&] {
+    Ranges ranges = measure(model, tensors, data, options);
+    if (has_data) edit(ranges);
+    return ranges;
+  };
+  if (has_cache && options.source == Given && has_data) return cached_if_alike(measured(), options.cache);
   if (has_cache && options.source != Data) {
     log::info("The ranges come from {}", options.cache.string());
     if (has_data && options.source == FirstFound)
@@ -183,7 +185,7 @@ Ranges calibrate(const Model& model, const Strings& tensors, const InputOptions&
         "--data-loader-script",
         options.cache.empty() ? "" : " and the cache");
   }
-  Ranges ranges = measure(model, tensors, data, options);
+  Ranges ranges = measured();
   if (!options.cache.empty()) write_file(options.cache, calibration_cache_text(ranges, options.method == "entropy"));
   return ranges;
 }

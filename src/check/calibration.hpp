@@ -25,10 +25,15 @@ struct CalibrationOptions {
   double quantile = 0.9999;
   /// It is read if it has content, and otherwise written, unless `source` says otherwise.
   Path cache;
+  /// The error that --int8 may cause. Nothing leaves it to the default.
+  std::optional<double> most_error;
 };
+
+/// Changes ranges that were measured on the user's data, before a cache gets them or is compared with them.
+using RangeEditor = std::function<void(Ranges&)>;
 
 /// The ranges of the named tensors of an inferred model. It holds one set of inputs at a time.
 Ranges calibrate(const Model& model, const Strings& tensors, const InputOptions& data,
-                 const CalibrationOptions& options);
+                 const CalibrationOptions& options, const RangeEditor& edit);
 
 }  // namespace netgraft

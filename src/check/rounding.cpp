@@ -16,6 +16,7 @@ constexpr Rounding kFloat32{"float32", 1e-6, 1e-4, 1e-2};
 constexpr Rounding kFloat16{"float16", 1e-3, 1e-2, 1e-1};
 constexpr Rounding kBFloat16{"bfloat16", 8e-3, 5e-2, 2e-1};
 constexpr Rounding kQuantized{"8 bits", 1e-2, 1e-1, 2e-1};
+constexpr Rounding kFourBits{"4 bits", 5e-2, 3e-1, 5e-1};
 /// A value near the edge of a level may fall on either side. The step is one that makes that happen.
 constexpr Rounding kQuantizedAlike{"8 bits", 1e-4, 1e-2, 1e-1};
 
@@ -26,11 +27,19 @@ DType coarser(DType a, DType b) {
 
 bool quantizes(const Node& node) {
   return node.op == "QuantizeLinear" || node.op.starts_with("DynamicQuantize") || node.op.starts_with("QLinear") ||
-         node.op == "QGemm";
+         node.op == "QGemm" || (node.op == "MatMulNBits" && node.attributes.integer("accuracy_level", 0) > 1);
 }
 
-bool reads_quantized_values(const Node& node) {
-  return node.op == "DequantizeLinear" || node.op == "MatMulNBits" || node.op == "GatherBlockQuantized";
+/// The width of the integer weights that the node turns into floats, or 0.
+int64_t bits_of_weights(const Node& node, bool reads_inputs) {
+  if (node.op == "MatMulNBits" || node.op == "GatherBlockQuantized") return node.attributes.integer("bits", 4);
+  if (node.op != "DequantizeLinear" && node.op != "Cast") return 0;
+  const Value* codes = node.required_input(0);
+  if (codes->produced_by("Transpose") != nullptr) codes = codes->producer()->input(0);
+  const bool is_entry =
+      codes->produced_by("Gather") != nullptr && codes->producer()->input(0)->constant && codes->dtype() == DType::Int8;
+  if (!is_entry && (reads_inputs || node.op == "Cast")) return 0;
+  return bit_width(codes->dtype()) == 4 ? 4 : 8;
 }
 
 /// The low precisions on the way from a model's inputs and weights to one tensor.
@@ -41,6 +50,7 @@ struct Route {
   /// The most times that an input is quantised on any one path.
   int64_t quantizations = 0;
   bool has_quantized_weights = false;
+  bool has_4_bit_weights = false;
   /// False for what is computed from weights alone.
   bool reads_inputs = false;
 
@@ -49,6 +59,7 @@ struct Route {
     stored = coarser(stored, other.stored);
     quantizations = std::max(quantizations, other.quantizations);
     has_quantized_weights = has_quantized_weights || other.has_quantized_weights;
+    has_4_bit_weights = has_4_bit_weights || other.has_4_bit_weights;
     reads_inputs = reads_inputs || other.reads_inputs;
   }
 };
@@ -80,8 +91,8 @@ class RouteTracer {
         for (const Value* y : region.graph->outputs()) route.include(route_to(*y));
       }
       if (quantizes(*node) && route.reads_inputs) ++route.quantizations;
-      if (reads_quantized_values(*node) && (node->op != "DequantizeLinear" || !route.reads_inputs))
-        route.has_quantized_weights = true;
+      if (const int64_t bits = bits_of_weights(*node, route.reads_inputs))
+        route.include({.has_quantized_weights = true, .has_4_bit_weights = bits <= 4});
       for (const Value* y : node->outputs()) routes_[y] = route;
     }
   }
@@ -112,8 +123,10 @@ std::vector<Route> routes_of(const Model& model) {
 }
 
 Rounding rounding_between(const Route& first, const Route& second) {
-  if (first.quantizations != second.quantizations || first.has_quantized_weights != second.has_quantized_weights) {
-    Rounding rounding = kQuantized;
+  const bool loses_4_bits = first.has_4_bit_weights != second.has_4_bit_weights;
+  if (first.quantizations != second.quantizations || first.has_quantized_weights != second.has_quantized_weights ||
+      loses_4_bits) {
+    Rounding rounding = loses_4_bits ? kFourBits : kQuantized;
     rounding.is_lowered = true;
     return rounding;
   }

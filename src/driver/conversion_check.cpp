@@ -20,7 +20,7 @@ namespace {
 
 Pipeline in_full_precision(Pipeline pipeline) {
   // Quantising has frozen the weights, and the interface must stay the same.
-  pipeline.needs.frozen_weights = pipeline.needs.frozen_weights || pipeline.graph.precision.quantizes();
+  pipeline.needs.frozen_weights = pipeline.needs.frozen_weights || pipeline.graph.precision.has_integer_weights();
   pipeline.graph.precision = {};
   return pipeline;
 }
@@ -130,7 +130,7 @@ void ConversionCheck::explain(Comparison& comparison, const NamedTensors& inputs
     }
   };
   const Path& repro = options_.repro;
-  if (&target_ != &native_target() && !comparison.matches() && matches(*converted_)) {
+  if (target_.file_format() != native_target().name && !comparison.matches() && matches(*converted_)) {
     comparison.notes.push_back(
         fmt::format("The model is right in ONNX, so the step to {0} is to blame, or {0}'s own passes.", target_.title));
     return trace_difference(comparison, inputs, *converted_, result, repro);

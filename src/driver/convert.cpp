@@ -27,6 +27,9 @@ namespace {
 using Text = const std::string&;
 
 void require_options_for(const Target& target, const ConvertRequest& request) {
+  if (request.graph.precision.weights && target.file_format() != native_target().name)
+    throw UsageError(fmt::format("--quantize doesn't apply to {}", target.title));
+  if (!target.variant_of.empty() && !request.graph.optimize) throw UsageError("--target doesn't go with --no-optimize");
   if (!target.has_own_operators) return;
   const auto refuse = [&](std::string_view option) {
     throw UsageError(fmt::format("{} doesn't apply to {}", option, target.title));
@@ -46,8 +49,8 @@ void require_options_for_checking(const ConvertRequest& request) {
   if (compares && !request.checks)
     throw UsageError("--report, --save-repro, --validate and tolerances go with --check");
   const Precision& precision = request.graph.precision;
-  if (request.data.is_chosen() && !request.checks && !precision.has_16_bits() && !precision.quantizes())
-    throw UsageError("the flags for input data go with --check, --fp16, --bf16 or --int8");
+  if (request.data.is_chosen() && !request.checks && !precision.has_16_bits() && !precision.has_integer_weights())
+    throw UsageError("the flags for input data go with --check, --fp16, --bf16, --int8 or --quantize");
   if (request.checks && (request.source.options.has("--random-weights") || request.source.operators.keep_unsupported))
     throw UsageError("--check can't run a model with --random-weights or --keep-unsupported");
 }
@@ -57,7 +60,7 @@ void require_source_spared(const ConvertRequest& request, const Target& target) 
   const Path& source = request.source.path;
   if (!is_regular_file(source, ignored) || !equivalent(source, request.output, ignored)) return;
   if (request.checks) throw UsageError("--check needs the source, so the result can't replace it");
-  if (&target != &native_target())
+  if (target.file_format() != native_target().name)
     throw UsageError("the result would replace the source, and only ONNX may replace ONNX");
 }
 
@@ -79,13 +82,21 @@ UserTranslator keeper_for(Text text) {
           }};
 }
 
+const Target& chosen_target(const ConvertRequest& request) {
+  const Target& format = request.target.empty() ? target_for(request.output) : target_named(request.target);
+  if (request.runtime.empty()) return format;
+  const Target& variant = target_named(request.runtime);
+  if (variant.variant_of != format.file_format())
+    throw UsageError(fmt::format("--target {} doesn't apply to {}", variant.name, format.title));
+  return variant;
+}
+
 class Conversion {
  public:
-  explicit Conversion(const ConvertRequest& request)
-      : request_(request), target_(request.target.empty() ? target_for(request.output) : target_named(request.target)) {
-    require_consistent(request.graph);
+  explicit Conversion(const ConvertRequest& request) : request_(request), target_(chosen_target(request)) {
     require_options_for(target_, request);
     writer_ = open_target(target_, request.target_options);
+    require_consistent(request.graph, writer_->needs());
     require_options_for_checking(request);
     require_source_spared(request, target_);
   }
@@ -108,6 +119,7 @@ class Conversion {
     if (request_.checks) check.emplace(opened, pipeline, target_, request_.comparing);
     Converted converted = pipeline.convert(opened);
     log_refusals(converted.refusals);
+    if (*pipeline.calibrated) int8_error_ = (*pipeline.calibrated)->error;
     if (check) check->start(opened, converted);
 
     const auto model = std::make_shared<Model>(std::move(converted.model));
@@ -170,7 +182,7 @@ class Conversion {
     // The fields that only some targets fill in are there for all.
     Json json{{"output", output.string()},
               {"source_format", source_format},
-              {"target_format", target_.name},
+              {"target_format", target_.file_format()},
               {"opset", Json()},
               {"nodes", model.graph->all_nodes().size()},
               {"bytes", bytes},
@@ -179,11 +191,16 @@ class Conversion {
               {"valid_onnx", Json()},
               {"conditions", conditions},
               {"missing_cpu_kernels", Json::array()},
+              {"fused", Json::object()},
+              {"int8_error", int8_error_ ? Json(*int8_error_) : Json()},
               {"values_compared", comparison_.has_value()},
               {"check", comparison_ ? comparison_json(*comparison_) : Json()}};
     json.update(Json::parse(summary.fields));
 
     for (const std::string& condition : conditions) lines += fmt::format("  needs   {}\n", condition);
+    if (int8_error_)
+      lines += fmt::format("  On the calibration data, the error of 8 bits is {:.1f}% of the results' deviation.\n",
+                           100 * *int8_error_);
     std::string text = fmt::format("{}: {}, {}\n{}", output.string(), summary.headline, readable_size(bytes),
                                    printable(lines + summary.notes));
     if (comparison_) {
@@ -198,6 +215,7 @@ class Conversion {
   const Target& target_;
   std::unique_ptr<TargetWriter> writer_;
   std::optional<Comparison> comparison_;
+  std::optional<double> int8_error_;
 };
 
 }  // namespace
@@ -206,10 +224,15 @@ void add_options(OptionTable& table, ConvertRequest& request) {
   table.group("Result");
   add_output_option(table, "Where to write it; folders are created", store_in(request.output));
   Strings names;
-  for (const Target* target : targets()) names.emplace_back(target->name);
+  Strings runtimes;
+  for (const Target* target : targets()) (target->variant_of.empty() ? names : runtimes).emplace_back(target->name);
   table.option("--to,--convert-to", "FORMAT",
                fmt::format("One of {}; by default it follows from the extension", fmt::join(names, ", ")),
                [&](Text text) { request.target = target_named(text).name; });
+  table.option(
+      "--target", "RUNTIME",
+      fmt::format("Write the fused operators of a runtime, and only what it can run: {}", fmt::join(runtimes, ", ")),
+      [&](Text text) { request.runtime = target_named(text).name; });
   add_options(table, request.graph);
   add_target_options(table, request.target_options);
 

@@ -12,6 +12,8 @@ struct ConvertRequest {
   Path output;
   /// A target's name. Empty to go by the output's extension.
   std::string target;
+  /// The name of a variant of that target, or empty.
+  std::string runtime;
   OptionValues target_options;
   /// For the check, for calibrating, and for measuring what 16 bits can hold.
   InputOptions data;

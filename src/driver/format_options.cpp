@@ -31,6 +31,10 @@ Owner owner_of(const Target& target) {
 Owners owners_of(const auto& entries) {
   Owners owners;
   for (const auto* entry : entries) {
+    // A variant has the options of its format.
+    if constexpr (requires { entry->variant_of; }) {
+      if (!entry->variant_of.empty()) continue;
+    }
     if (!std::ranges::contains(owners, entry->title, &Owner::title)) owners.push_back(owner_of(*entry));
   }
   return owners;

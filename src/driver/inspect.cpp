@@ -77,8 +77,8 @@ Refusals refusals_by(TargetWriter& writer, const InspectRequest& request) {
 std::string refusals_text(const Refusals& refusals, const Target& target) {
   std::string text = fmt::format("\n---- {} Refusal(s) by {} ----\n", refusals.size(), target.title);
   for (const Refusal& refusal : refusals)
-    text += fmt::format("{}: {}{}\n", refusal.place, refusal.reason,
-                        refusal.is_rewritten ? " (netgraft rewrites it before a build)" : "");
+    text +=
+        fmt::format("{}: {}{}\n", refusal.place, refusal.reason, refusal.is_rewritten ? " (netgraft rewrites it)" : "");
   return printable(text);
 }
 

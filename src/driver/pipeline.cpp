@@ -14,6 +14,7 @@
 #include "passes/optimize.hpp"
 #include "passes/precision.hpp"
 #include "passes/small_sigmoids.hpp"
+#include "passes/transformer/fusion.hpp"
 #include "passes/unknown_ranks.hpp"
 #include "passes/widen.hpp"
 #include "platform/error.hpp"
@@ -59,7 +60,8 @@ std::optional<int> exact_opset(const Pipeline& pipeline) {
 /// A model that was read in the IR's own operators keeps its opset, unless something asks for another.
 void move_to_wanted_opset(Model& model, const Pipeline& pipeline, bool is_native) {
   const GraphOptions& options = pipeline.graph;
-  int lowest = options.precision.lowest_opset();
+  int lowest =
+      std::max(pipeline.needs.lowest_opset, options.precision.lowest_opset(pipeline.needs.quantizes_for_runtime));
   if (pipeline.needs.opset_for_precision && options.precision.floats == DType::BFloat16)
     lowest = std::max(lowest, kOpsetForBFloat16);
   if (const auto opset = exact_opset(pipeline)) {
@@ -89,11 +91,11 @@ void add_options(OptionTable& table, GraphOptions& options) {
   add_options(table, options.precision);
 }
 
-void require_consistent(const GraphOptions& options) {
+void require_consistent(const GraphOptions& options, const Needs& needs) {
   if (options.opset && options.min_opset) throw UsageError("--opset and --min-opset exclude each other");
   if (!options.optimize && !options.skipped_passes.empty())
     throw UsageError("--skip-passes doesn't apply with --no-optimize");
-  require_consistent(options.precision, options.opset);
+  require_consistent(options.precision, options.opset, needs.quantizes_for_runtime);
 }
 
 void Pipeline::cut(const OpenSource& opened) const {
@@ -101,9 +103,10 @@ void Pipeline::cut(const OpenSource& opened) const {
   const auto opset = exact_opset(*this);
   opened->cut(source.edits, {.operators = source.operators,
                              .target_opset = opset.value_or(graph.min_opset.value_or(kDefaultOpset)),
-                             .freezes_weights = needs.frozen_weights || graph.precision.quantizes(),
+                             .freezes_weights = needs.frozen_weights || graph.precision.has_integer_weights(),
                              .is_simplified = graph.optimize,
-                             .is_rewritten = graph.optimize || opset || graph.min_opset || graph.precision.floats});
+                             .is_rewritten = graph.optimize || opset || graph.min_opset || graph.precision.floats ||
+                                             graph.precision.weights});
 }
 
 Converted Pipeline::convert(const OpenSource& opened) const {
@@ -128,11 +131,15 @@ Converted Pipeline::convert(const OpenSource& opened) const {
   move_to_wanted_opset(model, *this, is_native);
   verify_if_asked(*model.graph);
   if (graph.optimize && model.opset() != opset_before) optimize(model, optimization);
+  if (graph.optimize && needs.standard_blocks && !std::ranges::contains(graph.skipped_passes, kFuseTransformer)) {
+    const FusionCounts fused = fuse_standard_blocks(model);
+    if (fused.attentions + fused.others > 0) optimize(model, optimization);
+  }
   if (needs.known_ranks) settle_ranks(model, optimization);
   if (graph.optimize) advise_on_what_is_left(*model.graph);
 
   if (legalizer != nullptr) result.refusals = legalizer->legalize(model);
-  apply_precision(model, graph.precision, data, *calibrated);
+  apply_precision(model, graph.precision, needs.quantizes_for_runtime, data, *calibrated);
   copy_passed_sequences(model);
   verify_if_asked(*model.graph);
 

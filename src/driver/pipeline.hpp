@@ -23,7 +23,7 @@ struct GraphOptions {
 
 void add_options(OptionTable& table, GraphOptions& options);
 /// Throws UsageError for choices that don't go together.
-void require_consistent(const GraphOptions& options);
+void require_consistent(const GraphOptions& options, const Needs& needs);
 
 struct Converted {
   Model model;
@@ -41,8 +41,8 @@ struct Pipeline {
   InputOptions data;
   /// It gets the simplified model, before the precision is lowered. It may be null.
   TargetWriter* legalizer = nullptr;
-  /// Copies share them, so that they are measured once.
-  std::shared_ptr<std::optional<Ranges>> calibrated = std::make_shared<std::optional<Ranges>>();
+  /// Copies share it, so that the data is measured once.
+  std::shared_ptr<std::optional<Int8Plan>> calibrated = std::make_shared<std::optional<Int8Plan>>();
 
   /// Does nothing to a source that is cut already.
   void cut(const OpenSource& opened) const;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "check/activations.hpp"
 #include "check/peaks.hpp"
 #include "passes/retype.hpp"
 #include "platform/error.hpp"
+#include "support/log.hpp"
 #include "support/option_syntax.hpp"
 #include "support/text.hpp"
 
@@ -26,6 +28,13 @@ void add_calibration_options(OptionTable& table, Precision& precision) {
     return precision.calibration ? *precision.calibration : precision.calibration.emplace();
   };
   table.flag("--int8", "Compute convolutions and products in 8 bits, calibrated on the input data", precision.int8);
+  table.option("--int8-max-error", "X",
+               "Layers stay in floats until the error on the data is at most this share of the outputs' deviation "
+               "(default: 0.1)",
+               [calibration](Text text) {
+                 const double error = calibration().most_error.emplace(parse_real(text).value_or(0));
+                 if (!(error > 0)) throw UsageError(fmt::format("'{}' is not a number above 0", text));
+               });
   table.option("--calibration-method", "entropy|minmax|percentile", "How ranges are chosen (default: entropy)",
                [calibration](Text text) { calibration().method = text; });
   table.option(
@@ -55,8 +64,63 @@ void add_calibration_options(OptionTable& table, Precision& precision) {
                });
 }
 
+void add_weight_options(OptionTable& table, Precision& precision) {
+  table.option("--quantize", "dynamic-int8|weights-int8|weights-int4",
+               "Store weights as integers. It needs no data, but 4 bits and dynamic-int8 gain from --load-inputs",
+               [&](Text text) {
+                 using enum WeightScheme;
+                 const std::map<std::string, WeightScheme> schemes{
+                     {"dynamic-int8", Dynamic8}, {"weights-int8", Blocks8}, {"weights-int4", Blocks4}};
+                 precision.weights = schemes.at(text);
+               });
+  table.option("--block-size", "N", "How many weights share a scale: 16, 32, 64, 128 or 256 (default: 32)",
+               [&](Text text) { precision.block = std::stoi(parse_choice(text, {"16", "32", "64", "128", "256"})); });
+  table.list("--quantize-exclude", "NAME_OR_OP",
+             "Leave these nodes, or all nodes of these operators, out of --quantize and --int8",
+             append_to(precision.excluded));
+}
+
+bool is_among(const Node& node, const Strings& names) {
+  return std::ranges::any_of(names, [&](Text name) { return name == node.op || is_named(node, name); });
+}
+
+Int8Plan plan_for(Model& model, const Precision& precision, const Int8Layers& layers, const InputOptions& data) {
+  constexpr double kUsualError = 0.1;
+  const CalibrationOptions options = precision.calibration.value_or(CalibrationOptions());
+  // Single nodes are the user's own choice, and the old command lines know no bound.
+  const bool is_bounded = precision.int8 && options.source != CalibrationOptions::Source::FirstFound;
+  const Int8Budget budget{.most_error = options.most_error.value_or(is_bounded ? kUsualError : HUGE_VAL),
+                          .may_smooth = options.cache.empty()};
+  Int8Plan plan;
+  Ranges ranges = calibrate(model, tensors_to_calibrate(*model.graph, layers), data, options, [&](Ranges& measured) {
+    plan = plan_within_budget(model, layers, measured, data, budget);
+    measured = plan.ranges;
+  });
+  plan.ranges = std::move(ranges);
+  require(plan.error || !options.most_error, "--int8-max-error needs data to measure the error on; give --load-inputs");
+  return plan;
+}
+
+void report_layers(const LayerCounts& counts, const Int8Plan& plan) {
+  require(counts.quantized > 0, "{}",
+          counts.without_range > 0
+              ? "the calibration cache has none of this model's tensors; delete it to calibrate anew"
+              : "it has no convolution or matrix product, outside branches and loops, to compute in 8 bits");
+  log::info("{} layers compute in 8 bits", counts.quantized);
+  if (!plan.smoothing.empty()) log::info("The outliers of {} tensors were moved into weights", plan.smoothing.size());
+  if (counts.without_range == 0) return;
+  if (plan.error) {
+    log::info("{} layers stay in floats, to keep the error under its bound", counts.without_range);
+  } else {
+    log::warning("{} layers stay in floats, as the calibration cache lacks their inputs", counts.without_range);
+  }
+}
+
 /// Scales came for each channel with opset 13, and in 16 bits with 19.
-int opset_for_quantizing(const Precision& precision) { return precision.has_16_bits() ? 19 : 13; }
+int opset_for_quantizing(const Precision& precision, bool for_runtime) {
+  const int for_weights = precision.weights ? lowest_opset_for(*precision.weights, for_runtime) : 0;
+  return std::max(precision.has_16_bits() ? 19 : 13, for_weights);
+}
 
 }  // namespace
 
@@ -64,9 +128,9 @@ bool Precision::quantizes() const {
   return int8 || std::ranges::contains(layers, DType::Int8, &std::pair<std::string, DType>::second);
 }
 
-int Precision::lowest_opset() const {
+int Precision::lowest_opset(bool for_runtime) const {
   if (std::ranges::contains(layers, DType::BFloat16, &NamedDTypes::value_type::second)) return kOpsetForBFloat16;
-  return quantizes() ? opset_for_quantizing(*this) : 0;
+  return has_integer_weights() ? opset_for_quantizing(*this, for_runtime) : 0;
 }
 
 void add_options(OptionTable& table, Precision& precision) {
@@ -82,6 +146,7 @@ void add_options(OptionTable& table, Precision& precision) {
              [choose] { choose(DType::Float32); });
   table.list("--keep-fp32", "NAME_OR_OP", "Leave these nodes, or all nodes of these operators, in float32",
              append_to(precision.kept));
+  add_weight_options(table, precision);
   add_calibration_options(table, precision);
   table.list("--layer-precisions", "NODE:TYPE", "Compute these nodes in float32, float16, bfloat16 or int8",
              [&](Text text) {
@@ -93,34 +158,52 @@ void add_options(OptionTable& table, Precision& precision) {
              [&](Text text) { precision.interface.push_back(parse_typed_name(text)); });
 }
 
-void require_consistent(const Precision& precision, std::optional<int> opset) {
+void require_consistent(const Precision& precision, std::optional<int> opset, bool for_runtime) {
   if (!precision.kept.empty() && !precision.has_16_bits()) throw UsageError("--keep-fp32 goes with --fp16 or --bf16");
   if (precision.calibration && !precision.quantizes()) throw UsageError("the flags for calibration go with --int8");
-  if (precision.quantizes() && opset && *opset < opset_for_quantizing(precision))
-    throw UsageError(fmt::format("these precisions need --opset {} or later", opset_for_quantizing(precision)));
+  if (precision.weights && precision.quantizes()) throw UsageError("--quantize and --int8 exclude each other");
+  if (precision.block && precision.weights.value_or(WeightScheme::Dynamic8) == WeightScheme::Dynamic8)
+    throw UsageError("--block-size goes with --quantize weights-int8 or weights-int4");
+  if (!precision.excluded.empty() && !precision.has_integer_weights())
+    throw UsageError("--quantize-exclude goes with --quantize or --int8");
+  if (const int lowest = opset_for_quantizing(precision, for_runtime);
+      precision.has_integer_weights() && opset && *opset < lowest)
+    throw UsageError(fmt::format("these precisions need --opset {} or later", lowest));
 }
 
-void apply_precision(Model& model, const Precision& precision, const InputOptions& data,
-                     std::optional<Ranges>& ranges) {
+void apply_precision(Model& model, const Precision& precision, bool for_runtime, const InputOptions& data,
+                     std::optional<Int8Plan>& plan) {
   Strings kept = precision.kept;
   for (const auto& [name, dtype] : precision.layers) {
     require_node(model, name);
     if (dtype == DType::Float32 && precision.has_16_bits()) kept.push_back(name);
   }
-  const NodeChoice is_quantized = [&](const Node& node) {
+  for (Text name : precision.excluded) {
+    if (!std::ranges::contains(model.graph->all_nodes(), name, &Node::op)) require_node(model, name);
+  }
+  const NodeChoice is_free = [&](const Node& node) {
+    return !is_among(node, kept) && !is_among(node, precision.excluded);
+  };
+  const bool was_quantized = precision.int8 && has_quantized_layers(*model.graph);
+  if (was_quantized) log::info("The model is quantised already, and stays so; it needs no calibration");
+  const NodeChoice gets_8_bits = [&](const Node& node) {
     for (const auto& [name, dtype] : precision.layers) {
       if (is_named(node, name)) return dtype == DType::Int8;
     }
-    return precision.int8 &&
-           std::ranges::none_of(kept, [&](Text name) { return name == node.op || is_named(node, name); });
+    return precision.int8 && !was_quantized && is_free(node);
   };
-  if (precision.quantizes()) {
-    const Strings tensors = tensors_to_calibrate(*model.graph, is_quantized);
-    if (!ranges) ranges = calibrate(model, tensors, data, precision.calibration.value_or(CalibrationOptions()));
+  const Int8Layers layers{.is_chosen = gets_8_bits, .for_runtime = for_runtime};
+  const bool calibrates =
+      precision.quantizes() && !(was_quantized && tensors_to_calibrate(*model.graph, layers).empty());
+  if (calibrates) {
+    // That gives the tensors the names which the plan knows them by.
+    tensors_to_calibrate(*model.graph, layers);
+    if (!plan) plan = plan_for(model, precision, layers, data);
+    smooth(model, plan->smoothing, gets_8_bits);
   }
   if (precision.floats) {
     PrecisionOptions options{.dtype = *precision.floats, .kept = kept};
-    options.keeps_structure = precision.has_16_bits() && (precision.quantizes() || !precision.layers.empty());
+    options.keeps_structure = precision.has_16_bits() && (precision.has_integer_weights() || !precision.layers.empty());
     if (precision.has_16_bits() && !data.is_generated())
       options.measure = [&data](const Model& wide) { return measure_peaks(wide, data); };
     reduce_precision(model, options);
@@ -128,7 +211,14 @@ void apply_precision(Model& model, const Precision& precision, const InputOption
   for (const auto& [name, dtype] : precision.layers) {
     if (is_float(dtype)) retype_nodes(model, name, dtype);
   }
-  if (precision.quantizes()) quantize(model, *ranges, is_quantized);
+  if (calibrates) report_layers(quantize(model, plan->ranges, layers), *plan);
+  if (precision.weights) {
+    WeightOptions options{.scheme = *precision.weights, .for_runtime = for_runtime, .is_chosen = is_free};
+    options.block = precision.block.value_or(options.block);
+    if (!data.is_generated())
+      options.measure = [&](const Values& tensors) { return channel_powers(model, tensors, data); };
+    quantize_weights(model, options);
+  }
   for (const auto& [name, dtype] : precision.interface) retype_interface(model, name, dtype);
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "check/calibration.hpp"
+#include "check/int8_cost.hpp"
+#include "passes/quantize/weights.hpp"
 #include "support/options.hpp"
 
 namespace netgraft {
@@ -16,24 +18,31 @@ struct Precision {
   bool int8 = false;
   /// Empty leaves all to the defaults.
   std::optional<CalibrationOptions> calibration;
+  /// --quantize, and the nodes or operators that it and --int8 leave alone.
+  std::optional<WeightScheme> weights;
+  std::optional<int64_t> block;
+  Strings excluded;
   /// For single nodes, and for inputs and outputs.
   NamedDTypes layers;
   NamedDTypes interface;
 
   bool has_16_bits() const { return floats && bit_width(*floats) == 16; }
+  /// Whether it needs ranges of activations.
   bool quantizes() const;
+  bool has_integer_weights() const { return quantizes() || weights; }
   /// Whether it asks for more than widening.
-  bool is_lowered() const { return has_16_bits() || int8 || !layers.empty() || !interface.empty(); }
+  bool is_lowered() const { return has_16_bits() || int8 || weights || !layers.empty() || !interface.empty(); }
   bool is_chosen() const { return floats || is_lowered(); }
   /// The first opset that can express it.
-  int lowest_opset() const;
+  int lowest_opset(bool for_runtime) const;
 };
 
 void add_options(OptionTable& table, Precision& precision);
 /// Throws UsageError for choices that don't go together.
-void require_consistent(const Precision& precision, std::optional<int> opset);
+void require_consistent(const Precision& precision, std::optional<int> opset, bool for_runtime);
 
-/// Comes after all simplifying. `ranges` are calibrated if they are needed and not there yet.
-void apply_precision(Model& model, const Precision& precision, const InputOptions& data, std::optional<Ranges>& ranges);
+/// Comes after all simplifying. The plan is made if it is needed and not there yet.
+void apply_precision(Model& model, const Precision& precision, bool for_runtime, const InputOptions& data,
+                     std::optional<Int8Plan>& plan);
 
 }  // namespace netgraft

@@ -14,6 +14,7 @@
 #include "passes/listed_weights.hpp"
 #include "passes/rewrites/families.hpp"
 #include "passes/shape_arithmetic.hpp"
+#include "passes/transformer/fusion.hpp"
 #include "support/progress.hpp"
 
 namespace netgraft {
@@ -153,7 +154,8 @@ std::vector<Dim> inferred_facts(const Graph& graph) {
 }  // namespace
 
 Strings pass_names() {
-  Strings names{kFoldConstants, kMergeNodes, kMergeConstants, kShapeArithmetic, kLayout, kListedWeights};
+  Strings names{kFoldConstants, kMergeNodes,    kMergeConstants, kShapeArithmetic,
+                kLayout,        kListedWeights, kFuseTransformer};
   for (const Rewrite& rewrite : joined({early_rewrites(), late_rewrites()})) names.emplace_back(rewrite.name);
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());

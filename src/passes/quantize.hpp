@@ -1,10 +1,11 @@
-// Symmetric 8-bit quantisation, as QuantizeLinear and DequantizeLinear in the places where TensorRT fuses them.
+// 8-bit quantisation of layers, as QuantizeLinear and DequantizeLinear in the places where a runtime fuses them.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <string>
 
+#include "builder/builder.hpp"
 #include "ir/model.hpp"
 
 namespace netgraft {
@@ -16,10 +17,32 @@ inline constexpr float kInt8Steps = 127;
 using Ranges = std::map<std::string, double>;
 using NodeChoice = std::function<bool(const Node&)>;
 
+struct Int8Layers {
+  NodeChoice is_chosen;
+  /// Otherwise the form is the one that engines take: symmetric, and with floats between the layers. ONNX Runtime wants
+  /// unsigned activations, on both sides of each convolution.
+  bool for_runtime = false;
+};
+
+/// As a calibration cache stores it, so that reading one gives the same model.
+inline double as_cached(double range) { return double{static_cast<float>(range / kInt8Steps)} * kInt8Steps; }
+
+/// Whether some layer reads an activation that has been through 8 bits.
+bool has_quantized_layers(const Graph& graph);
+
 /// The tensors of the main graph that quantize() needs a range for. Those that have no name of their own get one.
-Strings tensors_to_calibrate(Graph& graph, const NodeChoice& is_chosen);
+Strings tensors_to_calibrate(Graph& graph, const Int8Layers& layers);
+
+struct LayerCounts {
+  int64_t quantized = 0;
+  int64_t without_range = 0;
+};
+
 /// Quantises the chosen convolutions and products whose operands have ranges. The opset must be 13 or later, and 19
 /// for 16-bit floats.
-void quantize(Model& model, const Ranges& ranges, const NodeChoice& is_chosen);
+LayerCounts quantize(Model& model, const Ranges& ranges, const Int8Layers& layers);
+
+/// DequantizeLinear of codes up to `steps`, with a scale for each place along the axis.
+Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t> axis, double steps);
 
 }  // namespace netgraft

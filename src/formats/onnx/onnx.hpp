@@ -6,5 +6,6 @@ namespace netgraft {
 
 Frontend onnx_frontend();
 Target onnx_target();
+Target onnxruntime_target();
 
 }  // namespace netgraft

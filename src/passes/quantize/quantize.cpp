@@ -4,15 +4,17 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "analysis/operands.hpp"
+#include "analysis/traits.hpp"
 #include "builder/builder.hpp"
 #include "ir/edit.hpp"
 #include "platform/error.hpp"
-#include "support/log.hpp"
 
 namespace netgraft {
 namespace {
 
-constexpr double kSteps = 127;
+/// Without VNNI, ONNX Runtime adds two products of uint8 and int8 in 16 bits, which 2 * 255 * 64 just fits.
+constexpr double kUnsaturatedSteps = 64;
 
 /// It has an activation for an operand, and none that is quantised already.
 bool is_layer(const Node& node) {
@@ -26,12 +28,21 @@ bool is_layer(const Node& node) {
 }
 
 /// The activations of `node` that go through 8 bits.
-std::vector<Use> operands_to_quantize(Node& node, const NodeChoice& is_chosen) {
+std::vector<Use> operands_to_quantize(Node& node, const Int8Layers& layers) {
   const auto is_chosen_layer = [&](const Node* other) {
-    return other != nullptr && is_layer(*other) && is_chosen(*other);
+    return other != nullptr && is_layer(*other) && layers.is_chosen(*other);
   };
   if (is_chosen_layer(&node))
     return node.input(1)->constant ? std::vector<Use>{{&node, 0}} : std::vector<Use>{{&node, 0}, {&node, 1}};
+  if (layers.for_runtime && (node.is("GlobalAveragePool") || node.is("AveragePool") || node.is("ReduceMean"))) {
+    const Node* rectifier = node.input(0)->produced_by("Relu");
+    const Node* source = rectifier != nullptr ? rectifier->input(0)->producer() : nullptr;
+    const bool ends_block =
+        source != nullptr &&
+        (is_chosen_layer(source) ||
+         (source->is("Add") && !operands_to_quantize(*rectifier->input(0)->producer(), layers).empty()));
+    return ends_block ? std::vector<Use>{{&node, 0}} : std::vector<Use>();
+  }
   // A residual sum fuses with its convolution only if the shortcut is quantised too.
   if (!node.is("Add")) return {};
   for (const size_t i : {0, 1}) {
@@ -39,7 +50,7 @@ std::vector<Use> operands_to_quantize(Node& node, const NodeChoice& is_chosen) {
     const Value* shortcut = node.input(1 - i);
     if (is_chosen_layer(conv) && node.input(i)->has_one_use() && !shortcut->constant &&
         shortcut->type.shape == node.input(i)->type.shape)
-      return {{&node, 1 - i}};
+      return layers.for_runtime ? std::vector<Use>{{&node, 0}, {&node, 1}} : std::vector<Use>{{&node, 1 - i}};
   }
   return {};
 }
@@ -54,12 +65,34 @@ std::optional<int64_t> channel_axis(const Node& layer) {
 }
 
 /// A scale must be a positive normal number in its type.
-Tensor scales_for(Reals ranges, DType dtype, Ints shape) {
-  for (double& range : ranges) range = std::max(range / kSteps, dtype == DType::Float16 ? 0x1p-14 : 1e-20);
+Tensor scales_for(Reals ranges, double steps, DType dtype, Ints shape) {
+  for (double& range : ranges) range = std::max(range / steps, dtype == DType::Float16 ? 0x1p-14 : 1e-20);
   return Tensor::of_reals(dtype, std::move(shape), ranges);
 }
 
-Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t> axis) {
+/// The step to 16 bits may have put casts after the tensor that was measured.
+std::optional<double> range_of(const Value* x, const Ranges& ranges) {
+  while (!ranges.contains(x->name) && x->produced_by("Cast") != nullptr) x = x->producer()->input(0);
+  const auto found = ranges.find(x->name);
+  return found != ranges.end() ? std::optional(found->second) : std::nullopt;
+}
+
+bool is_never_negative(const Value* x) {
+  while (x->produced_by("MaxPool") != nullptr) x = x->producer()->input(0);
+  const auto bounds = x->produced_by("Clip") != nullptr ? clip_bounds(*x->producer()) : std::nullopt;
+  return x->produced_by("Relu") != nullptr || x->produced_by("Softmax") != nullptr || (bounds && bounds->first >= 0);
+}
+
+Value* through_8_bits(Builder& b, Value* x, double range, bool is_unsigned) {
+  const bool starts_at_zero = is_unsigned && is_never_negative(x);
+  Value* scale = b.constant(scales_for({range}, starts_at_zero ? 255 : kInt8Steps, x->dtype(), {}));
+  Value* zero = is_unsigned ? b.scalar(DType::UInt8, starts_at_zero ? 0 : 128) : b.scalar(DType::Int8, 0);
+  return b.op("DequantizeLinear", {b.op("QuantizeLinear", {x, scale, zero}), scale, zero});
+}
+
+}  // namespace
+
+Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t> axis, double steps) {
   const Tensor& content = weights.constant.value();
   const int64_t channels = axis ? content.shape()[*axis] : 1;
   const int64_t run = axis ? element_count(std::span(content.shape()).subspan(*axis + 1)) : 1;
@@ -72,12 +105,12 @@ Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t
     }
   });
   const Ints shape = axis ? Ints{channels} : Ints();
-  const Tensor scales = scales_for(ranges, content.dtype(), shape);
-  const auto fill = [steps = scales.reals(), run](char* result, auto operands, int64_t first, int64_t count) {
+  const Tensor scales = scales_for(ranges, steps, content.dtype(), shape);
+  const auto fill = [sizes = scales.reals(), run, steps](char* result, auto operands, int64_t first, int64_t count) {
     Reals values(count);
     decode(operands[0].dtype(), operands[0].part(first, count).data(), values);
     for (int64_t i = first; double& x : values)
-      x = std::clamp(std::nearbyint(x / steps[i++ / run % std::ssize(steps)]), -kSteps, kSteps);
+      x = std::clamp(std::nearbyint(x / sizes[i++ / run % std::ssize(sizes)]), -steps, steps);
     encode(values, DType::Int8, result);
   };
   Value* stored = b.constant(Tensor::computed_in_parts(DType::Int8, content.shape(), {&content, 1}, fill));
@@ -87,16 +120,14 @@ Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t
               axis ? Attributes{{"axis", *axis}} : Attributes());
 }
 
-/// The step to 16 bits may have put casts after the tensor that was measured.
-std::optional<double> range_of(const Value* x, const Ranges& ranges) {
-  while (!ranges.contains(x->name) && x->produced_by("Cast") != nullptr) x = x->producer()->input(0);
-  const auto found = ranges.find(x->name);
-  return found != ranges.end() ? std::optional(found->second) : std::nullopt;
+bool has_quantized_layers(const Graph& graph) {
+  return std::ranges::any_of(graph.all_nodes(), [](const Node* node) {
+    const Node* source = has_trait(*node, Trait::Product) ? node->required_input(0)->producer() : nullptr;
+    return node->op.starts_with("QLinear") || (source != nullptr && source->op == "DequantizeLinear");
+  });
 }
 
-}  // namespace
-
-Strings tensors_to_calibrate(Graph& graph, const NodeChoice& is_chosen) {
+Strings tensors_to_calibrate(Graph& graph, const Int8Layers& layers) {
   std::unordered_map<std::string, int> counts;
   for (const Value* input : graph.inputs()) ++counts[input->name];
   for (const Node* node : graph.nodes()) {
@@ -105,7 +136,7 @@ Strings tensors_to_calibrate(Graph& graph, const NodeChoice& is_chosen) {
   Strings names;
   std::unordered_map<const Value*, bool> seen;
   for (Node* node : graph.nodes()) {
-    for (const auto [user, index] : operands_to_quantize(*node, is_chosen)) {
+    for (const auto [user, index] : operands_to_quantize(*node, layers)) {
       Value* x = user->input(index);
       if (seen[x]) continue;
       seen[x] = true;
@@ -120,24 +151,18 @@ Strings tensors_to_calibrate(Graph& graph, const NodeChoice& is_chosen) {
   return names;
 }
 
-void quantize(Model& model, const Ranges& ranges, const NodeChoice& is_chosen) {
+LayerCounts quantize(Model& model, const Ranges& ranges, const Int8Layers& layers) {
   Graph& graph = *model.graph;
   std::vector<std::vector<Use>> plan;
-  int64_t layers = 0;
-  int64_t unmeasured = 0;
+  LayerCounts counts;
   for (Node* node : graph.nodes()) {
-    std::vector<Use> operands = operands_to_quantize(*node, is_chosen);
+    std::vector<Use> operands = operands_to_quantize(*node, layers);
     if (operands.empty()) continue;
     const bool is_measured = std::ranges::all_of(
         operands, [&](const Use& use) { return range_of(use.user->input(use.index), ranges).has_value(); });
-    if (is_layer(*node) && is_measured) ++layers;
-    if (is_layer(*node) && !is_measured) ++unmeasured;
+    if (is_layer(*node)) ++(is_measured ? counts.quantized : counts.without_range);
     if (is_measured) plan.push_back(std::move(operands));
   }
-  require(layers > 0, "{}",
-          unmeasured > 0 ? "the calibration cache has none of this model's tensors; delete it to calibrate anew"
-                         : "it has no convolution or matrix product, outside branches and loops, to compute in 8 bits");
-  if (unmeasured > 0) log::warning("{} layers stay in floats, as the calibration cache lacks their inputs", unmeasured);
 
   std::unordered_map<const Value*, Value*> activations;
   std::map<std::pair<const Value*, std::optional<int64_t>>, Value*> weights;
@@ -147,22 +172,20 @@ void quantize(Model& model, const Ranges& ranges, const NodeChoice& is_chosen) {
     b.origin = node.origin;
     if (is_layer(node) && node.input(1)->constant) {
       Value*& stored = weights[{node.input(1), channel_axis(node)}];
-      if (stored == nullptr) stored = quantized_weights(b, *node.input(1), channel_axis(node));
+      if (stored == nullptr)
+        stored = quantized_weights(b, *node.input(1), channel_axis(node),
+                                   layers.for_runtime ? kUnsaturatedSteps : kInt8Steps);
       node.set_input(1, stored);
     }
     for (const Use& use : operands) {
       Value* x = node.input(use.index);
       Value*& rounded = activations[x];
-      if (rounded == nullptr) {
-        Value* scale = b.constant(scales_for({range_of(x, ranges).value()}, x->dtype(), {}));
-        Value* zero = b.scalar(DType::Int8, 0);
-        rounded = b.op("DequantizeLinear", {b.op("QuantizeLinear", {x, scale, zero}), scale, zero});
-      }
+      if (rounded == nullptr) rounded = through_8_bits(b, x, range_of(x, ranges).value(), layers.for_runtime);
       node.set_input(use.index, rounded);
     }
   }
   erase_dead_code(graph);
-  log::info("{} layers compute in 8 bits", layers);
+  return counts;
 }
 
 }  // namespace netgraft

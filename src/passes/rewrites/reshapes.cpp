@@ -101,9 +101,16 @@ bool target_fits(const Node& reshape, const Value* source) {
   return true;
 }
 
+/// ONNX Runtime's optimiser knows an attention's mask by these two nodes.
+bool spreads_padding_mask(const Node& first, const Node& second) {
+  const Value* mask = first.input(0);
+  return first.is("Unsqueeze") && second.is("Unsqueeze") && mask->is_input() && mask->has_rank() && mask->rank() == 2 &&
+         unit_axes(first) == Ints{1} && unit_axes(second) == Ints{2};
+}
+
 bool merge_reshapes(Node& node, Rewriter& r) {
   const Node* first = reshaping_producer(node.input(0));
-  if (first == nullptr) return false;
+  if (first == nullptr || spreads_padding_mask(*first, node)) return false;
   Value* source = first->input(0);
   if (node.is("Reshape") && target_fits(node, source)) return r.set_input(node, 0, source);
   if (!node.output()->has_rank()) return false;

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "analysis/equation.hpp"
+#include "analysis/runtime_operators.hpp"
 #include "analysis/traits.hpp"
 #include "surgery/shape_repair/common.hpp"
 
@@ -309,6 +310,17 @@ const std::unordered_map<std::string_view, Rule>& rules() {
   return table;
 }
 
+Map runtime_operator(const Node& node, int opset) {
+  if (node.op.starts_with("Skip")) return along(node, {-1}, 2);
+  if (node.op == "MatMulNBits" || node.op.ends_with("Gelu")) return along(node, {-1});
+  if (node.op == "RotaryEmbedding") return rank_of(node, 1) == 2 ? batched<0, 1>(node, opset) : batched<0>(node, opset);
+  if (node.op == "Attention") return node.input(4) == nullptr ? batched<0, 3, 5>(node, opset) : Map();
+  if (node.op == "MultiHeadAttention") return batched<0, 1, 2, 4, 5, 6, 7>(node, opset);
+  if (node.op == "GroupQueryAttention") return batched<0, 1, 2, 3, 4, 5, 9, 10>(node, opset);
+  if (node.attributes.integer("gather_axis", 0) != 0) return std::nullopt;
+  return AxisMap{.operands = {{}, axis_range(0, rank_of(node, 1))}};
+}
+
 bool works_on_rows(const Node& node) {
   return node.domain == "ai.onnx.ml" && has_trait(node, Trait::RowWise) && rank_of(node, 0) == 2;
 }
@@ -331,6 +343,7 @@ std::optional<AxisMap> axis_map(const Node& node, int opset) {
   };
   if (node.input(0) == nullptr || !std::ranges::all_of(node.inputs(), is_ranked)) return std::nullopt;
   if (works_on_rows(node)) return batched<0>(node, opset);
+  if (is_runtime_operator(node)) return runtime_operator(node, opset);
   if (is_elementwise(node)) return broadcasting(node);
   if (is_reduction(node)) {
     const auto axes = reduced_axes(node);

@@ -20,13 +20,6 @@ namespace {
 
 using OpSet = std::unordered_set<std::string_view>;
 
-/// The type by which the runtime chooses a kernel.
-DType working_type(const Node& node) {
-  const Value* data = node.input(node.op == "Where" ? 1 : 0);
-  if (data == nullptr || node.op == "ConstantOfShape" || node.op == "DequantizeLinear") return node.output()->dtype();
-  return data->dtype();
-}
-
 /// Whether the kernel is sure to be there. Any doubt costs only the time to ask.
 bool is_commonplace(const Node& node) {
   static const OpSet any_type = {"Cast",  "Concat", "Constant", "Flatten", "Gather",    "Identity", "Reshape",
@@ -63,7 +56,7 @@ bool is_commonplace(const Node& node) {
   static const OpSet rare = {"Bernoulli",     "DeformConv",        "EyeLike",      "GlobalLpPool",
                              "MaxRoiPool",    "Multinomial",       "RandomNormal", "RandomNormalLike",
                              "RandomUniform", "RandomUniformLike", "RoiAlign"};
-  const DType dtype = working_type(node);
+  const DType dtype = kernel_type(node);
   if (dtype == DType::Undefined || any_type.contains(node.op) || !node.regions().empty()) return true;
   // The runtime computes in float32 what it lacks for float16.
   if (dtype == DType::Float32 || dtype == DType::Float16) return !rare.contains(node.op);
@@ -71,8 +64,34 @@ bool is_commonplace(const Node& node) {
   return dtype == DType::Bool && masks.contains(node.op);
 }
 
-/// Loads a model of this node alone. One that is refused for another reason says nothing about kernels.
-bool lacks_kernel(const Node& node, int opset) {
+std::vector<MissingKernel> missing_in(const Model& model) {
+  std::vector<MissingKernel> missing;
+  for (const Node* node : nodes_without_cpu_kernel(model)) {
+    const DType dtype = kernel_type(*node);
+    auto entry =
+        std::ranges::find_if(missing, [&](const auto& one) { return one.op == node->op && one.dtype == dtype; });
+    if (entry == missing.end()) entry = missing.insert(entry, {node->op, dtype, 0, node->describe()});
+    ++entry->count;
+  }
+  return missing;
+}
+
+std::string_view advice_on_kernel(DType dtype) {
+  if (dtype == DType::BFloat16) return "For a CPU, convert with --fp32 or --fp16.";
+  if (dtype == DType::Float64)
+    return "For a CPU, export the model in float32, or name those nodes in --layer-precisions NODE:float32.";
+  return "Another --opset, another type in the source, or another execution provider may have one.";
+}
+
+}  // namespace
+
+DType kernel_type(const Node& node) {
+  const Value* data = node.input(node.op == "Where" ? 1 : 0);
+  if (data == nullptr || node.op == "ConstantOfShape" || node.op == "DequantizeLinear") return node.output()->dtype();
+  return data->dtype();
+}
+
+bool lacks_cpu_kernel(const Node& node, int opset) {
   Model model;
   model.opsets.set("", opset);
   Graph& graph = *model.graph;
@@ -95,34 +114,20 @@ bool lacks_kernel(const Node& node, int opset) {
   return false;
 }
 
-std::vector<MissingKernel> missing_in(const Model& model) {
-  std::vector<MissingKernel> missing;
+std::vector<Node*> nodes_without_cpu_kernel(const Model& model) {
+  std::vector<Node*> nodes;
   std::map<std::pair<std::string, std::vector<DType>>, bool> answers;
-  for (const Node* node : model.graph->all_nodes()) {
+  for (Node* node : model.graph->all_nodes()) {
     if (!node->is_standard() || node->output_count() == 0 || is_commonplace(*node) || !is_standard_operator(node->op))
       continue;
     std::vector<DType> types{node->output()->dtype()};
     for (const Value* input : node->inputs()) types.push_back(input != nullptr ? input->dtype() : DType::Undefined);
     const auto [answer, is_new] = answers.try_emplace({node->op, types});
-    if (is_new) answer->second = lacks_kernel(*node, model.opset());
-    if (!answer->second) continue;
-    const DType dtype = working_type(*node);
-    auto entry =
-        std::ranges::find_if(missing, [&](const auto& one) { return one.op == node->op && one.dtype == dtype; });
-    if (entry == missing.end()) entry = missing.insert(entry, {node->op, dtype, 0, node->describe()});
-    ++entry->count;
+    if (is_new) answer->second = lacks_cpu_kernel(*node, model.opset());
+    if (answer->second) nodes.push_back(node);
   }
-  return missing;
+  return nodes;
 }
-
-std::string_view advice_on_kernel(DType dtype) {
-  if (dtype == DType::BFloat16) return "For a CPU, convert with --fp32 or --fp16.";
-  if (dtype == DType::Float64)
-    return "For a CPU, export the model in float32, or name those nodes in --layer-precisions NODE:float32.";
-  return "Another --opset, another type in the source, or another execution provider may have one.";
-}
-
-}  // namespace
 
 std::vector<MissingKernel> missing_cpu_kernels(const Model& model) {
   // A function's body has no types until it stands in the place of a call.

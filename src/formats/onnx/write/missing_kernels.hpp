@@ -16,6 +16,13 @@ struct MissingKernel {
   std::string example;
 };
 
+/// The type by which the runtime chooses a kernel.
+DType kernel_type(const Node& node);
+/// Loads a model of this node alone. One that is refused for another reason says nothing about kernels.
+bool lacks_cpu_kernel(const Node& node, int opset);
+/// Outside functions.
+std::vector<Node*> nodes_without_cpu_kernel(const Model& model);
+
 /// Asks the runtime about the standard operators of an inferred model, but loads it only if one of them is unusual.
 std::vector<MissingKernel> missing_cpu_kernels(const Model& model);
 

@@ -2,18 +2,24 @@
 
 #include <nlohmann/json.hpp>
 
+#include "analysis/runtime_operators.hpp"
+#include "builder/calls.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "formats/onnx/write/missing_kernels.hpp"
+#include "formats/onnx/write/runtime_fusions.hpp"
+#include "formats/onnx/write/runtime_types.hpp"
 #include "inspect/json.hpp"
 #include "ir/copy_model.hpp"
 #include "onnx/weight_files.hpp"
+#include "platform/error.hpp"
 #include "platform/output_transaction.hpp"
 #include "support/option_syntax.hpp"
+#include "support/text.hpp"
 
 namespace netgraft {
 namespace {
 
-class OnnxWriter final : public TargetWriter {
+class OnnxWriter : public TargetWriter {
  public:
   explicit OnnxWriter(const OptionValues& given)
       : options_{.external_data = given.last("--save-external-data"),
@@ -21,6 +27,8 @@ class OnnxWriter final : public TargetWriter {
     given.for_each("--external-data-size-threshold",
                    [&](const std::string& text) { options_.external_threshold = parse_byte_size(text); });
   }
+
+  Needs needs() const override { return {.standard_blocks = true}; }
 
   void prepare(const Path& output, const Strings& /*pythons*/) override { plan_weight_files(output, options_); }
 
@@ -55,6 +63,52 @@ class OnnxWriter final : public TargetWriter {
   WrittenOnnx written_;
 };
 
+class RuntimeWriter final : public OnnxWriter {
+ public:
+  using OnnxWriter::OnnxWriter;
+
+  Needs needs() const override {
+    // The first with Gelu.
+    return {.lowest_opset = 20, .frozen_weights = true, .quantizes_for_runtime = true};
+  }
+
+  Refusals legalize(Model& model) override {
+    inline_calls(model, [](const Node&) { return true; });
+    Refusals refusals = widen_for_kernels(model);
+    for (const Node* node : model.graph->all_nodes()) {
+      if (!node->domain.empty() && !node->domain.starts_with("ai.onnx") && !node->domain.starts_with(kRuntimeDomain))
+        refusals.push_back({.place = node->describe(), .reason = "it needs a library of custom operators"});
+    }
+    unfused_attentions_ = fuse_for_runtime(model);
+    return refusals;
+  }
+
+  uint64_t write(Model& model, const Path& output, std::string_view source_format) override {
+    const std::vector<MissingKernel> missing = missing_cpu_kernels(model);
+    require(missing.empty(), "{} Without --target the file is written all the same", trimmed(describe(missing)));
+    join_projections(model);
+    return OnnxWriter::write(model, output, source_format);
+  }
+
+  Summary summary(const Model& model) const override {
+    Summary summary = OnnxWriter::summary(model);
+    std::map<std::string, int> counts;
+    for (const Node* node : model.graph->all_nodes()) {
+      if (node->domain == kRuntimeDomain) ++counts[node->op];
+    }
+    for (const auto& [op, count] : counts) summary.notes += fmt::format("  fused   {} {}\n", count, op);
+    if (unfused_attentions_ > 0)
+      summary.notes += fmt::format("  {} attentions are not fused; -v says why.\n", unfused_attentions_);
+    Json fields = Json::parse(summary.fields);
+    fields["fused"] = counts;
+    summary.fields = json_text(fields);
+    return summary;
+  }
+
+ private:
+  size_t unfused_attentions_ = 0;
+};
+
 }  // namespace
 
 Target onnx_target() {
@@ -69,6 +123,17 @@ Target onnx_target() {
     return std::make_unique<OnnxWriter>(given);
   };
   return {.name = "onnx", .title = "ONNX", .extensions = {".onnx"}, .options = options, .open = open};
+}
+
+Target onnxruntime_target() {
+  const auto open = [](const OptionValues& given) -> std::unique_ptr<TargetWriter> {
+    return std::make_unique<RuntimeWriter>(given);
+  };
+  return {.name = "onnxruntime",
+          .title = "ONNX Runtime",
+          .options = onnx_target().options,
+          .open = open,
+          .variant_of = "onnx"};
 }
 
 }  // namespace netgraft

@@ -1,0 +1,221 @@
+"""How fast and how right fused and quantised results are in ONNX Runtime on one thread, beside its own tools'.
+
+Arguments choose among smollm, smollm-int8, minilm and resnet.
+"""
+
+import logging
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any
+
+import torch  # isort: skip. It needs the environment's C++ library, which must be the first to be loaded.
+import numpy as np
+import onnxruntime
+import skimage
+import transformers
+from onnxruntime import quantization
+from onnxruntime.transformers.optimizer import optimize_model
+
+from timing import MODELS, NETGRAFT, ROOT, Timing, environment, measure, print_table
+from transformer_models import NAMES, Encoder
+
+Feeds = dict[str, Any]
+# Python's own manual is the text. Calibration and measurement take different topics.
+TEXTS = [" ".join(text.split()) for _, text in sorted(topics.items()) if len(text) > 2500]
+TARGET = ["--target", "onnxruntime"]
+
+
+def exported(name: str) -> Path:
+    if not (MODELS / f"{name}.pt2").exists():
+        MODELS.mkdir(parents=True, exist_ok=True)
+        python = environment("torch") / "bin/python"
+        subprocess.run([python, ROOT / "bench/transformer_models.py", MODELS, name], check=True)
+    return MODELS / f"{name}.pt2"
+
+
+class Result:
+    def __init__(self, path: Path, making: Timing | str) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.session = onnxruntime.InferenceSession(path, options)
+        self.megabytes = sum(file.stat().st_size for file in path.parent.glob(f"{path.name}*")) / 1e6
+        self.making = making
+
+    def run(self, feeds: Feeds) -> list[Any]:
+        return list(self.session.run(None, {info.name: feeds[info.name] for info in self.session.get_inputs()}))
+
+    def columns(self) -> list[object]:
+        return [self.making, f"{self.megabytes:.1f} MB"]
+
+
+def converted(source: Path, folder: Path, *flags: str | Path) -> Result:
+    path = Path(tempfile.mkdtemp(dir=folder), "model.onnx")
+    return Result(path, measure([NETGRAFT, "convert", source, "-o", path, *flags], 1, path))
+
+
+def made_by(path: Path, make: Callable[[], object]) -> Result:
+    start = time.perf_counter()
+    make()
+    return Result(path, f"{time.perf_counter() - start:.1f} s")
+
+
+def saved(sets: list[Feeds], folder: Path) -> list[str | Path]:
+    data = Path(tempfile.mkdtemp(dir=folder))
+    for number, feeds in enumerate(sets):
+        np.savez(data / f"{number}.npz", **feeds)
+    return ["--load-inputs", data]
+
+
+def milliseconds(work: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """The medians, of runs that take turns."""
+    times: dict[str, list[float]] = {name: [] for name in work}
+    for _ in range(rounds):
+        for name, run in work.items():
+            start = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - start)
+    return {name: 1e3 * statistics.median(seconds) for name, seconds in times.items()}
+
+
+def decoder_feeds(ids: list[int], cached: int = 0) -> Feeds:
+    feeds = {
+        "input_ids": np.array([ids]),
+        "attention_mask": np.ones((1, cached + len(ids)), np.int64),
+        "position_ids": np.arange(cached, cached + len(ids))[None],
+    }
+    return feeds | {f"past_{i}": np.zeros((1, 3, cached, 64), np.float32) for i in range(60)}
+
+
+def with_builder_names(feeds: Feeds) -> Feeds:
+    return feeds | {f"past_key_values.{i // 2}.{('key', 'value')[i % 2]}": feeds[f"past_{i}"] for i in range(60)}
+
+
+def perplexity(result: Result, passages: list[list[int]]) -> float:
+    losses = []
+    for ids in passages:
+        logits = torch.from_numpy(result.run(with_builder_names(decoder_feeds(ids)))[0][0, :-1])
+        losses.append(torch.nn.functional.cross_entropy(logits, torch.tensor(ids[1:])).item())
+    return float(np.exp(np.mean(losses)))
+
+
+def language_models(folder: Path, is_int8: bool) -> None:
+    source, tokenizer = exported("smollm"), transformers.AutoTokenizer.from_pretrained(NAMES["smollm"])
+    passages = [tokenizer(text).input_ids[:256] for text in TEXTS]
+    data = saved([decoder_feeds(ids[:128]) for ids in passages[1::2][:8]], folder)
+    results = {"float32": converted(source, folder, *TARGET)}
+    if is_int8:
+        results["`--int8`"] = converted(source, folder, *TARGET, "--int8", *data)
+    else:
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", NAMES["smollm"], "-p", "int4"]
+        builder += ["-e", "cpu", "-o", str(folder / "built"), "-c", str(MODELS / "hub")]
+        built = measure([*builder, "--extra_options", "hf_token=false"], 1, folder / "built")
+        results |= {
+            "onnxruntime-genai's builder, int4": Result(folder / "built/model.onnx", built),
+            "`weights-int4`": converted(source, folder, *TARGET, "--quantize", "weights-int4"),
+            "`weights-int4` with data": converted(source, folder, *TARGET, "--quantize", "weights-int4", *data),
+        }
+    step = with_builder_names(decoder_feeds([7], 128))
+    times = milliseconds({name: lambda r=result: [r.run(step) for _ in range(5)] for name, result in results.items()}, 30)
+    scores = {name: perplexity(result, passages[::2][:12]) for name, result in results.items()}
+    rows = [
+        [name, *result.columns(), f"{times[name] / 5:.2f} ms", f"{scores[name]:.1f}: {scores[name] / scores['float32']:.3f}"]
+        for name, result in results.items()
+    ]
+    print_table(["SmolLM2-135M", "To make", "Size", "A token", "Perplexity"], rows)
+
+
+def minilm(folder: Path) -> None:
+    source, tokenizer = exported("minilm"), transformers.AutoTokenizer.from_pretrained(NAMES["minilm"])
+    plain, fused, small = (folder / f"{name}.onnx" for name in ("plain", "fused", "small"))
+    export_for_optimizer(plain)
+    results = {
+        "float32": converted(source, folder, *TARGET),
+        "ONNX Runtime's optimiser": made_by(fused, lambda: optimize_model(str(plain), "bert").save_model_to_file(fused)),
+        "`dynamic-int8`": converted(source, folder, *TARGET, "--quantize", "dynamic-int8"),
+    }
+    floats = {"DefaultTensorType": 1}
+    results["That and `quantize_dynamic`"] = made_by(
+        small, lambda: quantization.quantize_dynamic(fused, small, per_channel=True, reduce_range=True, extra_options=floats)
+    )
+    sentences = [sentence for text in TEXTS for sentence in text.split(". ")[2:6]][:120]
+
+    def embeddings(result: Result) -> Any:
+        means = np.array([result.run(dict(tokenizer([s], return_tensors="np")))[0][0].mean(0) for s in sentences])
+        return means / np.linalg.norm(means, axis=1, keepdims=True)
+
+    times = []
+    for shape, rounds in (((1, 16), 300), ((8, 128), 20)):
+        feeds = {"input_ids": np.full(shape, 2000), "attention_mask": np.ones(shape, np.int64)}
+        times.append(milliseconds({name: lambda r=r, f=feeds: r.run(f) for name, r in results.items()}, rounds))
+    exact = embeddings(results["float32"])
+    rows = [
+        [name, *result.columns(), *(f"{t[name]:.2f} ms" for t in times), f"{(embeddings(result) * exact).sum(1).mean():.4f}"]
+        for name, result in results.items()
+    ]
+    print_table(["all-MiniLM-L6-v2", "To make", "Size", "1x16", "8x128", "Mean cosine"], rows)
+
+
+def export_for_optimizer(path: Path) -> None:
+    """With the mask of transformers 4, since ONNX Runtime's optimiser fuses no attention that has today's."""
+
+    class OlderEncoder(Encoder):
+        def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+            bias = (1.0 - attention_mask[:, None, None, :].float()) * -10000.0
+            return self.model.encoder(self.model.embeddings(input_ids), bias)[0]
+
+    ids, names = torch.ones(2, 5, dtype=torch.int64), ["input_ids", "attention_mask"]
+    axes = {name: {0: "batch", 1: "sequence"} for name in names}
+    torch.onnx.export(OlderEncoder().eval(), (ids, ids), path, input_names=names, dynamic_axes=axes, dynamo=False)
+
+
+def photographs(seed: int, count: int) -> list[Feeds]:
+    rng = np.random.default_rng(seed)
+    pictures = [getattr(skimage.data, name)() for name in ("astronaut", "chelsea", "coffee", "rocket")]
+    sets = []
+    for number in range(count):
+        picture = pictures[number % len(pictures)]
+        side = rng.integers(224, min(picture.shape[:2]))
+        top, left = (rng.integers(size - side + 1) for size in picture.shape[:2])
+        crop = skimage.transform.resize(picture[top : top + side, left : left + side], (224, 224))
+        normalised = (crop - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+        sets.append({"image": normalised.transpose(2, 0, 1)[None].astype(np.float32)})
+    return sets
+
+
+def resnet(folder: Path) -> None:
+    source, calibration, images = exported("resnet"), photographs(0, 16), photographs(1, 32)
+    plain, static = folder / "plain.onnx", folder / "static.onnx"
+    subprocess.run([NETGRAFT, "convert", source, "-o", plain], check=True, capture_output=True)
+    reader = quantization.CalibrationDataReader
+    remaining = iter(calibration)
+    sets = type("Sets", (reader,), {"get_next": lambda _: next(remaining, None)})()
+    results = {
+        "float32": converted(source, folder, *TARGET),
+        "`--int8`": converted(source, folder, *TARGET, "--int8", *saved(calibration, folder)),
+        "`quantize_static`": made_by(static, lambda: quantization.quantize_static(plain, static, sets, per_channel=True)),
+    }
+    times = milliseconds({name: lambda r=result: r.run(images[0]) for name, result in results.items()}, 40)
+    logits = {name: np.concatenate([result.run(feeds)[0] for feeds in images]) for name, result in results.items()}
+    errors = {name: np.sqrt(np.mean((y - logits["float32"]) ** 2)) / logits["float32"].std() for name, y in logits.items()}
+    rows = [[name, *result.columns(), f"{times[name]:.1f} ms", f"{errors[name]:.1%}"] for name, result in results.items()]
+    print_table(["ResNet-50", "To make", "Size", "An image", "Error of the logits"], rows)
+
+
+PARTS: dict[str, Callable[[Path], None]] = {
+    "smollm": lambda folder: language_models(folder, is_int8=False),
+    "smollm-int8": lambda folder: language_models(folder, is_int8=True),
+    "minilm": minilm,
+    "resnet": resnet,
+}
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    for part in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[part](Path(scratch))

@@ -1,0 +1,237 @@
+#include "check/int8_cost.hpp"
+
+#include <cmath>
+#include <numeric>
+#include <unordered_set>
+
+#include "analysis/traits.hpp"
+#include "check/activations.hpp"
+#include "ir/copy_model.hpp"
+#include "passes/quantize/matrices.hpp"
+#include "platform/error.hpp"
+#include "support/log.hpp"
+#include "support/muted.hpp"
+#include "support/progress.hpp"
+#include "workers/runner.hpp"
+
+namespace netgraft {
+namespace {
+
+/// The outputs. Where a choice such as ArgMax or NonMaxSuppression comes first, the least error can change them
+/// altogether, so the results of the last layers stand in.
+Values judged_tensors(const Graph& graph) {
+  std::unordered_set<const Value*> computed;
+  std::unordered_set<const Value*> chosen;
+  for (const Node* node : graph.nodes()) {
+    if (node->is("Shape")) continue;
+    const auto reads = [&](const auto& set) {
+      return std::ranges::any_of(node->inputs(), [&](const Value* x) { return set.contains(x); });
+    };
+    if (!has_trait(*node, Trait::Product) && !reads(computed) && node->regions().empty()) continue;
+    const bool chooses = reads(chosen) || !node->regions().empty() || has_trait(*node, Trait::Random);
+    for (const Value* y : node->outputs()) {
+      computed.insert(y);
+      if (chooses || (!is_float(y->dtype()) && !node->is("IsNaN"))) chosen.insert(y);
+    }
+  }
+  Values outputs = graph.outputs();
+  const auto is_choice = [&](const Value* y) { return chosen.contains(y); };
+  if (std::ranges::any_of(outputs, is_choice)) {
+    for (const Node* layer : last_layers(graph)) {
+      if (&layer->graph() == &graph) outputs.push_back(layer->output());
+    }
+  }
+  std::erase_if(outputs, [&](const Value* y) { return is_choice(y) || !computed.contains(y) || !y->type.is_tensor(); });
+  return outputs;
+}
+
+/// Holds the first sets of inputs, and what float32 makes of them.
+class CostMeter {
+ public:
+  CostMeter(const Model& model, const Int8Layers& layers, const InputOptions& data)
+      : model_(model), layers_(layers), judged_(judged_tensors(*model.graph)) {
+    constexpr size_t kMostSets = 32;
+    constexpr uint64_t kMostBytes = 128 << 20;
+    if (judged_.empty()) return;
+    Model probe = copy_model(model);
+    keep_only(*probe.graph, counterparts(judged_, model, probe));
+    LoadedModel loaded(probe);
+    const InputSets sets(*model.graph, data, kMostSets);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < std::min(sets.size(), kMostSets) && bytes < kMostBytes; ++i) {
+      inputs_.push_back(sets[i]);
+      expected_.push_back(loaded.run(inputs_.back()));
+      for (const NamedTensors* list : {&inputs_.back(), &expected_.back()}) {
+        for (const auto& [name, tensor] : *list) bytes += tensor.byte_size();
+      }
+    }
+  }
+
+  bool can_measure() const { return !inputs_.empty(); }
+
+  double error_with(const Int8Plan& plan) const {
+    Model probe = copy_model(model_);
+    const Values judged = counterparts(judged_, model_, probe);
+    smooth(probe, plan.smoothing, layers_.is_chosen);
+    quantize(probe, plan.ranges, layers_);
+    keep_only(*probe.graph, judged);
+    LoadedModel loaded(probe);
+    std::vector<Moments> moments(judged.size());
+    for (const auto& [inputs, expected] : std::views::zip(inputs_, expected_)) {
+      const NamedTensors results = loaded.run(inputs);
+      for (size_t i = 0; i < results.size(); ++i) moments[i].add(expected[i].second, results[i].second);
+    }
+    return std::ranges::max(moments | std::views::transform(&Moments::relative_error));
+  }
+
+ private:
+  struct Moments {
+    void add(const Tensor& expected, const Tensor& actual) {
+      const Reals found = actual.reals();
+      expected.stream_reals([&](std::span<const double> values, int64_t index) {
+        for (const double x : values) {
+          const double error = index < std::ssize(found) ? found[index] - x : HUGE_VAL;
+          ++index;
+          if (!std::isfinite(x)) continue;
+          ++count;
+          sum += x;
+          squares += x * x;
+          errors += std::isnan(error) ? HUGE_VAL : error * error;
+        }
+      });
+    }
+
+    /// A result that hardly varies is judged by a share of its size.
+    double relative_error() const {
+      constexpr double kLeastSpread = 0.01;
+      return errors == 0 ? 0 : std::sqrt(errors / std::max(squares - (sum * sum / count), kLeastSpread * squares));
+    }
+
+    double count = 0;
+    double sum = 0;
+    double squares = 0;
+    double errors = 0;
+  };
+
+  const Model& model_;
+  const Int8Layers& layers_;
+  Values judged_;
+  std::vector<NamedTensors> inputs_;
+  std::vector<NamedTensors> expected_;
+};
+
+/// What rounding with one range does to a tensor.
+struct Noise {
+  void add(std::span<const double> row, const Reals& factors) {
+    const double step = range / kInt8Steps;
+    double row_errors = 0;
+    double row_squares = 0;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const double x = factors.empty() ? row[i] : row[i] / factors[i];
+      if (!std::isfinite(x)) continue;
+      const double error = std::abs(x) > range ? std::abs(x) - range : std::min(std::abs(x), step / std::sqrt(12));
+      row_errors += error * error;
+      row_squares += x * x;
+    }
+    if (row_squares == 0) return;
+    errors += row_errors;
+    squares += row_squares;
+    shares += row_errors / row_squares;
+    ++rows;
+  }
+
+  /// A range can ruin the ordinary rows, or clip the few huge ones.
+  double harm() const { return rows == 0 ? 0 : std::max(errors / squares, shares / rows); }
+
+  double range;
+  double errors = 0;
+  double squares = 0;
+  double shares = 0;
+  double rows = 0;
+};
+
+Values tensors_with(const Ranges& ranges, const Graph& graph) {
+  Values tensors = graph.inputs();
+  for (const Node* node : graph.nodes()) std::ranges::copy(node->outputs(), std::back_inserter(tensors));
+  std::erase_if(tensors, [&](const Value* x) { return !ranges.contains(x->name); });
+  return tensors;
+}
+
+/// Adds smoothing and better ranges to the plan. Returns the tensors' names, the most harmed first.
+Strings improve(Int8Plan& plan, const Model& model, const Int8Layers& layers, const InputOptions& data,
+                bool may_smooth) {
+  const Values tensors = tensors_with(plan.ranges, *model.graph);
+  const std::vector<Reals> peaks = channel_peaks(model, tensors, data);
+  std::vector<Reals> factors(tensors.size());
+  std::vector<std::array<Noise, 2>> noises;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (may_smooth && !dense_readers(*tensors[i], layers.is_chosen).empty())
+      factors[i] = smoothing_factors(*tensors[i], peaks[i], layers.is_chosen);
+    const double calibrated = plan.ranges.at(tensors[i]->name);
+    double peak = peaks[i].empty() ? calibrated : 0;
+    for (size_t c = 0; c < peaks[i].size(); ++c)
+      peak = std::max(peak, peaks[i][c] / (factors[i].empty() ? 1 : factors[i][c]));
+    noises.push_back({Noise{factors[i].empty() ? calibrated : peak}, Noise{as_cached(peak)}});
+  }
+  watch_tensors(model, tensors, data, [&](size_t i, const Tensor& tensor) {
+    const Reals values = tensor.reals();
+    const size_t length = tensor.rank() > 0 ? tensor.shape().back() : 1;
+    for (size_t row = 0; row < values.size(); row += length) {
+      for (Noise& noise : noises[i]) noise.add(std::span(values).subspan(row, length), factors[i]);
+    }
+  });
+
+  std::vector<std::pair<double, std::string>> harms;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Noise best = std::ranges::min(noises[i], {}, &Noise::harm);
+    plan.ranges[tensors[i]->name] = best.range;
+    if (!factors[i].empty()) plan.smoothing[tensors[i]->name] = factors[i];
+    harms.emplace_back(best.harm(), tensors[i]->name);
+  }
+  std::ranges::sort(harms, std::greater());
+  return std::ranges::to<Strings>(std::views::values(harms));
+}
+
+Int8Plan without(Int8Plan plan, std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    plan.ranges.erase(name);
+    plan.smoothing.erase(name);
+  }
+  return plan;
+}
+
+}  // namespace
+
+Int8Plan plan_within_budget(const Model& model, const Int8Layers& layers, Ranges ranges, const InputOptions& data,
+                            const Int8Budget& budget) {
+  const Progress progress("Measuring the error of 8 bits");
+  Int8Plan plan{.ranges = std::move(ranges)};
+  const CostMeter meter(model, layers, data);
+  if (!meter.can_measure()) return plan;
+  plan.error = meter.error_with(plan);
+  if (*plan.error <= budget.most_error) return plan;
+  log::info("With all layers in 8 bits the error is {:.3g}, which is above {}", *plan.error, budget.most_error);
+
+  const Strings names = improve(plan, model, layers, data, budget.may_smooth);
+  std::optional<Int8Plan> best;
+  // With all of them in floats there is no error.
+  for (size_t too_few = 0, enough = names.size(); too_few < enough;) {
+    const size_t count = too_few == 0 && !best ? 0 : (too_few + enough) / 2;
+    Int8Plan trial = without(plan, std::span(names).first(count));
+    trial.error = meter.error_with(trial);
+    log::verbose("With {} of {} tensors in floats the error is {:.3g}", count, names.size(), *trial.error);
+    if (*trial.error <= budget.most_error) {
+      enough = count;
+      best = std::move(trial);
+    } else {
+      too_few = count + 1;
+    }
+  }
+  require(
+      best && *best->error > 0,
+      "no layer can compute in 8 bits with an error under {}; raise --int8-max-error, or use --quantize weights-int8",
+      budget.most_error);
+  return *best;
+}
+
+}  // namespace netgraft

@@ -1,0 +1,164 @@
+#include "passes/quantize/weight_forms.hpp"
+
+#include "analysis/kernels/kernels.hpp"
+#include "analysis/runtime_operators.hpp"
+#include "builder/runtime_nodes.hpp"
+#include "builder/tensors.hpp"
+
+namespace netgraft {
+namespace {
+
+constexpr int kScaleTrials = 14;
+
+Tensor flipped(const Tensor& matrix) { return transposed(matrix, {1, 0}); }
+
+/// A table that no product reads is stored by entries, so that each lies in one place.
+std::vector<Tensor> laid_out(const WeightMatrix& matrix, std::vector<Tensor> tensors) {
+  if (matrix.products.empty()) std::ranges::transform(tensors, tensors.begin(), flipped);
+  return tensors;
+}
+
+/// The entries of what laid_out() gave, as [..., terms].
+Value* entries(Builder& b, Value* stored, Value* indices, const WeightMatrix& matrix) {
+  if (matrix.products.empty()) return b.gather(stored, indices);
+  return with_axes_last(b, b.gather(stored, indices, 1), {0});
+}
+
+/// ONNX Runtime fuses these nodes when it loads them.
+class DynamicForm final : public WeightForm {
+ public:
+  CodeFormat code_format(const WeightMatrix& matrix) const override {
+    // Without VNNI two products of uint8 and int8 are added in 16 bits, which 2 * 255 * 64 just fits.
+    if (!matrix.products.empty()) return {64, false, matrix.terms(), kScaleTrials};
+    return {127, false, matrix.terms(), 1};
+  }
+
+  std::vector<Tensor> stored(const WeightMatrix& matrix, const IntegerCodes& codes) const override {
+    return {laid_out(matrix, {codes.codes})[0], codes.scales.reshaped({matrix.channels()})};
+  }
+
+  Value* product(Builder& b, Value* x, const WeightMatrix& /*matrix*/, const Values& stored) const override {
+    const Values rounded = b.op_n("DynamicQuantizeLinear", {x}, 3);
+    Value* sums = b.cast(b.op("MatMulInteger", {rounded[0], stored[0], rounded[2]}), DType::Float32);
+    return b.mul(sums, b.mul(rounded[1], stored[1]));
+  }
+
+  Value* lookup(Builder& b, Value* indices, const WeightMatrix& matrix, const Values& stored) const override {
+    Value* codes = b.cast(entries(b, stored[0], indices, matrix), DType::Float32);
+    return b.mul(codes, b.unsqueeze(b.gather(stored[1], indices), {-1}));
+  }
+};
+
+class BlockForm : public WeightForm {
+ public:
+  explicit BlockForm(const WeightOptions& options) : block_(options.block), scheme_(options.scheme) {}
+
+  CodeFormat code_format(const WeightMatrix& matrix) const override {
+    const DType scale_type = matrix.weights->dtype() == DType::Float16 ? DType::Float16 : DType::Float32;
+    if (has_4_bits(matrix)) return {15, true, block_, kScaleTrials, scale_type};
+    return {127, false, block_, 1, scale_type};
+  }
+
+ protected:
+  bool has_4_bits(const WeightMatrix& matrix) const { return scheme_ == WeightScheme::Blocks4 && !matrix.is_sensitive; }
+
+  Tensor scales_of(const WeightMatrix& matrix, const IntegerCodes& codes) const {
+    return converted(codes.scales, code_format(matrix).scale_type);
+  }
+
+  int64_t block_;
+
+ private:
+  WeightScheme scheme_;
+};
+
+class StandardBlocks final : public BlockForm {
+ public:
+  using BlockForm::BlockForm;
+
+  std::vector<Tensor> stored(const WeightMatrix& matrix, const IntegerCodes& codes) const override {
+    if (!has_4_bits(matrix)) return laid_out(matrix, {codes.codes, scales_of(matrix, codes)});
+    const auto packed = [](const Tensor& bytes) {
+      return Tensor::from_bytes(DType::UInt4, bytes.shape(), Bytes::owning(packed_nibbles(bytes.bytes().view)));
+    };
+    return {packed(codes.codes), scales_of(matrix, codes), packed(codes.zero_points)};
+  }
+
+  Value* product(Builder& b, Value* x, const WeightMatrix& /*matrix*/, const Values& stored) const override {
+    return b.op("MatMul", {x, b.op("DequantizeLinear", stored, {{"axis", 0}, {"block_size", block_}})});
+  }
+
+  Value* lookup(Builder& b, Value* indices, const WeightMatrix& matrix, const Values& stored) const override {
+    const Values operands{entries(b, stored[0], indices, matrix), entries(b, stored[1], indices, matrix)};
+    return b.op("DequantizeLinear", operands, {{"axis", indices->rank()}, {"block_size", block_}});
+  }
+};
+
+class RuntimeBlocks final : public BlockForm {
+ public:
+  using BlockForm::BlockForm;
+
+  std::vector<Tensor> stored(const WeightMatrix& matrix, const IntegerCodes& codes) const override {
+    const int64_t channels = matrix.channels();
+    const int64_t blocks = codes.scales.shape()[0];
+    const Tensor scales = flipped(scales_of(matrix, codes));
+    std::string rows = padded_rows(flipped(codes.codes), blocks * block_);
+    if (!has_4_bits(matrix)) {
+      // The zero point is 128 unless one is given.
+      for (char& code : rows) code = static_cast<char>(code ^ 0x80);
+      if (matrix.products.empty()) return {bytes_of({channels, blocks * block_}, std::move(rows)), scales};
+      return {bytes_of({channels, blocks, block_}, std::move(rows)), scales};
+    }
+    const int64_t pairs = (blocks + 1) / 2;
+    return {bytes_of({channels, blocks, block_ / 2}, packed_nibbles(rows)), scales,
+            bytes_of({channels, pairs}, packed_nibbles(padded_rows(flipped(codes.zero_points), 2 * pairs)))};
+  }
+
+  Value* product(Builder& b, Value* x, const WeightMatrix& matrix, const Values& stored) const override {
+    constexpr int64_t kActivationsIn8Bits = 4;
+    Values operands{x};
+    operands.insert(operands.end(), stored.begin(), stored.end());
+    return runtime_op(b, "MatMulNBits", operands,
+                      {{"K", matrix.terms()},
+                       {"N", matrix.channels()},
+                       {"bits", has_4_bits(matrix) ? 4 : 8},
+                       {"block_size", block_},
+                       {"accuracy_level", kActivationsIn8Bits}});
+  }
+
+  Value* lookup(Builder& b, Value* indices, const WeightMatrix& matrix, const Values& stored) const override {
+    Value* table = stored[0];
+    const Ints shape{matrix.channels(), table->constant->count() / matrix.channels()};
+    if (table->rank() == 3) {
+      // Unfolded, so that the file holds the weights once.
+      table = b.begin("Reshape", {table, b.ints(shape)}, 1)->output();
+      table->type = {DType::UInt8, to_shape(shape)};
+    }
+    Value* y =
+        runtime_op(b, "GatherBlockQuantized", {table, indices, stored[1]}, {{"bits", 8}, {"block_size", block_}});
+    return shape[1] == matrix.terms() ? y : b.slice(y, -1, 0, matrix.terms());
+  }
+
+ private:
+  static Tensor bytes_of(Ints shape, std::string content) {
+    return Tensor::from_bytes(DType::UInt8, std::move(shape), Bytes::owning(std::move(content)));
+  }
+
+  static std::string padded_rows(const Tensor& matrix, int64_t length) {
+    const Bytes content = matrix.bytes();
+    const int64_t width = matrix.shape()[1];
+    std::string rows(matrix.shape()[0] * length, 0);
+    for (int64_t row = 0; row < matrix.shape()[0]; ++row) content.view.copy(&rows[row * length], width, row * width);
+    return rows;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<WeightForm> weight_form_for(const WeightOptions& options) {
+  if (options.scheme == WeightScheme::Dynamic8) return std::make_unique<DynamicForm>();
+  if (options.for_runtime) return std::make_unique<RuntimeBlocks>(options);
+  return std::make_unique<StandardBlocks>(options);
+}
+
+}  // namespace netgraft
