@@ -49,6 +49,7 @@ std::vector<Rewrite> early_rewrites() {
       normalization_rewrites(),
       reshape_rewrites(),
       slice_rewrites(),
+      gather_rewrites(),
       arithmetic_rewrites(),
       sequence_rewrites(),
       control_flow_rewrites(),

@@ -48,7 +48,7 @@ ARCHITECTURES = ENCODERS | DECODERS | TRANSLATORS | VISION
 
 
 class Network(nn.Module):
-    """A decoder takes its cache, and returns the new one."""
+    """A decoder takes its cache, and returns the new one. A translator takes the tokens that it has written."""
 
     def __init__(self, family, **settings):
         super().__init__()
@@ -69,7 +69,7 @@ class Network(nn.Module):
         if self.family in ENCODERS:
             return (self.model(input_ids=x, attention_mask=mask)[0],)
         if self.family in TRANSLATORS:
-            return (self.model(input_ids=x, attention_mask=mask, decoder_input_ids=x[:, 1:], use_cache=False)[0],)
+            return (self.model(input_ids=x, attention_mask=mask, decoder_input_ids=past[0], use_cache=False)[0],)
         cache = transformers.DynamicCache()
         for layer in range(len(past) // 2):
             cache.update(past[2 * layer], past[2 * layer + 1], layer)
@@ -84,7 +84,7 @@ class Network(nn.Module):
         if self.family not in DECODERS:
             mask = torch.ones(batch, length, dtype=torch.int64)
             mask[0, length // 2 + 1 :] = 0
-            return ids, mask
+            return (ids, mask, torch.randint(3, 99, (batch, cached + 2))) if self.family in TRANSLATORS else (ids, mask)
         mask = torch.ones(batch, cached + length, dtype=torch.int64)
         mask[0, : (cached + length) // 2] = 0
         heads = getattr(self.config, "num_key_value_heads", 4)
@@ -93,6 +93,6 @@ class Network(nn.Module):
     def exported(self):
         inputs, free = self.inputs(2, 5, 3), torch.export.Dim.DYNAMIC
         shapes = [{0: free}] if self.family in VISION else [{0: free, 1: free}] * 2
-        if self.family in DECODERS:
-            shapes.append(({0: free, 2: free},) * 4)
+        if self.family in DECODERS | TRANSLATORS:
+            shapes.append(({0: free, 2: free},) * 4 if self.family in DECODERS else ({0: free, 1: free},))
         return torch.export.export(self, inputs, dynamic_shapes=tuple(shapes))

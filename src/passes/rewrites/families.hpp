@@ -14,6 +14,7 @@ Rewrites no_op_rewrites();
 Rewrites cast_rewrites();
 Rewrites reshape_rewrites();
 Rewrites slice_rewrites();
+Rewrites gather_rewrites();
 Rewrites arithmetic_rewrites();
 Rewrites sequence_rewrites();
 Rewrites control_flow_rewrites();
