@@ -50,7 +50,7 @@ test-corpus: build
 
 # Whole networks of every family, and pretrained ones from Hugging Face. They are too slow for `make test`.
 test-models: build
-	$(call python,torch) -m pytest tests/models/test_torch.py tests/models/test_half_precision.py $(PYTEST)
+	$(call python,torch) -m pytest tests/models/test_{torch,half_precision,transformers}.py $(PYTEST)
 	$(call python,tensorflow) -m pytest tests/models/test_keras.py $(PYTEST)
 
 # The property tests with many seeds, and the sweeps at every size.

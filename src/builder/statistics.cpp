@@ -55,6 +55,14 @@ Value* deviation(Builder& b, Value* variance, double epsilon) {
   return b.op("Sqrt", {b.add(variance, b.scalar_like(variance, epsilon))});
 }
 
+Value* mean_square(Builder& b, Value* x, const Ints& axes) {
+  return b.reduce("ReduceMean", b.op("Pow", {x, b.scalar_like(x, 2)}), axes, true);
+}
+
+Value* rms_normalized(Builder& b, Value* x, const Ints& axes, double epsilon) {
+  return b.div(x, deviation(b, mean_square(b, x, axes), epsilon));
+}
+
 Value* standardized(Builder& b, Value* x, const Ints& axes, double epsilon) {
   const Moments moments = moments_of(b, x, axes);
   return b.div(moments.centred, deviation(b, moments.variance, epsilon));

@@ -27,6 +27,10 @@ Moments moments_of(Builder& b, Value* x, const Ints& axes);
 /// The root of `variance` plus `epsilon`.
 Value* deviation(Builder& b, Value* variance, double epsilon);
 Value* standardized(Builder& b, Value* x, const Ints& axes, double epsilon);
+/// It keeps the axes.
+Value* mean_square(Builder& b, Value* x, const Ints& axes);
+/// Divides by the root of the mean square, in the form that ONNX Runtime fuses.
+Value* rms_normalized(Builder& b, Value* x, const Ints& axes, double epsilon);
 
 /// The best `count` values along an axis in order, and their places; the first of equals comes first. `count` is an
 /// int64 vector. A scalar counts as a vector of one.

@@ -1,8 +1,12 @@
 """Small transformers of many families, with weights large enough that attention matters."""
 
+import numpy as np
+import onnx
 import torch
 import transformers
 from torch import nn
+
+from harness.program import count_attentions, netgraft, run, runtime_session
 
 SIZES = {
     "vocab_size": 99,
@@ -96,3 +100,23 @@ class Network(nn.Module):
         if self.family in DECODERS | TRANSLATORS:
             shapes.append(({0: free, 2: free},) * 4 if self.family in DECODERS else ({0: free, 1: free},))
         return torch.export.export(self, inputs, dynamic_shapes=tuple(shapes))
+
+
+def check_fused(family, exporter, folder, **settings):
+    """Every attention is fused, for ONNX Runtime and at opset 23, and the values match at three sizes with padding."""
+    network = Network(family, **settings)
+    source, target = folder / f"model.{exporter}", folder / "fused.onnx"
+    if exporter == "pt2":
+        torch.export.save(network.exported(), source)
+    else:
+        torch.onnx.export(network.exported(), f=source, verbose=False)
+    for flags in (["--target", "onnxruntime"], ["--opset", "23"]):
+        netgraft("convert", source, "-o", target, *flags)
+        assert count_attentions(onnx.load(target)) == (network.attentions, 0)
+        session = runtime_session(target)
+        for sizes in ((1, 2, 2), (3, 7, 0), (2, 13, 6)):
+            inputs = network.inputs(*sizes)
+            with torch.no_grad():
+                expected = network(*inputs)
+            for actual, wanted in zip(run(session, [x.numpy() for x in inputs]), expected, strict=True):
+                np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-4)

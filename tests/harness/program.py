@@ -64,6 +64,11 @@ def session_for(model):
     return onnxruntime.InferenceSession(source, options)
 
 
+def runtime_session(path):
+    """With the runtime's default flags, as users open a model."""
+    return onnxruntime.InferenceSession(str(path))
+
+
 def run(model, inputs):
     """`model` is a path, a ModelProto or a session. `inputs` is a dict, or a list in the model's order."""
     session = model if isinstance(model, onnxruntime.InferenceSession) else session_for(model)
@@ -87,6 +92,12 @@ def assert_same(actual, expected):
 
 def operators_of(model):
     return [node.op_type for node in model.graph.node]
+
+
+def count_attentions(model):
+    """The fused ones, and the Softmax nodes that are left."""
+    operators = operators_of(model)
+    return sum(op.endswith("Attention") for op in operators), operators.count("Softmax")
 
 
 def shape_of(info):

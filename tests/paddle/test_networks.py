@@ -9,7 +9,7 @@ from paddle.vision import models
 
 from harness.cases import weights
 from harness.paddle_cases import SUFFIX
-from harness.program import convert, run, shape_of
+from harness.program import assert_same, convert, count_attentions, run, runtime_session, shape_of
 
 #: The smallest of each family, and an image size that it accepts.
 FAMILIES = {
@@ -89,6 +89,20 @@ def test_every_family_is_tested():
 def test_transformer_encoder(tmp_path):
     encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 4, 32, activation="gelu"), 2)
     assert_matches(encoder, weights(3, 5, 16), 2, tmp_path)
+
+
+def test_a_transformers_attentions_are_fused(tmp_path):
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 4, 32), 2)
+    encoder.eval()
+    specs = [InputSpec([None, None, 16]), InputSpec([None, 1, 1, None])]
+    paddle.jit.save(encoder, str(tmp_path / "model"), input_spec=specs)
+    result = convert(tmp_path / f"model{SUFFIX}", tmp_path / "fused.onnx", "--target", "onnxruntime")
+    assert count_attentions(result) == (2, 0)
+    for batch, length in ((1, 1), (2, 5), (3, 9)):
+        inputs = [weights(batch, length, 16), np.zeros((batch, 1, 1, length), np.float32)]
+        inputs[1][0, ..., length // 2 + 1 :] = -1e9
+        expected = encoder(*map(paddle.to_tensor, inputs)).numpy()
+        assert_same(run(runtime_session(tmp_path / "fused.onnx"), inputs), [expected])
 
 
 def test_lstm(tmp_path):

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "builder/attention.hpp"
 #include "builder/calls.hpp"
 #include "ir/edit.hpp"
 #include "onnx/definitions.hpp"
@@ -50,19 +51,6 @@ Value* with_heads(Builder& b, const Node& node, size_t index) {
   return b.transpose(b.reshape(x, Ints{0, 0, heads, size}), {0, 2, 1, 3});
 }
 
-/// Repeats each head of keys or values for the heads of `query` that share it.
-Value* for_each_head(Crossing& b, Value* x, Value* query) {
-  if (x->dim(1) == query->dim(1) || x->dim(1) == 1) return x;
-  Value* heads = size_of(b, query, 1);
-  return take(b, x, b.div(positions(b, heads), b.div(heads, size_of(b, x, 1))), 1);
-}
-
-Value* attention_scale(Builder& b, const Node& node, Value* query) {
-  if (node.attributes.has("scale")) return number(b, query, node.attributes.real("scale"));
-  Value* size = b.cast(size_of(b, query, 3), working_dtype(query));
-  return b.cast(b.op("Reciprocal", {b.op("Sqrt", {size})}), query->dtype());
-}
-
 Dim key_length(const Node& node) {
   return node.required_input(1)->dim(-2) + (node.input(4) != nullptr ? node.input(4)->dim(-2) : 0);
 }
@@ -96,20 +84,21 @@ void attention(Node& node, Crossing& b) {
   if (node.input(4) != nullptr) keys = b.concat({node.input(4), keys}, 2);
   if (node.input(5) != nullptr) values = b.concat({node.input(5), values}, 2);
 
-  Value* scale = attention_scale(b, node, query);
-  Value* scaled = constant_scalar(scale) == 1 ? query : b.mul(query, scale);
+  AttentionInputs inputs{.queries = query, .keys = keys, .values = b.cast(values, query->dtype()), .is_grouped = true};
+  if (node.attributes.has("scale")) inputs.scale = node.attributes.real("scale");
   // The stages that qk_matmul_output_mode chooses from.
-  Values stages{b.op("MatMul", {scaled, b.transpose(for_each_head(b, keys, query), {0, 1, 3, 2})})};
-  stages.push_back(stages.back());
-  if (const double softcap = node.attributes.real("softcap", 0); softcap != 0) {
-    Value* cap = number(b, query, softcap);
-    stages.back() = b.mul(b.op("Tanh", {b.div(stages.back(), cap)}), cap);
-  }
-  stages.push_back(masked(b, node, stages.back()));
-  Value* logits = b.cast(stages.back(), node.attributes.dtype("softmax_precision", query->dtype()));
-  stages.push_back(b.cast(b.op("Softmax", {logits}), query->dtype()));
-
-  Value* y = b.op("MatMul", {stages.back(), b.cast(for_each_head(b, values, query), query->dtype())});
+  Values stages;
+  const auto weigh = [&](Value* scores) {
+    stages = {scores, scores};
+    if (const double softcap = node.attributes.real("softcap", 0); softcap != 0) {
+      Value* cap = number(b, query, softcap);
+      stages.back() = b.mul(b.op("Tanh", {b.div(scores, cap)}), cap);
+    }
+    stages.push_back(masked(b, node, stages.back()));
+    Value* logits = b.cast(stages.back(), node.attributes.dtype("softmax_precision", query->dtype()));
+    return stages.emplace_back(b.cast(b.op("Softmax", {logits}), query->dtype()));
+  };
+  Value* y = attend(b, inputs, weigh).result;
   if (node.input(0)->rank() == 3) {
     y = b.reshape(b.transpose(y, {0, 2, 1, 3}), Ints{0, 0, (y->dim(1) * y->dim(3)).constant().value_or(-1)});
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "builder/statistics.hpp"
 #include "onnx/schema.hpp"
 #include "passes/opset/tools.hpp"
 #include "platform/error.hpp"
@@ -21,14 +22,6 @@ Value* stashed_input(Builder& b, const Node& node) {
 Ints trailing_axes(const Node& node) {
   const int64_t axis = node.attributes.integer("axis", -1);
   return axis < 0 ? axis_range(axis, 0) : axis_range(axis, node.required_input(0)->rank());
-}
-
-Value* mean_square(Builder& b, Value* x, const Ints& axes) {
-  return b.reduce("ReduceMean", b.op("Pow", {x, number(b, x, 2)}), axes, true);
-}
-
-Value* deviation(Builder& b, Value* variance, double epsilon) {
-  return b.op("Sqrt", {b.add(variance, number(b, variance, epsilon))});
 }
 
 struct Standardized {
@@ -67,7 +60,7 @@ void layer_normalization(Node& node, Crossing& b) {
 void rms_normalization(Node& node, Crossing& b) {
   Value* x = stashed_input(b, node);
   Value* scale = node.required_input(1);
-  Value* y = b.div(x, deviation(b, mean_square(b, x, trailing_axes(node)), epsilon_of(node)));
+  Value* y = rms_normalized(b, x, trailing_axes(node), epsilon_of(node));
   b.replace(scaled_and_shifted(b, b.cast(y, known_dtype(scale)), scale, nullptr));
 }
 

@@ -7,6 +7,7 @@
 #include "builder/einsum.hpp"
 #include "builder/indexing.hpp"
 #include "builder/runtime_nodes.hpp"
+#include "builder/statistics.hpp"
 #include "ir/edit.hpp"
 #include "passes/optimize.hpp"
 #include "passes/rewrites/patterns.hpp"
@@ -91,8 +92,7 @@ class RuntimeOperators final : public FusedOperators {
   Value* rms_norm(Builder& b, const RmsNorm& norm) override {
     if (Value* y = skip_norm(b, "SkipSimplifiedLayerNormalization", norm.x, {norm.scale}, norm.epsilon)) return y;
     // The operator without a sum is not valid ONNX, but the runtime makes it of this form.
-    Value* mean = b.reduce("ReduceMean", b.op("Pow", {norm.x, b.real(2)}), {-1}, true);
-    return b.mul(b.div(norm.x, b.op("Sqrt", {b.add(mean, b.real(norm.epsilon))})), norm.scale);
+    return b.mul(rms_normalized(b, norm.x, {-1}, norm.epsilon), norm.scale);
   }
 
   /// The tables become caches with a row for each token of the batch.
@@ -161,6 +161,17 @@ bool spell_out_einsums(Model& model) {
   return changed;
 }
 
+/// The runtime's kernel for the standard operator broadcasts no mask over the queries.
+void spread_masks_over_queries(Model& model) {
+  for (Node* node : model.graph->all_nodes()) {
+    Value* mask = node->is("Attention") ? node->input(3) : nullptr;
+    if (mask == nullptr || !mask->has_rank() || !node->input(0)->has_rank()) continue;
+    if (mask->rank() >= 2 && mask->dim(-2) == node->input(0)->dim(-2)) continue;
+    Builder b = builder_at(*node, model.opset());
+    node->set_input(3, b.op("Expand", {mask, b.concat({b.sizes_of(node->input(0), {-2}), b.ints({1})}, 0)}));
+  }
+}
+
 void drop_unread_sums(Graph& graph) {
   for (Node* node : graph.all_nodes()) {
     if (!is_runtime_operator(*node) || !node->op.starts_with("Skip")) continue;
@@ -178,6 +189,7 @@ size_t fuse_for_runtime(Model& model) {
   const FusionCounts counts = fuse_transformer_blocks(model, operators);
   if (counts.attentions + counts.others > 0) optimize(model);
   fuse_layers(model);
+  spread_masks_over_queries(model);
   drop_unread_sums(*model.graph);
   if (std::ranges::any_of(model.graph->all_nodes(), [](const Node* node) { return is_runtime_operator(*node); }))
     model.opsets.set(kRuntimeDomain, 1);

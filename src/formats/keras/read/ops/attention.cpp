@@ -3,7 +3,7 @@
 #include <array>
 #include <cmath>
 
-#include "builder/einsum.hpp"
+#include "builder/attention.hpp"
 #include "builder/indexing.hpp"
 #include "builder/tensors.hpp"
 #include "formats/keras/read/ops/families.hpp"
@@ -56,19 +56,47 @@ Value* projected(Context& c, Weights& weights, Value* x, int64_t summed, const S
   return reshape_to(c, y, c.concat({c.sizes_of(x, axis_range(0, kept)), c.ints(sizes)}, 0));
 }
 
-/// The subscripts of queries, of keys and of scores, for [..., heads, size] that attend along `axes`.
-std::array<std::string, 3> subscripts(int64_t rank, const Ints& axes) {
-  require(rank <= 12, "its inputs have too many axes");
-  std::string queries;
-  std::string scores;
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    queries += static_cast<char>('a' + axis);
-    if (axis < rank - 1 && !std::ranges::contains(axes, axis)) scores += queries.back();
-  }
-  std::string keys = queries;
-  for (const int64_t axis : axes) scores += queries[axis];
-  for (const int64_t axis : axes) scores += keys[axis] = static_cast<char>('A' + axis);
-  return {queries, keys, scores};
+/// Moves a tensor of [..., heads, size] to [others..., heads, tokens, size], where the tokens are all of `axes`.
+Value* by_heads(Builder& b, Value* x, const Ints& order, int64_t count) {
+  return merge_axes(b, b.transpose(x, order), x->rank() - 1 - count, x->rank() - 1);
+}
+
+/// The scores are [others..., heads, axes of the queries..., axes of the keys...].
+Value* attention_weights(Context& c, Value* scores, Value* query, Value* value, int64_t count) {
+  Value* mask = scores_mask(c, query, value);
+  while (mask != nullptr && mask->rank() < scores->rank()) mask = c.unsqueeze(mask, {(-2 * count) - 1});
+  const Ints key_axes = axis_range(scores->rank() - count, scores->rank());
+  // Keras 3 has a fused form for the plain case, in which a masked row attends to everything alike.
+  const bool is_plain = query->rank() == 3 && !c.flag("return_attention_scores") && number(c, "dropout", 0) == 0;
+  if (mask == nullptr || !is_keras_3(c) || !is_plain) return masked_softmax(c, scores, mask, key_axes);
+  Value* hidden = c.scalar_like(scores, scores->dtype() == DType::Float16 ? -65504 : -2e38);
+  return softmax_over(c, c.where(mask, scores, hidden), key_axes);
+}
+
+/// Attends along several axes at once. The tensors are [..., heads, size], and so is the result.
+Attended attend_along(Context& c, AttentionInputs inputs, const Ints& axes, Value* query, Value* value) {
+  const int64_t count = std::ssize(axes);
+  const int64_t rank = inputs.queries->rank();
+  Ints order = axis_range(0, rank - 1);
+  std::erase_if(order, [&](int64_t axis) { return std::ranges::contains(axes, axis); });
+  const int64_t others = std::ssize(order);
+  order.insert(order.end(), axes.begin(), axes.end());
+  order.push_back(rank - 1);
+  Value* rows = c.sizes_of(inputs.queries, axes);
+  Value* columns = c.sizes_of(inputs.keys, axes);
+  const auto with_tokens_as = [&](Value* x, Value* sizes) {
+    return count == 1 ? x : reshape_to(c, x, c.concat({c.sizes_of(x, axis_range(0, others)), sizes}, 0));
+  };
+  for (Value** x : {&inputs.queries, &inputs.keys, &inputs.values}) *x = by_heads(c, *x, order, count);
+
+  Value* weights = nullptr;
+  const auto weigh = [&](Value* scores) {
+    weights = attention_weights(c, with_tokens_as(scores, c.concat({rows, columns}, 0)), query, value, count);
+    return with_tokens_as(weights, c.sizes_of(scores, {-2, -1}));
+  };
+  Value* y = attend(c, inputs, weigh).result;
+  return {c.transpose(with_tokens_as(y, c.concat({rows, c.sizes_of(y, {-1})}, 0)), inverse_permutation(order)),
+          weights};
 }
 
 Outputs multi_head(Context& c) {
@@ -96,31 +124,13 @@ Outputs multi_head(Context& c) {
   Value* keys = projected(c, weights, key, 1, {key_heads, key_size});
   Value* gate = c.flag("use_gate") ? c.op("Sigmoid", {projected(c, weights, query, 1, {heads, value_size})}) : nullptr;
   Value* values = projected(c, weights, value, 1, {key_heads, value_size});
-  for (Value** shared : {&keys, &values}) {
-    if (key_heads < heads) *shared = repeat_each(c, *shared, c.ints({heads / key_heads}), -2);
-  }
-  const auto [of_queries, of_keys, of_scores] = subscripts(queries->rank(), axes);
-  queries = times(c, queries, 1 / std::sqrt(static_cast<double>(key_size)));
-  Value* scores = einsum(c, fmt::format("{},{}->{}", of_queries, of_keys, of_scores), {queries, keys});
-
-  Value* mask = scores_mask(c, query, value);
-  const int64_t count = std::ssize(axes);
-  while (mask != nullptr && mask->rank() < scores->rank()) mask = c.unsqueeze(mask, {(-2 * count) - 1});
-  const Ints key_axes = axis_range(scores->rank() - count, scores->rank());
-  const bool returns_scores = c.flag("return_attention_scores");
-  // Keras 3 has a fused form for the plain case, in which a masked row attends to everything alike.
-  if (mask != nullptr && is_keras_3(c) && query->rank() == 3 && !returns_scores && number(c, "dropout", 0) == 0) {
-    Value* hidden = c.scalar_like(scores, scores->dtype() == DType::Float16 ? -65504 : -2e38);
-    scores = softmax_over(c, c.where(mask, scores, hidden), key_axes);
-  } else {
-    scores = masked_softmax(c, scores, mask, key_axes);
-  }
-  Value* y = einsum(c, fmt::format("{},{}->{}", of_scores, of_keys, of_queries), {scores, values});
+  const AttentionInputs inputs{queries, keys, values, 1 / std::sqrt(static_cast<double>(key_size)), true};
+  auto [y, shares] = attend_along(c, inputs, axes, query, value);
   if (gate != nullptr) y = c.mul(y, gate);
   const Shape result = is_given(c, "output_shape") ? to_shape(integers(c, "output_shape")) : Shape{query->dim(-1)};
   y = projected(c, weights, y, 2, result);
   weights.finish();
-  return {y, returns_scores ? scores : nullptr};
+  return {y, c.flag("return_attention_scores") ? shares : nullptr};
 }
 
 Value* plain_scores(Context& c, Value* query, Value* key) {
@@ -156,8 +166,8 @@ Outputs plain_attention(Context& c) {
   if (mask != nullptr && (!is_keras_3(c) || is_causal || mask->rank() == 2)) mask = c.unsqueeze(mask, {-2});
   if (is_causal) mask = both(c, mask, causal_mask(c, inputs[0], inputs[1], -2));
   if (mask != nullptr) {
-    Value* penalty = c.scalar_like(scores, scores->dtype() == DType::Float16 ? 65504 : 1e9);
-    scores = c.where(mask, scores, c.sub(scores, penalty));
+    Value* penalty = c.scalar_like(scores, scores->dtype() == DType::Float16 ? -65504 : -1e9);
+    scores = c.add(scores, c.where(mask, c.scalar_like(scores, 0), penalty));
   }
   scores = softmax_over(c, scores, {scores->rank() - 1});
   Value* y = c.op("MatMul", {scores, inputs[1]});

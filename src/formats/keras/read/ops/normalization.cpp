@@ -45,8 +45,6 @@ struct Affine {
   Value* offset = nullptr;
 };
 
-Value* mean_square(Builder& b, Value* x, const Ints& axes) { return b.reduce("ReduceMean", b.mul(x, x), axes, true); }
-
 /// A call with training=True. It also moves the stored statistics, which is state if another call reads those.
 Value* normalized_by_batch(Context& c, Value* x, const Ints& other_axes) {
   const auto trains = [](const Use& use) { return use.user->attributes.flag("training"); };
@@ -131,7 +129,7 @@ Outputs rms_normalization(Context& c) {
   Value* scale = weights.next(permuted(x->shape(), axes), x->dtype());
   weights.finish();
   // Keras lets the scale broadcast from the end, wherever the axes are.
-  Value* y = c.mul(c.div(x, deviation(c, mean_square(c, x, axes), number(c, "epsilon"))), scale);
+  Value* y = c.mul(rms_normalized(c, x, axes, number(c, "epsilon")), scale);
   return c.cast(y, compute_dtype(c));
 }
 

@@ -1,6 +1,7 @@
 // Attention, and the fused layers of torch.nn.Transformer, as plain products.
 #include <cmath>
 
+#include "builder/attention.hpp"
 #include "formats/torch/read/ops/dropout.hpp"
 #include "formats/torch/read/ops/families.hpp"
 
@@ -23,41 +24,36 @@ Value* as_bias(Builder& b, Value* is_allowed, DType dtype) {
   return b.op("Where", {is_allowed, b.scalar(dtype, 0), b.scalar(dtype, -kInfinity)});
 }
 
-Value* scores_of(Builder& b, Value* query, Value* key, std::optional<double> scale) {
-  Value* factor = scale ? b.scalar_like(query, *scale)
-                        : b.cast(b.op("Reciprocal", {b.op("Sqrt", {b.cast(size_of(b, query, -1), DType::Float32)})}),
-                                 query->dtype());
-  // Scaling first keeps the products within 16 bits.
-  return b.op("MatMul", {b.mul(query, factor), swapped(b, key, -1, -2)});
-}
-
-Result scaled_dot_product(Call& c) {
+Value* masked_weights(Call& c, Value* scores) {
   Value* query = c.self();
-  const auto for_all_heads = [&](Value* x) {
-    if (!c.flag("enable_gqa") || x->dim(-3) == query->dim(-3)) return x;
-    return repeat_each(c, x, c.op("Div", {c.sizes_of(query, {-3}), c.sizes_of(x, {-3})}), -3);
-  };
-  Value* key = for_all_heads(c.tensor("key"));
-  Value* scores = scores_of(c, query, key, c.has("scale") ? std::optional(c.real_arg("scale")) : std::nullopt);
   if (c.flag("is_causal")) {
-    Value* is_past = c.op("LessOrEqual", {positions(c, size_of(c, key, -2)), positions(c, size_of(c, query, -2), 1)});
+    Value* columns = positions(c, size_of(c, c.tensor("key"), -2));
+    Value* is_past = c.op("LessOrEqual", {columns, positions(c, size_of(c, query, -2), 1)});
     scores = c.add(scores, as_bias(c, is_past, query->dtype()));
   }
   Value* bias = c.optional_tensor("attn_mask");
-  if (bias != nullptr)
-    bias = bias->dtype() == DType::Bool ? as_bias(c, bias, query->dtype()) : c.cast(bias, query->dtype());
-  Value* weights = c.op("Softmax", {bias != nullptr ? c.add(scores, bias) : scores}, {{"axis", -1}});
-  if (bias != nullptr && c.flag("is_causal")) {
-    weights = safe_softmax(c, c.add(scores, bias), -1);
-  } else if (bias != nullptr && may_hide_a_row(bias)) {
-    // Asking the mask, and not the scores, lets all layers share the answer.
-    Value* is_hidden =
-        compare(c, "Equal", c.reduce("ReduceMax", bias, bias->rank() > 0 ? Ints{-1} : Ints(), true), -kInfinity);
-    weights = c.op("Where", {is_hidden, c.scalar_like(query, 0), weights});
-  }
-  if (const double rate = c.real_arg("dropout_p"); c.machine.trains(rate > 0)) weights = dropped_out(c, weights, rate);
-  Value* y = c.op("MatMul", {weights, for_all_heads(c.tensor("value"))});
-  return c.name().starts_with('_') ? Result{y, nullptr} : y;
+  if (bias == nullptr) return c.op("Softmax", {scores}, {{"axis", -1}});
+  bias = bias->dtype() == DType::Bool ? as_bias(c, bias, query->dtype()) : c.cast(bias, query->dtype());
+  if (c.flag("is_causal")) return safe_softmax(c, c.add(scores, bias), -1);
+  Value* weights = c.op("Softmax", {c.add(scores, bias)}, {{"axis", -1}});
+  if (!may_hide_a_row(bias)) return weights;
+  // Asking the mask, and not the scores, lets all layers share the answer.
+  Value* greatest = c.reduce("ReduceMax", bias, bias->rank() > 0 ? Ints{-1} : Ints(), true);
+  return c.op("Where", {compare(c, "Equal", greatest, -kInfinity), c.scalar_like(query, 0), weights});
+}
+
+Result scaled_dot_product(Call& c) {
+  const AttentionInputs inputs{.queries = c.self(),
+                               .keys = c.tensor("key"),
+                               .values = c.tensor("value"),
+                               .scale = c.has("scale") ? std::optional(c.real_arg("scale")) : std::nullopt,
+                               .is_grouped = c.flag("enable_gqa")};
+  const Attended attended = attend(c, inputs, [&](Value* scores) {
+    Value* weights = masked_weights(c, scores);
+    const double rate = c.real_arg("dropout_p");
+    return c.machine.trains(rate > 0) ? dropped_out(c, weights, rate) : weights;
+  });
+  return c.name().starts_with('_') ? Result{attended.result, nullptr} : attended.result;
 }
 
 /// On [N, T, E]. The results are the output and each head's weights.
@@ -68,17 +64,18 @@ Values multi_head(Call& c, Values inputs, int64_t heads) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputs[i] = c.transpose(split_axis(c, linear(c, inputs[i], weights[i], biases[i]), 2, heads, -1), {0, 2, 1, 3});
   }
-  Value* scores = scores_of(c, inputs[0], inputs[1], std::nullopt);
   constexpr int64_t kKeyPadding = 1;
   const bool is_by_key = c.has("mask_type") && c.int_arg("mask_type") == kKeyPadding;
-  if (c.has("mask")) {
-    // The kernel hides whatever isn't zero, even in a mask of floats.
-    Value* is_hidden = c.operand("mask", DType::Bool);
-    if (is_by_key && is_hidden->rank() == 2) is_hidden = c.unsqueeze(is_hidden, {1, 2});
-    scores = c.op("Where", {is_hidden, c.scalar_like(scores, -kInfinity), scores});
-  }
-  Value* shares = c.op("Softmax", {scores}, {{"axis", -1}});
-  Value* mixed = merge_axes(c, c.transpose(c.op("MatMul", {shares, inputs[2]}), {0, 2, 1, 3}), 2, 4);
+  const auto [result, shares] = attend(c, {inputs[0], inputs[1], inputs[2]}, [&](Value* scores) {
+    if (c.has("mask")) {
+      // The kernel hides whatever isn't zero, even in a mask of floats.
+      Value* is_hidden = c.operand("mask", DType::Bool);
+      if (is_by_key && is_hidden->rank() == 2) is_hidden = c.unsqueeze(is_hidden, {1, 2});
+      scores = c.op("Where", {is_hidden, c.scalar_like(scores, -kInfinity), scores});
+    }
+    return c.op("Softmax", {scores}, {{"axis", -1}});
+  });
+  Value* mixed = merge_axes(c, c.transpose(result, {0, 2, 1, 3}), 2, 4);
   return {linear(c, mixed, c.tensor("proj_weight"), c.tensor("proj_bias")), shares};
 }
 

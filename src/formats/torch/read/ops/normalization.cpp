@@ -132,8 +132,8 @@ Result root_mean_square(Call& c) {
   Value* x = c.cast(c.self(), promote(c.self()->dtype(), DType::Float32));
   const double smallest =
       x->dtype() == DType::Float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
-  Value* power = c.reduce("ReduceMean", c.mul(x, x), axis_range(first_normalized_axis(c), x->rank()), true);
-  Value* y = c.div(x, c.op("Sqrt", {c.add(power, c.scalar_like(x, c.has("eps") ? c.real_arg("eps") : smallest))}));
+  const Ints axes = axis_range(first_normalized_axis(c), x->rank());
+  Value* y = rms_normalized(c, x, axes, c.has("eps") ? c.real_arg("eps") : smallest);
   return c.cast(c.has("weight") ? c.mul(y, c.operand("weight", x->dtype())) : y, c.self()->dtype());
 }
 
