@@ -9,6 +9,7 @@
 
 #include "backend/legalize.hpp"
 #include "frontend/edits.hpp"
+#include "passes/quantize/integer_form.hpp"
 #include "support/options.hpp"
 #include "workers/runner.hpp"
 
@@ -25,8 +26,7 @@ struct Needs {
   bool standard_blocks = false;
   /// Whether the opset must be one in which layers take the lower precision.
   bool opset_for_precision = false;
-  /// Whether quantisation takes the forms that ONNX Runtime is fastest with.
-  bool quantizes_for_runtime = false;
+  IntegerForm integer_form = IntegerForm::Portable;
   /// Those that the result is tuned for, which generated data then gets.
   std::vector<TensorSpec> data_shapes;
 };

@@ -60,8 +60,7 @@ std::optional<int> exact_opset(const Pipeline& pipeline) {
 /// A model that was read in the IR's own operators keeps its opset, unless something asks for another.
 void move_to_wanted_opset(Model& model, const Pipeline& pipeline, bool is_native) {
   const GraphOptions& options = pipeline.graph;
-  int lowest =
-      std::max(pipeline.needs.lowest_opset, options.precision.lowest_opset(pipeline.needs.quantizes_for_runtime));
+  int lowest = std::max(pipeline.needs.lowest_opset, options.precision.lowest_opset(pipeline.needs.integer_form));
   if (pipeline.needs.opset_for_precision && options.precision.floats == DType::BFloat16)
     lowest = std::max(lowest, kOpsetForBFloat16);
   if (const auto opset = exact_opset(pipeline)) {
@@ -95,7 +94,7 @@ void require_consistent(const GraphOptions& options, const Needs& needs) {
   if (options.opset && options.min_opset) throw UsageError("--opset and --min-opset exclude each other");
   if (!options.optimize && !options.skipped_passes.empty())
     throw UsageError("--skip-passes doesn't apply with --no-optimize");
-  require_consistent(options.precision, options.opset, needs.quantizes_for_runtime);
+  require_consistent(options.precision, options.opset, needs.integer_form);
 }
 
 void Pipeline::cut(const OpenSource& opened) const {
@@ -139,7 +138,7 @@ Converted Pipeline::convert(const OpenSource& opened) const {
   if (graph.optimize) advise_on_what_is_left(*model.graph);
 
   if (legalizer != nullptr) result.refusals = legalizer->legalize(model);
-  apply_precision(model, graph.precision, needs.quantizes_for_runtime, data, *calibrated);
+  apply_precision(model, graph.precision, needs.integer_form, data, *calibrated);
   copy_passed_sequences(model);
   verify_if_asked(*model.graph);
 

@@ -117,8 +117,8 @@ void report_layers(const LayerCounts& counts, const Int8Plan& plan) {
 }
 
 /// Scales came for each channel with opset 13, and in 16 bits with 19.
-int opset_for_quantizing(const Precision& precision, bool for_runtime) {
-  const int for_weights = precision.weights ? lowest_opset_for(*precision.weights, for_runtime) : 0;
+int opset_for_quantizing(const Precision& precision, IntegerForm form) {
+  const int for_weights = precision.weights ? lowest_opset_for(*precision.weights, form) : 0;
   return std::max(precision.has_16_bits() ? 19 : 13, for_weights);
 }
 
@@ -128,9 +128,9 @@ bool Precision::quantizes() const {
   return int8 || std::ranges::contains(layers, DType::Int8, &std::pair<std::string, DType>::second);
 }
 
-int Precision::lowest_opset(bool for_runtime) const {
+int Precision::lowest_opset(IntegerForm form) const {
   if (std::ranges::contains(layers, DType::BFloat16, &NamedDTypes::value_type::second)) return kOpsetForBFloat16;
-  return has_integer_weights() ? opset_for_quantizing(*this, for_runtime) : 0;
+  return has_integer_weights() ? opset_for_quantizing(*this, form) : 0;
 }
 
 void add_options(OptionTable& table, Precision& precision) {
@@ -158,7 +158,7 @@ void add_options(OptionTable& table, Precision& precision) {
              [&](Text text) { precision.interface.push_back(parse_typed_name(text)); });
 }
 
-void require_consistent(const Precision& precision, std::optional<int> opset, bool for_runtime) {
+void require_consistent(const Precision& precision, std::optional<int> opset, IntegerForm form) {
   if (!precision.kept.empty() && !precision.has_16_bits()) throw UsageError("--keep-fp32 goes with --fp16 or --bf16");
   if (precision.calibration && !precision.quantizes()) throw UsageError("the flags for calibration go with --int8");
   if (precision.weights && precision.quantizes()) throw UsageError("--quantize and --int8 exclude each other");
@@ -166,12 +166,12 @@ void require_consistent(const Precision& precision, std::optional<int> opset, bo
     throw UsageError("--block-size goes with --quantize weights-int8 or weights-int4");
   if (!precision.excluded.empty() && !precision.has_integer_weights())
     throw UsageError("--quantize-exclude goes with --quantize or --int8");
-  if (const int lowest = opset_for_quantizing(precision, for_runtime);
+  if (const int lowest = opset_for_quantizing(precision, form);
       precision.has_integer_weights() && opset && *opset < lowest)
     throw UsageError(fmt::format("these precisions need --opset {} or later", lowest));
 }
 
-void apply_precision(Model& model, const Precision& precision, bool for_runtime, const InputOptions& data,
+void apply_precision(Model& model, const Precision& precision, IntegerForm form, const InputOptions& data,
                      std::optional<Int8Plan>& plan) {
   Strings kept = precision.kept;
   for (const auto& [name, dtype] : precision.layers) {
@@ -192,7 +192,7 @@ void apply_precision(Model& model, const Precision& precision, bool for_runtime,
     }
     return precision.int8 && !was_quantized && is_free(node);
   };
-  const Int8Layers layers{.is_chosen = gets_8_bits, .for_runtime = for_runtime};
+  const Int8Layers layers{.is_chosen = gets_8_bits, .form = form};
   const bool calibrates =
       precision.quantizes() && !(was_quantized && tensors_to_calibrate(*model.graph, layers).empty());
   if (calibrates) {
@@ -213,7 +213,7 @@ void apply_precision(Model& model, const Precision& precision, bool for_runtime,
   }
   if (calibrates) report_layers(quantize(model, plan->ranges, layers), *plan);
   if (precision.weights) {
-    WeightOptions options{.scheme = *precision.weights, .for_runtime = for_runtime, .is_chosen = is_free};
+    WeightOptions options{.scheme = *precision.weights, .form = form, .is_chosen = is_free};
     options.block = precision.block.value_or(options.block);
     if (!data.is_generated())
       options.measure = [&](const Values& tensors) { return channel_powers(model, tensors, data); };

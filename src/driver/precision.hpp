@@ -34,15 +34,15 @@ struct Precision {
   bool is_lowered() const { return has_16_bits() || int8 || weights || !layers.empty() || !interface.empty(); }
   bool is_chosen() const { return floats || is_lowered(); }
   /// The first opset that can express it.
-  int lowest_opset(bool for_runtime) const;
+  int lowest_opset(IntegerForm form) const;
 };
 
 void add_options(OptionTable& table, Precision& precision);
 /// Throws UsageError for choices that don't go together.
-void require_consistent(const Precision& precision, std::optional<int> opset, bool for_runtime);
+void require_consistent(const Precision& precision, std::optional<int> opset, IntegerForm form);
 
 /// Comes after all simplifying. The plan is made if it is needed and not there yet.
-void apply_precision(Model& model, const Precision& precision, bool for_runtime, const InputOptions& data,
+void apply_precision(Model& model, const Precision& precision, IntegerForm form, const InputOptions& data,
                      std::optional<Int8Plan>& plan);
 
 }  // namespace netgraft

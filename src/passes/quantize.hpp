@@ -7,11 +7,15 @@
 
 #include "builder/builder.hpp"
 #include "ir/model.hpp"
+#include "passes/quantize/integer_form.hpp"
 
 namespace netgraft {
 
 /// On either side of 0.
 inline constexpr float kInt8Steps = 127;
+
+/// Without VNNI, ONNX Runtime adds two products of uint8 and int8 in 16 bits, which 2 * 255 * 64 just fits.
+inline constexpr int kUnsaturatedSteps = 64;
 
 /// The largest magnitude that each tensor keeps, by name.
 using Ranges = std::map<std::string, double>;
@@ -19,9 +23,7 @@ using NodeChoice = std::function<bool(const Node&)>;
 
 struct Int8Layers {
   NodeChoice is_chosen;
-  /// Otherwise the form is the one that engines take: symmetric, and with floats between the layers. ONNX Runtime wants
-  /// unsigned activations, on both sides of each convolution.
-  bool for_runtime = false;
+  IntegerForm form;
 };
 
 /// As a calibration cache stores it, so that reading one gives the same model.

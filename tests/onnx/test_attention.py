@@ -87,8 +87,10 @@ def test_below_opset_23_and_on_request_it_stays_spelled_out(tmp_path):
 @both_forms
 def test_a_rotation_and_a_root_mean_square(flags, tmp_path):
     model = with_weights(
-        """g (float[B,4,S,8] x, float[S,4] angles) => (float[B,4,S,8] y) <float two = {2}, float tiny = {1e-6},
-            int64[1] last = {-1}> {
+        """g (float[B,4,S,8] x) => (float[B,4,S,8] y) <float two = {2}, float tiny = {1e-6},
+            int64[1] last = {-1}, int64 zero = {0}, int64 one = {1}, float[4] rates = {1, 0.5, 0.2, 0.1}> {
+            size = Shape<start = 2, end = 3>(x) count = Squeeze(size) places = Range(zero, count, one)
+            reals = Cast<to = 1>(places) column = Unsqueeze(reals, last) angles = Mul(column, rates)
             squares = Pow(x, two) mean = ReduceMean(squares, last) padded = Add(mean, tiny) root = Sqrt(padded)
             inverse = Reciprocal(root) unit = Mul(x, inverse) n = Mul(scale, unit)
             twice = Concat<axis = -1>(angles, angles) cos = Cos(twice) sin = Sin(twice)

@@ -87,7 +87,7 @@ def test_data_lowers_the_error_of_4_bits(tmp_path):
 @both_forms
 @every_scheme
 def test_the_check_knows_each_precision(scheme, target, tmp_path):
-    assert checked(saved(two_layers(), tmp_path), tmp_path, "--quantize", scheme, *target)["passed"]
+    assert checked(saved(two_layers(), tmp_path), tmp_path, "--quantize", scheme, *target)["match"]
 
 
 @pytest.mark.parametrize(

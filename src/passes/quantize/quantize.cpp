@@ -13,9 +13,6 @@
 namespace netgraft {
 namespace {
 
-/// Without VNNI, ONNX Runtime adds two products of uint8 and int8 in 16 bits, which 2 * 255 * 64 just fits.
-constexpr double kUnsaturatedSteps = 64;
-
 /// It has an activation for an operand, and none that is quantised already.
 bool is_layer(const Node& node) {
   const auto is_usable = [](const Value* x) {
@@ -29,12 +26,13 @@ bool is_layer(const Node& node) {
 
 /// The activations of `node` that go through 8 bits.
 std::vector<Use> operands_to_quantize(Node& node, const Int8Layers& layers) {
+  const bool for_runtime = layers.form == IntegerForm::Runtime;
   const auto is_chosen_layer = [&](const Node* other) {
     return other != nullptr && is_layer(*other) && layers.is_chosen(*other);
   };
   if (is_chosen_layer(&node))
     return node.input(1)->constant ? std::vector<Use>{{&node, 0}} : std::vector<Use>{{&node, 0}, {&node, 1}};
-  if (layers.for_runtime && (node.is("GlobalAveragePool") || node.is("AveragePool") || node.is("ReduceMean"))) {
+  if (for_runtime && (node.is("GlobalAveragePool") || node.is("AveragePool") || node.is("ReduceMean"))) {
     const Node* rectifier = node.input(0)->produced_by("Relu");
     const Node* source = rectifier != nullptr ? rectifier->input(0)->producer() : nullptr;
     const bool ends_block =
@@ -50,7 +48,7 @@ std::vector<Use> operands_to_quantize(Node& node, const Int8Layers& layers) {
     const Value* shortcut = node.input(1 - i);
     if (is_chosen_layer(conv) && node.input(i)->has_one_use() && !shortcut->constant &&
         shortcut->type.shape == node.input(i)->type.shape)
-      return layers.for_runtime ? std::vector<Use>{{&node, 0}, {&node, 1}} : std::vector<Use>{{&node, 1 - i}};
+      return for_runtime ? std::vector<Use>{{&node, 0}, {&node, 1}} : std::vector<Use>{{&node, 1 - i}};
   }
   return {};
 }
@@ -174,13 +172,14 @@ LayerCounts quantize(Model& model, const Ranges& ranges, const Int8Layers& layer
       Value*& stored = weights[{node.input(1), channel_axis(node)}];
       if (stored == nullptr)
         stored = quantized_weights(b, *node.input(1), channel_axis(node),
-                                   layers.for_runtime ? kUnsaturatedSteps : kInt8Steps);
+                                   layers.form == IntegerForm::Engine ? kInt8Steps : kUnsaturatedSteps);
       node.set_input(1, stored);
     }
     for (const Use& use : operands) {
       Value* x = node.input(use.index);
       Value*& rounded = activations[x];
-      if (rounded == nullptr) rounded = through_8_bits(b, x, range_of(x, ranges).value(), layers.for_runtime);
+      if (rounded == nullptr)
+        rounded = through_8_bits(b, x, range_of(x, ranges).value(), layers.form == IntegerForm::Runtime);
       node.set_input(use.index, rounded);
     }
   }

@@ -28,8 +28,7 @@ Value* entries(Builder& b, Value* stored, Value* indices, const WeightMatrix& ma
 class DynamicForm final : public WeightForm {
  public:
   CodeFormat code_format(const WeightMatrix& matrix) const override {
-    // Without VNNI two products of uint8 and int8 are added in 16 bits, which 2 * 255 * 64 just fits.
-    if (!matrix.products.empty()) return {64, false, matrix.terms(), kScaleTrials};
+    if (!matrix.products.empty()) return {kUnsaturatedSteps, false, matrix.terms(), kScaleTrials};
     return {127, false, matrix.terms(), 1};
   }
 
@@ -157,7 +156,7 @@ class RuntimeBlocks final : public BlockForm {
 
 std::unique_ptr<WeightForm> weight_form_for(const WeightOptions& options) {
   if (options.scheme == WeightScheme::Dynamic8) return std::make_unique<DynamicForm>();
-  if (options.for_runtime) return std::make_unique<RuntimeBlocks>(options);
+  if (options.form == IntegerForm::Runtime) return std::make_unique<RuntimeBlocks>(options);
   return std::make_unique<StandardBlocks>(options);
 }
 

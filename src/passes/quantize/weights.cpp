@@ -121,8 +121,8 @@ size_t quantize_filters(Model& model, const NodeChoice& is_chosen) {
 
 }  // namespace
 
-int lowest_opset_for(WeightScheme scheme, bool for_runtime) {
-  return scheme == WeightScheme::Dynamic8 || for_runtime ? 13 : 21;
+int lowest_opset_for(WeightScheme scheme, IntegerForm form) {
+  return scheme == WeightScheme::Dynamic8 || form == IntegerForm::Runtime ? 13 : 21;
 }
 
 void quantize_weights(Model& model, const WeightOptions& options) {
@@ -165,7 +165,8 @@ void quantize_weights(Model& model, const WeightOptions& options) {
   erase_dead_code(*model.graph);
   // Layers that read one tensor share its rounding.
   if (options.scheme == WeightScheme::Dynamic8) merge_equal_nodes(*model.graph);
-  if (options.for_runtime && options.scheme != WeightScheme::Dynamic8) model.opsets.set(kRuntimeDomain, 1);
+  if (options.form == IntegerForm::Runtime && options.scheme != WeightScheme::Dynamic8)
+    model.opsets.set(kRuntimeDomain, 1);
   log::info("{} weights have 4 bits, and {} have 8", narrow, wide);
 }
 

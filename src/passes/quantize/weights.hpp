@@ -18,14 +18,13 @@ using ChannelPowers = std::function<std::vector<Reals>(const Values& tensors)>;
 struct WeightOptions {
   WeightScheme scheme;
   int64_t block = 32;
-  /// Whether ONNX Runtime's own operators are written.
-  bool for_runtime = false;
+  IntegerForm form;
   NodeChoice is_chosen;
   /// It may be empty.
   ChannelPowers measure;
 };
 
-int lowest_opset_for(WeightScheme scheme, bool for_runtime);
+int lowest_opset_for(WeightScheme scheme, IntegerForm form);
 /// Takes an inferred model. Throws if it has no such weights.
 void quantize_weights(Model& model, const WeightOptions& options);
 

@@ -69,7 +69,7 @@ class RuntimeWriter final : public OnnxWriter {
 
   Needs needs() const override {
     // The first with Gelu.
-    return {.lowest_opset = 20, .frozen_weights = true, .quantizes_for_runtime = true};
+    return {.lowest_opset = 20, .frozen_weights = true, .integer_form = IntegerForm::Runtime};
   }
 
   Refusals legalize(Model& model) override {

@@ -63,7 +63,8 @@ class EngineWriter final : public TargetWriter {
   }
 
   Needs needs() const override {
-    Needs needs{.known_ranks = true, .frozen_weights = true, .opset_for_precision = true};
+    Needs needs{
+        .known_ranks = true, .frozen_weights = true, .opset_for_precision = true, .integer_form = IntegerForm::Engine};
     const std::vector<Profile> profiles = profiles_as_given(options_.profiles);
     if (profiles.empty()) return needs;
     for (const auto& [name, bounds] : profiles[0]) needs.data_shapes.push_back({name, to_shape(bounds[1])});
