@@ -112,7 +112,8 @@ def language_models(folder: Path, is_int8: bool) -> None:
     if is_int8:
         results["`--int8`"] = converted(source, folder, *TARGET, "--int8", *data)
     else:
-        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", NAMES["smollm"], "-p", "int4"]
+        start = "import torch, runpy; runpy.run_module('onnxruntime_genai.models.builder', run_name='__main__')"
+        builder = [sys.executable, "-c", start, "-m", NAMES["smollm"], "-p", "int4"]
         builder += ["-e", "cpu", "-o", str(folder / "built"), "-c", str(MODELS / "hub")]
         built = measure([*builder, "--extra_options", "hf_token=false"], 1, folder / "built")
         results |= {
@@ -143,7 +144,7 @@ def minilm(folder: Path) -> None:
     results["That and `quantize_dynamic`"] = made_by(
         small, lambda: quantization.quantize_dynamic(fused, small, per_channel=True, reduce_range=True, extra_options=floats)
     )
-    sentences = [sentence for text in TEXTS for sentence in text.split(". ")[2:6]][:120]
+    sentences = [sentence[:400] for text in TEXTS for sentence in text.split(". ")[2:6]][:120]
 
     def embeddings(result: Result) -> Any:
         means = np.array([result.run(dict(tokenizer([s], return_tensors="np")))[0][0].mean(0) for s in sentences])

@@ -11,6 +11,7 @@ struct Int8Plan {
   /// A layer stays in floats if an operand has none.
   Ranges ranges;
   Smoothing smoothing;
+  ChannelMeans means;
   /// The root mean square of the error, as a share of the deviation of float32's result, for the worst output. Nothing
   /// if there was no data to measure it on.
   std::optional<double> error;
@@ -22,8 +23,8 @@ struct Int8Budget {
   bool may_smooth;
 };
 
-/// Measures the error with these ranges. Above the bound it smooths outliers, and then takes the ranges from the
-/// tensors that rounding harms most. Throws if none can stay.
+/// Measures the error with these ranges. Above the bound it smooths outliers and corrects biases, and then takes the
+/// ranges from the tensors that do the most harm. Throws if none can stay.
 Int8Plan plan_within_budget(const Model& model, const Int8Layers& layers, Ranges ranges, const InputOptions& data,
                             const Int8Budget& budget);
 

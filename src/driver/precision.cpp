@@ -73,7 +73,8 @@ void add_weight_options(OptionTable& table, Precision& precision) {
                      {"dynamic-int8", Dynamic8}, {"weights-int8", Blocks8}, {"weights-int4", Blocks4}};
                  precision.weights = schemes.at(text);
                });
-  table.option("--block-size", "N", "How many weights share a scale: 16, 32, 64, 128 or 256 (default: 32)",
+  table.option("--block-size", "N",
+               "How many weights share a scale: 16, 32, 64, 128 or 256 (default: 32, or 64 for 8 bits)",
                [&](Text text) { precision.block = std::stoi(parse_choice(text, {"16", "32", "64", "128", "256"})); });
   table.list("--quantize-exclude", "NAME_OR_OP",
              "Leave these nodes, or all nodes of these operators, out of --quantize and --int8",
@@ -211,10 +212,10 @@ void apply_precision(Model& model, const Precision& precision, IntegerForm form,
   for (const auto& [name, dtype] : precision.layers) {
     if (is_float(dtype)) retype_nodes(model, name, dtype);
   }
-  if (calibrates) report_layers(quantize(model, plan->ranges, layers), *plan);
+  if (calibrates) report_layers(quantize(model, plan->ranges, plan->means, layers), *plan);
   if (precision.weights) {
     WeightOptions options{.scheme = *precision.weights, .form = form, .is_chosen = is_free};
-    options.block = precision.block.value_or(options.block);
+    options.block = precision.block;
     if (!data.is_generated())
       options.measure = [&](const Values& tensors) { return channel_powers(model, tensors, data); };
     quantize_weights(model, options);

@@ -19,6 +19,8 @@ inline constexpr int kUnsaturatedSteps = 64;
 
 /// The largest magnitude that each tensor keeps, by name.
 using Ranges = std::map<std::string, double>;
+/// The mean of each channel of the tensors that convolutions read, by name.
+using ChannelMeans = std::map<std::string, Reals>;
 using NodeChoice = std::function<bool(const Node&)>;
 
 struct Int8Layers {
@@ -41,8 +43,8 @@ struct LayerCounts {
 };
 
 /// Quantises the chosen convolutions and products whose operands have ranges. The opset must be 13 or later, and 19
-/// for 16-bit floats.
-LayerCounts quantize(Model& model, const Ranges& ranges, const Int8Layers& layers);
+/// for 16-bit floats. A convolution's bias makes up for what the rounding of its weights does to its input's `means`.
+LayerCounts quantize(Model& model, const Ranges& ranges, const ChannelMeans& means, const Int8Layers& layers);
 
 /// DequantizeLinear of codes up to `steps`, with a scale for each place along the axis.
 Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t> axis, double steps);

@@ -38,14 +38,17 @@ class ColumnBlock {
       high = w > high ? w : high;
       poison += w * 0;
     }
-    const Floats reach = format_.has_zero_points ? high - low : (high > -low ? high : -low);
+    const Floats reach = format_.has_zero_points() ? high - low : (high > -low ? high : -low);
     poison += reach * 0;
-    const Floats plain = (reach / static_cast<float>(format_.highest)) + kSmallestScale;
+    Floats plain = (reach / static_cast<float>(std::max(format_.highest, -format_.lowest))) + kSmallestScale;
+    const bool is_lopsided = -format_.lowest > format_.highest;
+    if (is_lopsided) plain = high > -low ? -plain : plain;
+    const float widest = is_lopsided ? 1.1F : 1.04F;
     const Floats centre = (high + low) / 2;
     scales = plain;
     Floats best = zero_points - 1;
     for (int trial = 0; format_.trials > 1 && trial < format_.trials; ++trial) {
-      const float share = 1.04F - (0.26F * static_cast<float>(trial) / static_cast<float>(format_.trials - 1));
+      const float share = widest - (0.26F * static_cast<float>(trial) / static_cast<float>(format_.trials - 1));
       try_scales(plain * share, centre, best);
     }
     for (int64_t lane = 0; lane < kColumnLanes; ++lane) {
@@ -76,9 +79,8 @@ class ColumnBlock {
   const Floats& at(int64_t row) const { return *reinterpret_cast<const Floats*>(weights_ + (row * kColumnLanes)); }
 
   void round_and_clip(Floats& steps, const Floats& zeros) const {
-    const auto highest = static_cast<float>(format_.highest);
-    const Floats most = highest - zeros;
-    const Floats least = (format_.has_zero_points ? 0 : -highest) - zeros;
+    const Floats most = static_cast<float>(format_.highest) - zeros;
+    const Floats least = static_cast<float>(format_.lowest) - zeros;
     steps = (steps + kRounder) - kRounder;
     steps = steps < most ? steps : most;
     steps = steps > least ? steps : least;
@@ -89,7 +91,7 @@ class ColumnBlock {
   void try_scales(const Floats& tried, const Floats& centre, Floats& best) {
     const Floats inverse = 1 / tried;
     Floats zeros{};
-    if (format_.has_zero_points) {
+    if (format_.has_zero_points()) {
       Floats middle = (static_cast<float>(format_.highest) / 2) - (centre * inverse);
       round_and_clip(middle, zeros);
       zeros = middle;
@@ -114,8 +116,10 @@ class ColumnBlock {
   }
 
   void round_scales_to_float16() {
-    for (int64_t lane = 0; lane < kColumnLanes; ++lane)
-      scales[lane] = static_cast<float>(static_cast<_Float16>(std::max(scales[lane], 0x1p-24F)));
+    for (int64_t lane = 0; lane < kColumnLanes; ++lane) {
+      const float size = std::max(std::abs(scales[lane]), 0x1p-24F);
+      scales[lane] = std::copysign(static_cast<float>(static_cast<_Float16>(size)), scales[lane]);
+    }
   }
 
   const CodeFormat& format_;
@@ -124,6 +128,31 @@ class ColumnBlock {
   int64_t rows_;
   Floats unit_{};
 };
+
+/// Training gives a channel with outlying activations unusually large or small weights, so such a row counts more.
+std::vector<float> guessed_importance(const Bytes& weights, int64_t rows, int64_t columns) {
+  constexpr int64_t kMostSamples = 512;
+  std::vector<float> sizes(rows, kSmallestScale);
+  vectorized([&] {
+    for (int64_t row = 0; row < rows; ++row) {
+      Floats sums{};
+      for (int64_t column = 0; column + kColumnLanes <= std::min(columns, kMostSamples); column += kColumnLanes) {
+        Floats w;
+        std::memcpy(&w, weights.data() + (((row * columns) + column) * sizeof(float)), sizeof w);
+        sums += w < 0 ? -w : w;
+      }
+      for (int64_t lane = 0; lane < kColumnLanes; ++lane) sizes[row] += sums[lane];
+      if (!std::isfinite(sizes[row])) sizes[row] = kSmallestScale;
+    }
+  });
+  std::vector<float> sorted = sizes;
+  std::ranges::nth_element(sorted, sorted.begin() + (rows / 2));
+  for (float& size : sizes) {
+    const float oddness = std::log(std::clamp(size / sorted[rows / 2], 0.5F, 2.0F));
+    size = 1 + (32 * oddness * oddness);
+  }
+  return sizes;
+}
 
 Tensor tensor_of(DType dtype, Ints shape, std::string content) {
   return Tensor::from_bytes(dtype, std::move(shape), Bytes::owning(std::move(content)));
@@ -138,10 +167,10 @@ std::optional<IntegerCodes> integer_codes(const Tensor& matrix, const CodeFormat
   const int64_t columns = matrix.shape()[1];
   const int64_t blocks = (rows + format.block - 1) / format.block;
   const int64_t tasks_of_block = (columns + kColumnsOfTask - 1) / kColumnsOfTask;
-  const std::vector<float> ones(importance.empty() ? rows : 0, 1);
-  if (importance.empty()) importance = ones;
-
   const Bytes weights = matrix.bytes();
+  std::vector<float> guessed;
+  if (importance.empty()) importance = guessed = guessed_importance(weights, rows, columns);
+
   std::string codes(rows * columns, 0);
   std::string scales(blocks * columns * sizeof(float), 0);
   std::string zero_points(blocks * columns, 0);
@@ -185,7 +214,7 @@ std::optional<IntegerCodes> integer_codes(const Tensor& matrix, const CodeFormat
   }
   if (!is_finite) return std::nullopt;
   return IntegerCodes{
-      .codes = tensor_of(format.has_zero_points ? DType::UInt8 : DType::Int8, matrix.shape(), std::move(codes)),
+      .codes = tensor_of(format.has_zero_points() ? DType::UInt8 : DType::Int8, matrix.shape(), std::move(codes)),
       .scales = tensor_of(DType::Float32, {blocks, columns}, std::move(scales)),
       .zero_points = tensor_of(DType::UInt8, {blocks, columns}, std::move(zero_points))};
 }

@@ -8,15 +8,18 @@
 namespace netgraft {
 
 struct CodeFormat {
-  /// The codes go from 0 to this, or without zero points as far below 0 as above.
+  /// The codes go from `lowest` to `highest`. Those that start at 0 have zero points. Where there is one more below 0
+  /// than above, the scale takes the sign that gives it to the largest weight.
+  int lowest;
   int highest;
-  bool has_zero_points;
   /// In rows. The last block may be shorter.
   int64_t block;
   /// How many scales are tried for each block. With 1, no weight is clipped.
   int trials;
   /// The scales are rounded to it before the codes are chosen.
   DType scale_type = DType::Float32;
+
+  bool has_zero_points() const { return lowest == 0; }
 };
 
 /// weight = (code - zero point) * scale
@@ -28,8 +31,8 @@ struct IntegerCodes {
   Tensor zero_points;
 };
 
-/// The error in each row counts as much as its `importance`, which may be empty. Nothing if a weight isn't finite.
-/// A large matrix is shared out among threads. All processors give the same bytes.
+/// The error in each row counts as much as its `importance`, which is guessed if it is empty. Nothing if a weight isn't
+/// finite. A large matrix is shared out among threads. All processors give the same bytes.
 std::optional<IntegerCodes> integer_codes(const Tensor& matrix, const CodeFormat& format,
                                           std::span<const float> importance);
 

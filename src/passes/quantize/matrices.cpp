@@ -81,11 +81,17 @@ std::vector<WeightMatrix> weight_matrices(Graph& graph, const NodeChoice& is_cho
   constexpr int64_t kFewestWeights = 1024;
   constexpr int64_t kFewestTerms = 16;
   constexpr int64_t kFewChannels = 16;
+  constexpr size_t kLayersForOneAtEachEnd = 25;
   const std::vector<const Node*> last = last_layers(graph);
   std::unordered_set<const Node*> sensitive(last.begin(), last.end());
+  std::vector<const Node*> layers;
   for (const Node* node : graph.all_nodes()) {
     if (const Value* values = attended_values(*node)) sensitive.insert(projection_of(values));
+    if (has_weights(*node)) layers.push_back(node);
   }
+  // The first and the last block of a deep network do as much harm as ten in its middle.
+  for (size_t i = 0; i < layers.size() / kLayersForOneAtEachEnd; ++i)
+    sensitive.insert({layers[i], layers[layers.size() - 1 - i]});
 
   std::vector<WeightMatrix> matrices;
   for (const Graph* inner : graph.all_graphs()) {

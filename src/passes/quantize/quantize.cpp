@@ -69,10 +69,33 @@ Tensor scales_for(Reals ranges, double steps, DType dtype, Ints shape) {
 }
 
 /// The step to 16 bits may have put casts after the tensor that was measured.
-std::optional<double> range_of(const Value* x, const Ranges& ranges) {
-  while (!ranges.contains(x->name) && x->produced_by("Cast") != nullptr) x = x->producer()->input(0);
-  const auto found = ranges.find(x->name);
-  return found != ranges.end() ? std::optional(found->second) : std::nullopt;
+template <typename Figure>
+const Figure* measured(const Value* x, const std::map<std::string, Figure>& figures) {
+  while (!figures.contains(x->name) && x->produced_by("Cast") != nullptr) x = x->producer()->input(0);
+  const auto found = figures.find(x->name);
+  return found != figures.end() ? &found->second : nullptr;
+}
+
+/// `rounded` is what quantized_weights() made of the convolution's weights.
+void correct_bias(Builder& b, Node& conv, const Node& rounded, const Reals& means) {
+  const Tensor& exact = *conv.input(1)->constant;
+  const int64_t filters = exact.shape()[0];
+  const int64_t depth = exact.shape()[1];
+  const int64_t groups = conv.attributes.integer("group", 1);
+  if (exact.count() == 0 || std::ssize(means) != depth * groups || filters % groups != 0) return;
+  const int64_t window = exact.count() / filters / depth;
+  const Reals codes = rounded.input(0)->constant->reals();
+  const Reals scales = rounded.input(1)->constant->reals();
+  Reals shifts(filters);
+  exact.stream_reals([&](std::span<const double> weights, int64_t index) {
+    for (const double weight : weights) {
+      const int64_t filter = index / window / depth;
+      const int64_t channel = (filter / (filters / groups) * depth) + (index / window % depth);
+      shifts[filter] += (weight - (codes[index++] * scales[filter])) * means[channel];
+    }
+  });
+  Value* shift = b.constant(Tensor::of_reals(exact.dtype(), {filters}, shifts));
+  conv.set_input(2, conv.input(2) != nullptr ? b.add(conv.input(2), shift) : shift);
 }
 
 bool is_never_negative(const Value* x) {
@@ -149,15 +172,20 @@ Strings tensors_to_calibrate(Graph& graph, const Int8Layers& layers) {
   return names;
 }
 
-LayerCounts quantize(Model& model, const Ranges& ranges, const Int8Layers& layers) {
+LayerCounts quantize(Model& model, const Ranges& ranges, const ChannelMeans& means, const Int8Layers& layers) {
   Graph& graph = *model.graph;
   std::vector<std::vector<Use>> plan;
   LayerCounts counts;
+  // A sum or a pooling after a layer that stays in floats would gain nothing.
+  Int8Layers with_ranges = layers;
+  with_ranges.is_chosen = [&](const Node& layer) {
+    return layers.is_chosen(layer) && measured(layer.input(0), ranges) != nullptr;
+  };
   for (Node* node : graph.nodes()) {
-    std::vector<Use> operands = operands_to_quantize(*node, layers);
+    std::vector<Use> operands = operands_to_quantize(*node, is_layer(*node) ? layers : with_ranges);
     if (operands.empty()) continue;
     const bool is_measured = std::ranges::all_of(
-        operands, [&](const Use& use) { return range_of(use.user->input(use.index), ranges).has_value(); });
+        operands, [&](const Use& use) { return measured(use.user->input(use.index), ranges) != nullptr; });
     if (is_layer(*node)) ++(is_measured ? counts.quantized : counts.without_range);
     if (is_measured) plan.push_back(std::move(operands));
   }
@@ -173,13 +201,14 @@ LayerCounts quantize(Model& model, const Ranges& ranges, const Int8Layers& layer
       if (stored == nullptr)
         stored = quantized_weights(b, *node.input(1), channel_axis(node),
                                    layers.form == IntegerForm::Engine ? kInt8Steps : kUnsaturatedSteps);
+      if (const Reals* found = node.is("Conv") ? measured(node.input(0), means) : nullptr)
+        correct_bias(b, node, *stored->producer(), *found);
       node.set_input(1, stored);
     }
     for (const Use& use : operands) {
       Value* x = node.input(use.index);
       Value*& rounded = activations[x];
-      if (rounded == nullptr)
-        rounded = through_8_bits(b, x, range_of(x, ranges).value(), layers.form == IntegerForm::Runtime);
+      if (rounded == nullptr) rounded = through_8_bits(b, x, *measured(x, ranges), layers.form == IntegerForm::Runtime);
       node.set_input(use.index, rounded);
     }
   }

@@ -1,6 +1,7 @@
 #include "passes/quantize/weight_forms.hpp"
 
 #include "analysis/kernels/kernels.hpp"
+#include "analysis/kernels/vectors.hpp"
 #include "analysis/runtime_operators.hpp"
 #include "builder/runtime_nodes.hpp"
 #include "builder/tensors.hpp"
@@ -28,8 +29,8 @@ Value* entries(Builder& b, Value* stored, Value* indices, const WeightMatrix& ma
 class DynamicForm final : public WeightForm {
  public:
   CodeFormat code_format(const WeightMatrix& matrix) const override {
-    if (!matrix.products.empty()) return {kUnsaturatedSteps, false, matrix.terms(), kScaleTrials};
-    return {127, false, matrix.terms(), 1};
+    if (!matrix.products.empty()) return {-kUnsaturatedSteps, kUnsaturatedSteps, matrix.terms(), kScaleTrials};
+    return {-127, 127, matrix.terms(), 1};
   }
 
   std::vector<Tensor> stored(const WeightMatrix& matrix, const IntegerCodes& codes) const override {
@@ -50,30 +51,36 @@ class DynamicForm final : public WeightForm {
 
 class BlockForm : public WeightForm {
  public:
-  explicit BlockForm(const WeightOptions& options) : block_(options.block), scheme_(options.scheme) {}
+  /// `lowest_code` is the first of the 16 that 4 bits have.
+  BlockForm(const WeightOptions& options, int lowest_code)
+      : block_(options.block), scheme_(options.scheme), lowest_code_(lowest_code) {}
 
   CodeFormat code_format(const WeightMatrix& matrix) const override {
     const DType scale_type = matrix.weights->dtype() == DType::Float16 ? DType::Float16 : DType::Float32;
-    if (has_4_bits(matrix)) return {15, true, block_, kScaleTrials, scale_type};
-    return {127, false, block_, 1, scale_type};
+    if (has_4_bits(matrix)) return {lowest_code_, lowest_code_ + 15, block_of(matrix), kScaleTrials, scale_type};
+    return {-127, 127, block_of(matrix), 1, scale_type};
   }
 
  protected:
   bool has_4_bits(const WeightMatrix& matrix) const { return scheme_ == WeightScheme::Blocks4 && !matrix.is_sensitive; }
 
+  int64_t block_of(const WeightMatrix& matrix) const {
+    return block_.value_or(has_4_bits(matrix) || matrix.terms() % 64 != 0 ? 32 : 64);
+  }
+
   Tensor scales_of(const WeightMatrix& matrix, const IntegerCodes& codes) const {
     return converted(codes.scales, code_format(matrix).scale_type);
   }
 
-  int64_t block_;
-
  private:
+  std::optional<int64_t> block_;
   WeightScheme scheme_;
+  int lowest_code_;
 };
 
 class StandardBlocks final : public BlockForm {
  public:
-  using BlockForm::BlockForm;
+  explicit StandardBlocks(const WeightOptions& options) : BlockForm(options, 0) {}
 
   std::vector<Tensor> stored(const WeightMatrix& matrix, const IntegerCodes& codes) const override {
     if (!has_4_bits(matrix)) return laid_out(matrix, {codes.codes, scales_of(matrix, codes)});
@@ -83,34 +90,35 @@ class StandardBlocks final : public BlockForm {
     return {packed(codes.codes), scales_of(matrix, codes), packed(codes.zero_points)};
   }
 
-  Value* product(Builder& b, Value* x, const WeightMatrix& /*matrix*/, const Values& stored) const override {
-    return b.op("MatMul", {x, b.op("DequantizeLinear", stored, {{"axis", 0}, {"block_size", block_}})});
+  Value* product(Builder& b, Value* x, const WeightMatrix& matrix, const Values& stored) const override {
+    return b.op("MatMul", {x, b.op("DequantizeLinear", stored, {{"axis", 0}, {"block_size", block_of(matrix)}})});
   }
 
   Value* lookup(Builder& b, Value* indices, const WeightMatrix& matrix, const Values& stored) const override {
     const Values operands{entries(b, stored[0], indices, matrix), entries(b, stored[1], indices, matrix)};
-    return b.op("DequantizeLinear", operands, {{"axis", indices->rank()}, {"block_size", block_}});
+    return b.op("DequantizeLinear", operands, {{"axis", indices->rank()}, {"block_size", block_of(matrix)}});
   }
 };
 
 class RuntimeBlocks final : public BlockForm {
  public:
-  using BlockForm::BlockForm;
+  /// Zero points would make the products 15% slower.
+  explicit RuntimeBlocks(const WeightOptions& options) : BlockForm(options, -8) {}
 
   std::vector<Tensor> stored(const WeightMatrix& matrix, const IntegerCodes& codes) const override {
     const int64_t channels = matrix.channels();
     const int64_t blocks = codes.scales.shape()[0];
     const Tensor scales = flipped(scales_of(matrix, codes));
-    std::string rows = padded_rows(flipped(codes.codes), blocks * block_);
-    if (!has_4_bits(matrix)) {
-      // The zero point is 128 unless one is given.
-      for (char& code : rows) code = static_cast<char>(code ^ 0x80);
-      if (matrix.products.empty()) return {bytes_of({channels, blocks * block_}, std::move(rows)), scales};
-      return {bytes_of({channels, blocks, block_}, std::move(rows)), scales};
-    }
-    const int64_t pairs = (blocks + 1) / 2;
-    return {bytes_of({channels, blocks, block_ / 2}, packed_nibbles(rows)), scales,
-            bytes_of({channels, pairs}, packed_nibbles(padded_rows(flipped(codes.zero_points), 2 * pairs)))};
+    const int64_t block = block_of(matrix);
+    std::string rows = padded_rows(flipped(codes.codes), blocks * block);
+    // The codes are unsigned, with 0 in their middle.
+    const int middle = has_4_bits(matrix) ? 8 : 128;
+    vectorized([&, bytes = std::span(rows)] {
+      for (char& code : bytes) code = static_cast<char>(code + middle);
+    });
+    if (has_4_bits(matrix)) return {bytes_of({channels, blocks, block / 2}, packed_nibbles(rows)), scales};
+    if (matrix.products.empty()) return {bytes_of({channels, blocks * block}, std::move(rows)), scales};
+    return {bytes_of({channels, blocks, block}, std::move(rows)), scales};
   }
 
   Value* product(Builder& b, Value* x, const WeightMatrix& matrix, const Values& stored) const override {
@@ -121,7 +129,7 @@ class RuntimeBlocks final : public BlockForm {
                       {{"K", matrix.terms()},
                        {"N", matrix.channels()},
                        {"bits", has_4_bits(matrix) ? 4 : 8},
-                       {"block_size", block_},
+                       {"block_size", block_of(matrix)},
                        {"accuracy_level", kActivationsIn8Bits}});
   }
 
@@ -133,8 +141,8 @@ class RuntimeBlocks final : public BlockForm {
       table = b.begin("Reshape", {table, b.ints(shape)}, 1)->output();
       table->type = {DType::UInt8, to_shape(shape)};
     }
-    Value* y =
-        runtime_op(b, "GatherBlockQuantized", {table, indices, stored[1]}, {{"bits", 8}, {"block_size", block_}});
+    Value* y = runtime_op(b, "GatherBlockQuantized", {table, indices, stored[1]},
+                          {{"bits", 8}, {"block_size", block_of(matrix)}});
     return shape[1] == matrix.terms() ? y : b.slice(y, -1, 0, matrix.terms());
   }
 

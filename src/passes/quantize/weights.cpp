@@ -159,7 +159,7 @@ void quantize_weights(Model& model, const WeightOptions& options) {
   for (const auto& [matrix, tensors] : std::views::zip(matrices, results)) {
     if (tensors.empty()) continue;
     rewrite_readers(matrix, tensors, *form, model.opset());
-    ++(form->code_format(matrix).has_zero_points ? narrow : wide);
+    ++(form->code_format(matrix).highest < 16 ? narrow : wide);
   }
   require(narrow + wide > 0, "it has no float weights of a matrix product, a table or a convolution to quantise");
   erase_dead_code(*model.graph);

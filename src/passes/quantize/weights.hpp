@@ -17,7 +17,7 @@ using ChannelPowers = std::function<std::vector<Reals>(const Values& tensors)>;
 
 struct WeightOptions {
   WeightScheme scheme;
-  int64_t block = 32;
+  std::optional<int64_t> block;
   IntegerForm form;
   NodeChoice is_chosen;
   /// It may be empty.

@@ -186,8 +186,10 @@ class OperandBuilder {
       // Such a row would give NaN, which no factor turns into 0.
       if (bias != nullptr) bias = b_.where(zeroed, b_.real(0), bias);
     }
-    if (bias != nullptr && (bias->dim(2) != result.queries.dim(kTokens) || bias->dim(3) != result.keys.dim(kTokens)))
-      bias = b_.op("Expand", {bias, b_.concat({size(result.queries, kTokens), size(result.keys, kTokens)}, 0)});
+    // Columns that are dynamic are the keys', or the fused operator stops. So all layers of a decoder share one bias.
+    if (bias != nullptr && bias->dim(3) == 1) bias = b_.op("Expand", {bias, size(result.keys, kTokens)});
+    if (bias != nullptr && bias->dim(2) != result.queries.dim(kTokens))
+      bias = b_.op("Expand", {bias, b_.concat({size(result.queries, kTokens), b_.ints({1})}, 0)});
     result.bias = bias;
   }
 

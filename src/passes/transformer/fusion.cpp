@@ -13,8 +13,10 @@ namespace {
 class StandardOperators final : public FusedOperators {
  public:
   Value* attention(Builder& b, const AttentionOperands& operands) override {
-    const Values inputs{operands.queries.by_heads(b), operands.keys.by_heads(b), operands.values.by_heads(b),
-                        operands.bias};
+    Values inputs{operands.queries.by_heads(b), operands.keys.by_heads(b), operands.values.by_heads(b), operands.bias};
+    // From opset 24 on, a mask of one column would be padded, and not broadcast.
+    if (inputs[3] != nullptr && inputs[3]->dim(3) != inputs[1]->dim(2))
+      inputs[3] = b.op("Expand", {inputs[3], b.sizes_of(inputs[1], {2})});
     Value* y = b.op("Attention", inputs, {{"scale", operands.scale}});
     return operands.kept_rows != nullptr ? b.mul(y, operands.kept_rows) : y;
   }
