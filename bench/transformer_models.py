@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 NAMES = {
     "smollm": "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
     "resnet": "microsoft/resnet-50",
 }
 FREE = torch.export.Dim.DYNAMIC
@@ -29,15 +28,6 @@ class Decoder(nn.Module):  # type: ignore[misc]
         return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 
 
-class Encoder(nn.Module):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self.model = transformers.AutoModel.from_pretrained(NAMES["minilm"], attn_implementation="eager")
-
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        return self.model(input_ids, attention_mask)[0]
-
-
 class Classifier(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
@@ -51,8 +41,6 @@ def exported(name: str) -> torch.export.ExportedProgram:
     ids, tokens = torch.ones(2, 5, dtype=torch.int64), {0: FREE, 1: FREE}
     if name == "resnet":
         return torch.export.export(Classifier().eval(), (torch.rand(1, 3, 224, 224),))
-    if name == "minilm":
-        return torch.export.export(Encoder().eval(), (ids, ids.clone()), dynamic_shapes=(tokens, tokens))
     past = [torch.zeros(2, 3, 4, 64) for _ in range(60)]
     inputs = ids, torch.ones(2, 9, dtype=torch.int64), ids.clone(), past
     return torch.export.export(Decoder().eval(), inputs, dynamic_shapes=(*[tokens] * 3, [{0: FREE, 2: FREE}] * 60))

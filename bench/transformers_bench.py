@@ -4,6 +4,7 @@ Arguments choose among smollm, smollm-int8, minilm and resnet.
 """
 
 import logging
+import shutil
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from pydoc_data.topics import topics
 from typing import Any
 
 import torch  # isort: skip. It needs the environment's C++ library, which must be the first to be loaded.
+import huggingface_hub
 import numpy as np
 import onnxruntime
 import skimage
@@ -23,7 +25,7 @@ from onnxruntime import quantization
 from onnxruntime.transformers.optimizer import optimize_model
 
 from timing import MODELS, NETGRAFT, ROOT, Timing, environment, measure, print_table
-from transformer_models import NAMES, Encoder
+from transformer_models import NAMES
 
 Feeds = dict[str, Any]
 # Python's own manual is the text. Calibration and measurement take different topics.
@@ -106,7 +108,7 @@ def perplexity(result: Result, passages: list[list[int]]) -> float:
 
 def language_models(folder: Path, is_int8: bool) -> None:
     source, tokenizer = exported("smollm"), transformers.AutoTokenizer.from_pretrained(NAMES["smollm"])
-    passages = [tokenizer(text).input_ids[:256] for text in TEXTS]
+    passages = [tokenizer(text[:4000]).input_ids[:256] for text in TEXTS]
     data = saved([decoder_feeds(ids[:128]) for ids in passages[1::2][:8]], folder)
     results = {"float32": converted(source, folder, *TARGET)}
     if is_int8:
@@ -122,27 +124,38 @@ def language_models(folder: Path, is_int8: bool) -> None:
             "`weights-int4` with data": converted(source, folder, *TARGET, "--quantize", "weights-int4", *data),
         }
     step = with_builder_names(decoder_feeds([7], 128))
-    times = milliseconds({name: lambda r=result: [r.run(step) for _ in range(5)] for name, result in results.items()}, 30)
+    times = milliseconds(
+        {name: lambda r=result: [r.run(step) for _ in range(5)] for name, result in results.items()}, 30
+    )
     scores = {name: perplexity(result, passages[::2][:12]) for name, result in results.items()}
     rows = [
-        [name, *result.columns(), f"{times[name] / 5:.2f} ms", f"{scores[name]:.1f}: {scores[name] / scores['float32']:.3f}"]
+        [
+            name,
+            *result.columns(),
+            f"{times[name] / 5:.2f} ms",
+            f"{scores[name]:.1f}: {scores[name] / scores['float32']:.3f}",
+        ]
         for name, result in results.items()
     ]
     print_table(["SmolLM2-135M", "To make", "Size", "A token", "Perplexity"], rows)
 
 
 def minilm(folder: Path) -> None:
-    source, tokenizer = exported("minilm"), transformers.AutoTokenizer.from_pretrained(NAMES["minilm"])
-    plain, fused, small = (folder / f"{name}.onnx" for name in ("plain", "fused", "small"))
-    export_for_optimizer(plain)
+    # An export from transformers 4, since ONNX Runtime's optimiser fuses no attention in today's.
+    source, fused, small = (folder / f"{name}.onnx" for name in ("plain", "fused", "small"))
+    shutil.copy(huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), source)
+    tokenizer = transformers.AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
     results = {
         "float32": converted(source, folder, *TARGET),
-        "ONNX Runtime's optimiser": made_by(fused, lambda: optimize_model(str(plain), "bert").save_model_to_file(fused)),
+        "ONNX Runtime's optimiser": made_by(
+            fused, lambda: optimize_model(str(source), "bert").save_model_to_file(fused)
+        ),
         "`dynamic-int8`": converted(source, folder, *TARGET, "--quantize", "dynamic-int8"),
     }
     floats = {"DefaultTensorType": 1}
     results["That and `quantize_dynamic`"] = made_by(
-        small, lambda: quantization.quantize_dynamic(fused, small, per_channel=True, reduce_range=True, extra_options=floats)
+        small,
+        lambda: quantization.quantize_dynamic(fused, small, per_channel=True, reduce_range=True, extra_options=floats),
     )
     sentences = [sentence[:400] for text in TEXTS for sentence in text.split(". ")[2:6]][:120]
 
@@ -153,26 +166,22 @@ def minilm(folder: Path) -> None:
     times = []
     for shape, rounds in (((1, 16), 300), ((8, 128), 20)):
         feeds = {"input_ids": np.full(shape, 2000), "attention_mask": np.ones(shape, np.int64)}
+        feeds["token_type_ids"] = np.zeros(shape, np.int64)
         times.append(milliseconds({name: lambda r=r, f=feeds: r.run(f) for name, r in results.items()}, rounds))
     exact = embeddings(results["float32"])
     rows = [
-        [name, *result.columns(), *(f"{t[name]:.2f} ms" for t in times), f"{(embeddings(result) * exact).sum(1).mean():.4f}"]
+        [
+            name,
+            *result.columns(),
+            *(f"{t[name]:.2f} ms" for t in times),
+            f"{(embeddings(result) * exact).sum(1).mean():.4f}",
+        ]
         for name, result in results.items()
     ]
     print_table(["all-MiniLM-L6-v2", "To make", "Size", "1x16", "8x128", "Mean cosine"], rows)
-
-
-def export_for_optimizer(path: Path) -> None:
-    """With the mask of transformers 4, since ONNX Runtime's optimiser fuses no attention that has today's."""
-
-    class OlderEncoder(Encoder):
-        def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-            bias = (1.0 - attention_mask[:, None, None, :].float()) * -10000.0
-            return self.model.encoder(self.model.embeddings(input_ids), bias)[0]
-
-    ids, names = torch.ones(2, 5, dtype=torch.int64), ["input_ids", "attention_mask"]
-    axes = {name: {0: "batch", 1: "sequence"} for name in names}
-    torch.onnx.export(OlderEncoder().eval(), (ids, ids), path, input_names=names, dynamic_axes=axes, dynamo=False)
+    subprocess.run([NETGRAFT, "convert", source, "-o", small], check=True, capture_output=True)
+    count = optimize_model(str(small), "bert").get_fused_operator_statistics()["Attention"]
+    print(f"After netgraft's simplifier, ONNX Runtime's optimiser fuses {count} of 6 attentions.")
 
 
 def photographs(seed: int, count: int) -> list[Feeds]:
@@ -199,12 +208,18 @@ def resnet(folder: Path) -> None:
     results = {
         "float32": converted(source, folder, *TARGET),
         "`--int8`": converted(source, folder, *TARGET, "--int8", *saved(calibration, folder)),
-        "`quantize_static`": made_by(static, lambda: quantization.quantize_static(plain, static, sets, per_channel=True)),
+        "`quantize_static`": made_by(
+            static, lambda: quantization.quantize_static(plain, static, sets, per_channel=True)
+        ),
     }
     times = milliseconds({name: lambda r=result: r.run(images[0]) for name, result in results.items()}, 40)
     logits = {name: np.concatenate([result.run(feeds)[0] for feeds in images]) for name, result in results.items()}
-    errors = {name: np.sqrt(np.mean((y - logits["float32"]) ** 2)) / logits["float32"].std() for name, y in logits.items()}
-    rows = [[name, *result.columns(), f"{times[name]:.1f} ms", f"{errors[name]:.1%}"] for name, result in results.items()]
+    errors = {
+        name: np.sqrt(np.mean((y - logits["float32"]) ** 2)) / logits["float32"].std() for name, y in logits.items()
+    }
+    rows = [
+        [name, *result.columns(), f"{times[name]:.1f} ms", f"{errors[name]:.1%}"] for name, result in results.items()
+    ]
     print_table(["ResNet-50", "To make", "Size", "An image", "Error of the logits"], rows)
 
 

@@ -14,15 +14,16 @@ class _Shared0(TypedDict, total=False):
 
 
 class _Shared1(TypedDict, total=False):
+    target: str | None
+    trt_flavor: Literal["classic", "rtx"] | None
+
+
+class _Shared2(TypedDict, total=False):
     fp_to_fp16: bool | None
     save_external_data: StrPath | bool | None
     external_data_path: StrPath | bool | None
     external_data_size_threshold: int | str | None
     no_save_all_tensors_to_one_file: bool | None
-
-
-class _Shared2(TypedDict, total=False):
-    trt_flavor: Literal["classic", "rtx"] | None
 
 
 class _Shared3(TypedDict, total=False):
@@ -146,7 +147,11 @@ class ConvertOptions(
     bf16: bool | None
     fp32: bool | None
     keep_fp32: Several | None
+    quantize: Literal["dynamic-int8", "weights-int8", "weights-int4"] | None
+    block_size: int | None
+    quantize_exclude: Several | None
     int8: bool | None
+    int8_max_error: float | None
     calibration_method: Literal["entropy", "minmax", "percentile"] | None
     calib_base_cls: str | None
     calibration_base_class: str | None
@@ -211,9 +216,8 @@ class ConvertOptions(
     keep_as: Several | None
 
 
-class InspectOptions(_Shared2, _Shared5, _Shared6, _Shared7, _Shared8, _Shared9, _Shared10, _Shared11, total=False):
+class InspectOptions(_Shared1, _Shared5, _Shared6, _Shared7, _Shared8, _Shared9, _Shared10, _Shared11, total=False):
     show: Several | None
-    target: str | None
     list_unbounded_dds: bool | None
 
 
@@ -226,7 +230,7 @@ class CompareOptions(_Shared0, _Shared3, _Shared4, _Shared5, _Shared6, _Shared7,
 
 class ExtractOptions(
     _Shared0,
-    _Shared1,
+    _Shared2,
     _Shared4,
     _Shared6,
     _Shared7,
@@ -242,19 +246,19 @@ class ExtractOptions(
     model_inputs: Several | None
 
 
-class InsertOptions(_Shared0, _Shared1, _Shared7, _Shared8, _Shared9, _Shared10, _Shared11, _Shared13, total=False):
+class InsertOptions(_Shared0, _Shared2, _Shared7, _Shared8, _Shared9, _Shared10, _Shared11, _Shared13, total=False):
     op: str | None
     name: str | None
     attrs: Several | None
 
 
-class RemoveOptions(_Shared0, _Shared1, _Shared9, _Shared10, _Shared13, total=False):
+class RemoveOptions(_Shared0, _Shared2, _Shared9, _Shared10, _Shared13, total=False):
     nodes: Several | None
     ops: Several | None
     keep_input: int | None
 
 
-class MergeOptions(_Shared0, _Shared1, _Shared9, _Shared13, total=False):
+class MergeOptions(_Shared0, _Shared2, _Shared9, _Shared13, total=False):
     connect: Several | None
     keep_connected: bool | None
     prefix: str | None
@@ -262,7 +266,7 @@ class MergeOptions(_Shared0, _Shared1, _Shared9, _Shared13, total=False):
 
 class SanitizeOptions(
     _Shared0,
-    _Shared1,
+    _Shared2,
     _Shared4,
     _Shared6,
     _Shared8,
@@ -288,13 +292,13 @@ class SanitizeOptions(
     no_shape_inference: bool | None
 
 
-class PruneOptions(_Shared0, _Shared1, _Shared9, _Shared13, total=False):
+class PruneOptions(_Shared0, _Shared2, _Shared9, _Shared13, total=False):
     pass
 
 
-class WeightStripOptions(_Shared0, _Shared1, _Shared9, _Shared13, total=False):
+class WeightStripOptions(_Shared0, _Shared2, _Shared9, _Shared13, total=False):
     exclude_list: StrPath | Sequence[StrPath] | None
 
 
-class WeightReconstructOptions(_Shared0, _Shared1, _Shared9, _Shared13, total=False):
+class WeightReconstructOptions(_Shared0, _Shared2, _Shared9, _Shared13, total=False):
     weights_from: StrPath | Sequence[StrPath] | None

@@ -1,5 +1,6 @@
 #include "builder/attention.hpp"
 
+#include "builder/arithmetic.hpp"
 #include "builder/indexing.hpp"
 #include "builder/tensors.hpp"
 
@@ -14,6 +15,14 @@ Value* scaled_queries(Builder& b, Value* queries, std::optional<double> scale) {
 }
 
 }  // namespace
+
+// With a sum, since ONNX Runtime's symbolic shape inference can't follow ReduceMax from opset 18 on.
+Value* hidden_rows(Builder& b, Value* bias) {
+  Value* is_hidden = compare(b, "Equal", bias, -HUGE_VAL);
+  if (bias->rank() == 0) return is_hidden;
+  Value* shown = b.reduce("ReduceSum", b.where(is_hidden, b.real(0), b.real(1)), {-1}, true);
+  return compare(b, "Equal", shown, 0);
+}
 
 Attended attend(Builder& b, const AttentionInputs& inputs, const std::function<Value*(Value* scores)>& weigh) {
   Value* queries = inputs.queries;

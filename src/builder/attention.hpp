@@ -25,6 +25,9 @@ struct Attended {
   Value* weights;
 };
 
+/// A condition for the rows of `bias` that are all -inf. It keeps the last axis.
+Value* hidden_rows(Builder& b, Value* bias);
+
 /// `weigh` masks the scores and takes their Softmax, since frameworks differ on a row in which all is hidden.
 Attended attend(Builder& b, const AttentionInputs& inputs, const std::function<Value*(Value* scores)>& weigh);
 

@@ -42,7 +42,7 @@ Values stop_unless(Builder& b, Value* holds, const std::string& what, Values val
   Value* target = b.op("Where", {holds, b.ints({1, -1}), b.ints({3, -1})});
   Value* ones = b.op("Reshape", {b.constant(Tensor::of_reals(DType::Float32, {2}, Reals{1, 1})), target});
   if (Node* reshape = ones->producer()) reshape->name = fmt::format("{}{:.400}", kNodePrefix, what);
-  Value* one = b.cast(b.reduce("ReduceMax", ones, {0, 1}, false), widely_supported((*cheapest)->dtype()));
+  Value* one = b.cast(b.op("ReduceMax", {ones}, {{"keepdims", 0}}), widely_supported((*cheapest)->dtype()));
   *cheapest = b.cast(b.mul(b.cast(*cheapest, one->dtype()), one), (*cheapest)->dtype());
   return values;
 }

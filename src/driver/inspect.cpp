@@ -43,8 +43,10 @@ void analyse(const OpenSource& opened, const InspectRequest& request, Inspection
 }
 
 Inspection inspection_of(const InspectRequest& request) {
-  const OpenSource opened = open_source(request.source);
-  Pipeline{.source = request.source, .graph = {.optimize = false}}.cut(opened);
+  SourceRequest source = request.source;
+  source.is_for_listing = true;
+  const OpenSource opened = open_source(source);
+  Pipeline{.source = source, .graph = {.optimize = false}}.cut(opened);
   const Frontend& frontend = *opened.frontend;
   Inspection inspection{frontend.name, frontend.is_native() ? frontend.title : frontend.name, opened->outline()};
   try {

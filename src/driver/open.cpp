@@ -19,7 +19,8 @@ ReadRequest read_request_for(const SourceRequest& request) {
   ReadRequest reading{.path = request.path,
                       .options = request.options,
                       .outputs = request.edits.outputs,
-                      .also_named = request.edits.cut_points()};
+                      .also_named = request.edits.cut_points(),
+                      .is_for_listing = request.is_for_listing};
   for (const UserTranslator& translator : request.operators.translators) {
     if (translator.reads_slots) reading.slotted_operators.push_back(translator.op);
   }

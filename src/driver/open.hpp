@@ -15,6 +15,7 @@ struct SourceRequest {
   OptionValues options;
   InterfaceEdits edits;
   CustomOperators operators;
+  bool is_for_listing = false;
 };
 
 struct OpenSource {

@@ -39,6 +39,8 @@ struct ReadRequest {
   /// Paddle 2 operators that are to stay as saved. The attributes `_input_slots` and `_output_slots` name the slot of
   /// each operand and result.
   Strings slotted_operators;
+  /// Whether the model is only to be shown. Where its outputs are unclear, all likely ones then serve.
+  bool is_for_listing = false;
   std::shared_ptr<Findings> findings = std::make_shared<Findings>();
 
   /// Options that mean the same in each format that has them.

@@ -17,9 +17,11 @@ std::string describe_start(const Value* saved) {
 
 void announce_state(const std::vector<State>& states) {
   if (states.empty()) return;
+  constexpr size_t kMostLines = 12;
   std::string lines;
-  for (const auto& [input, output, saved] : states)
+  for (const auto& [input, output, saved] : states | std::views::take(kMostLines))
     lines += fmt::format("\n    '{}' with {} at first, and then with '{}'", input, describe_start(saved), output);
+  if (states.size() > kMostLines) lines += fmt::format("\n    and {} more", states.size() - kMostLines);
   log::info("The model keeps state between calls, which --freeze-state would bake in. Feed{}", lines);
 }
 

@@ -323,10 +323,19 @@ class Walk {
     for (size_t i = 0; i < node.output_count(); ++i) stock_.add_shape_tensor(*node.output(i));
   }
 
+  /// Picking from an input's shape is cheaper than from any other holder, so its readers would only make it again.
+  bool spares_its_readers(const Node& node, const Content& content) {
+    const auto is_direct = [](const Value* holder) { return price_of_pick(holder) == kPlain; };
+    const auto picks = [](const Use& use) { return use.user->is("Gather") && use.index == 0; };
+    return is_direct(node.output()) && std::ranges::any_of(node.output()->uses(), picks) &&
+           std::ranges::none_of(stock_.holders(content, node.graph()), is_direct);
+  }
+
   bool rebuild(Node& node) {
     if (node.output_count() != 1 || !node.is_used() || !node.regions().empty()) return false;
     const auto wanted = symbolic_content(*node.output());
     if (!wanted) return false;
+    if (spares_its_readers(node, *wanted)) return false;
     const Cone cone(node);
     for (const Node* member : cone.nodes()) {
       if (is_trackable(member->output()->type)) continue;

@@ -161,7 +161,9 @@ def test_what_has_no_kernel_is_rewritten_or_listed(tmp_path):
     assert run(runtime_session(tmp_path / "out.onnx"), inputs)[0].tolist() == [1, 300, -7]
 
     source = saved("g (double[1,1,3] x) => (double[1,1,3] y) { y = Atanh(x) }", tmp_path)
-    assert "no CPU kernel for float64" in netgraft("convert", source, "-o", tmp_path / "no.onnx", *TARGET, status=1).stderr
+    assert (
+        "no CPU kernel for float64" in netgraft("convert", source, "-o", tmp_path / "no.onnx", *TARGET, status=1).stderr
+    )
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (1, 1), (2, 0)])

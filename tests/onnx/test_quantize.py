@@ -81,7 +81,9 @@ def test_data_lowers_the_error_of_4_bits(tmp_path):
     loud = np.where(np.arange(64) % 16 == 0, 30, 1).astype(np.float32)
     flags, x = ["--quantize", "weights-int4"], normal(200, 64) * loud
     blind = error_of(two_layers(), tmp_path, x, *flags)
-    assert error_of(two_layers(), tmp_path, x, *flags, *data_flags(tmp_path, normal(50, 64, seed=2) * loud)) < 0.7 * blind
+    assert (
+        error_of(two_layers(), tmp_path, x, *flags, *data_flags(tmp_path, normal(50, 64, seed=2) * loud)) < 0.7 * blind
+    )
 
 
 @both_forms
@@ -113,7 +115,15 @@ def with_outliers(size):
 @both_forms
 def test_int8_states_its_error_and_smooths_outliers(target, tmp_path):
     model, x = with_outliers(300), normal(200, 64)
-    command = ["convert", saved(model, tmp_path), "-o", tmp_path / "small.onnx", "--int8", *data_flags(tmp_path, x), *target]
+    command = [
+        "convert",
+        saved(model, tmp_path),
+        "-o",
+        tmp_path / "small.onnx",
+        "--int8",
+        *data_flags(tmp_path, x),
+        *target,
+    ]
     assert netgraft_json(*command, "--int8-max-error", "10")["int8_error"] > 0.3
     stated = netgraft_json(*command)["int8_error"]
     measured = relative_error(run(runtime_session(tmp_path / "small.onnx"), [x])[0], run(model, [x])[0])
@@ -126,11 +136,15 @@ def test_int8_leaves_the_worst_layer_in_floats(tmp_path):
     flags = ["--int8", *data_flags(tmp_path, x)]
     assert error_of(model, tmp_path, x, *flags, "--int8-max-error", "0.03") < 0.03
     assert operators_of(onnx.load(tmp_path / "small.onnx")).count("QuantizeLinear") == 1
-    assert "--int8-max-error" in refusal(tmp_path / "model.onnx", tmp_path / "no.onnx", *flags, "--int8-max-error", "1e-6")
+    assert "--int8-max-error" in refusal(
+        tmp_path / "model.onnx", tmp_path / "no.onnx", *flags, "--int8-max-error", "1e-6"
+    )
 
 
 def test_a_quantised_model_needs_no_calibration(tmp_path):
-    first = convert(saved(two_layers(), tmp_path), tmp_path / "first.onnx", "--int8", *data_flags(tmp_path, normal(50, 64)))
+    first = convert(
+        saved(two_layers(), tmp_path), tmp_path / "first.onnx", "--int8", *data_flags(tmp_path, normal(50, 64))
+    )
     second = convert(tmp_path / "first.onnx", tmp_path / "second.onnx", "--int8")
     assert sorted(operators_of(second)) == sorted(operators_of(first))
     np.testing.assert_array_equal(run(second, [normal(5, 64)])[0], run(first, [normal(5, 64)])[0])

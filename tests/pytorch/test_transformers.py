@@ -14,8 +14,9 @@ def test_every_attention_is_fused(family, exporter, tmp_path):
     check_fused(family, exporter, tmp_path)
 
 
-def test_the_runtimes_symbolic_inference_follows_a_standard_result(tmp_path):
-    torch.export.save(Network("bert").exported(), tmp_path / "model.pt2")
+@pytest.mark.parametrize("family", ["bert", "llama"])
+def test_the_runtimes_symbolic_inference_follows_a_standard_result(family, tmp_path):
+    torch.export.save(Network(family).exported(), tmp_path / "model.pt2")
     netgraft("convert", tmp_path / "model.pt2", "-o", tmp_path / "model.onnx")
     inferred = SymbolicShapeInference.infer_shapes(onnx.load(tmp_path / "model.onnx"), auto_merge=True)
-    assert inferred.graph.output[0].type.tensor_type.shape.dim[2].dim_value == 64
+    assert inferred.graph.output[0].type.tensor_type.shape.dim[2].dim_value == {"bert": 64, "llama": 99}[family]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness.program import assert_same, convert, refusal, run
+from harness.program import assert_same, convert, netgraft, refusal, run
 from harness.tensorflow_graphs import PIPELINES, TRAINED, compare_with_session, old_session, source_operators, v1
 
 RNG = np.random.default_rng(0)
@@ -88,6 +88,34 @@ def test_a_handwritten_loss_shows_the_prediction(tmp_path):
     probabilities = np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
     assert_same(run(convert(tmp_path, tmp_path / "model.onnx"), [X]), [probabilities])
     assert_same(run(convert(tmp_path, tmp_path / "model.onnx", "--outputs", "logits"), [X]), [logits])
+
+
+def test_unclear_outputs_are_listed_and_can_be_inspected(tmp_path):
+    def head(logits, labels):
+        other = tf.nn.sigmoid(dense(logits, "second", 2), name="other")
+        return cross_entropy(logits, labels) + cross_entropy(other, labels)
+
+    train(tmp_path, head, steps=1)
+    assert "The likeliest are\n    'other' (Sigmoid)" in refusal(tmp_path, tmp_path / "model.onnx")
+    assert "other" in netgraft("inspect", tmp_path).stdout
+
+
+def test_a_frozen_graph_that_kept_its_training_nodes(tmp_path):
+    with old_session() as session:
+        x, labels = v1.placeholder(tf.float32, [None, 3], "x"), v1.placeholder(tf.int32, [None], "labels")
+        y = dense(x, "only", 2, use_resource=False)
+        v1.train.GradientDescentOptimizer(0.1).minimize(cross_entropy(y, labels))
+        session.run(v1.global_variables_initializer())
+        logits, graph = session.run(y, {x: X}), session.graph.as_graph_def()
+        for node in (node for node in graph.node if node.op == "VariableV2"):
+            value = tf.make_tensor_proto(session.run(f"{node.name}:0"))
+            node.CopyFrom(
+                v1.NodeDef(
+                    name=node.name, op="Const", attr={"dtype": node.attr["dtype"], "value": v1.AttrValue(tensor=value)}
+                )
+            )
+    (tmp_path / "frozen.pb").write_bytes(graph.SerializeToString())
+    assert_same(run(convert(tmp_path / "frozen.pb", tmp_path / "model.onnx"), [X]), [logits])
 
 
 def test_a_checkpoint_of_tensorflow_2_has_no_graph(tmp_path):

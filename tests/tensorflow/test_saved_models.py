@@ -105,6 +105,13 @@ def test_tags_and_signatures(tmp_path):
     check_saved_model(folder, X, "--tag", "gpu,serve", "--signature", "times", key="times", tags=["serve", "gpu"])
 
 
+def test_a_model_that_trains_on_a_device_is_read_for_inference(tmp_path):
+    functions = {"train": lambda x: {"loss": x * x}, "infer": lambda x: {"y": -x}}
+    signatures = {name: tf.function(function).get_concrete_function(ROWS) for name, function in functions.items()}
+    tf.saved_model.save(tf.Module(), str(tmp_path / "m"), signatures)
+    check_saved_model(tmp_path / "m", X, key="infer")
+
+
 def test_fields_may_come_in_any_order(tmp_path):
     path = save(tmp_path / "m", lambda x: {"y": -x}, ROWS) / "saved_model.pb"
     (graph,) = saved_model_pb2.SavedModel.FromString(path.read_bytes()).meta_graphs

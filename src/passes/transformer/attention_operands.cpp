@@ -6,6 +6,7 @@
 #include "analysis/operands.hpp"
 #include "analysis/rounding.hpp"
 #include "analysis/traits.hpp"
+#include "builder/attention.hpp"
 #include "builder/indexing.hpp"
 #include "builder/tensors.hpp"
 
@@ -178,7 +179,7 @@ class OperandBuilder {
     Value* zeroed = attention_.zeroed_rows;
     if (zeroed != nullptr) zeroed = aligned_with(zeroed, attention_.softmax->output());
     if (attention_.zeroes_hidden_rows && bias != nullptr && may_be_minus_infinity(bias)) {
-      Value* is_hidden = b_.op("Equal", {b_.reduce("ReduceMax", bias, {3}, true), b_.real(-HUGE_VAL)});
+      Value* is_hidden = hidden_rows(b_, bias);
       zeroed = zeroed != nullptr ? b_.op("Or", {zeroed, is_hidden}) : is_hidden;
     }
     if (zeroed != nullptr) {

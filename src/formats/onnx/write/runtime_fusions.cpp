@@ -172,6 +172,15 @@ void spread_masks_over_queries(Model& model) {
   }
 }
 
+bool reads_batch_or_tokens(const Use& use) {
+  const int64_t end = use.user->is("Shape") ? use.user->attributes.integer("end", 3) : 3;
+  return end == 1 || end == 2 || end == -1;
+}
+
+bool is_read_once(const Value& projection) {
+  return std::ranges::count_if(projection.uses(), std::not_fn(reads_batch_or_tokens)) == 1;
+}
+
 void drop_unread_sums(Graph& graph) {
   for (Node* node : graph.all_nodes()) {
     if (!is_runtime_operator(*node) || !node->op.starts_with("Skip")) continue;
@@ -208,7 +217,7 @@ void join_projections(Model& model) {
     Builder b = builder_at(*node, model.opset());
     for (size_t i = 0; i < 3; ++i) {
       Value* operand = node->input(i);
-      if (operand == nullptr || !operand->has_one_use() || !operand->has_rank() || operand->rank() != 3) break;
+      if (operand == nullptr || !operand->has_rank() || operand->rank() != 3 || !is_read_once(*operand)) break;
       const auto [product, bias] = without_bias(operand);
       const Node* matmul = sole_producer(product, "MatMul");
       Value* matrix = matmul != nullptr ? matmul->input(1) : nullptr;
@@ -220,6 +229,11 @@ void join_projections(Model& model) {
       biases.push_back(bias != nullptr ? bias : b.fill(b.ints({sizes.back()}), b.real(0)));
     }
     if (weights.size() < 3) continue;
+    for (const Value* operand : node->inputs() | std::views::take(3)) {
+      for (const Use use : std::ranges::to<std::vector>(operand->uses())) {
+        if (reads_batch_or_tokens(use)) use.user->set_input(0, x);
+      }
+    }
     Attributes attributes = node->attributes;
     attributes.set({"qkv_hidden_sizes", sizes});
     const Values inputs{x, b.concat(weights, 1), b.concat(biases, 0), nullptr, nullptr, node->input(5)};

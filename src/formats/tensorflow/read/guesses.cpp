@@ -136,10 +136,11 @@ std::optional<int64_t> rank_from_use(const Value& value, int depth) {
 
 }  // namespace
 
-std::vector<Endpoint> guess_outputs(Program& program, bool must_be_sure) {
+std::vector<Endpoint> guess_outputs(Program& program, bool must_be_sure, bool is_for_listing) {
   std::vector<int> ends = unread_nodes(program);
   if (is_training_graph(program)) {
     const Predictions predictions = find_predictions(program, ends);
+    if (is_for_listing && !predictions.certain && !predictions.candidates.empty()) must_be_sure = false;
     ends = must_be_sure ? std::vector{certain_prediction(program, predictions)} : predictions.candidates;
   } else if (ends.size() > 1) {
     Scopes scopes(program);

@@ -10,7 +10,7 @@ namespace netgraft::tensorflow {
 
 /// The results of the nodes that nothing reads, apart from those that only serve saving. In a graph that trains, the
 /// prediction: if that is not clear, it throws if it `must_be_sure`, and otherwise gives all candidates.
-std::vector<Endpoint> guess_outputs(Program& program, bool must_be_sure);
+std::vector<Endpoint> guess_outputs(Program& program, bool must_be_sure, bool is_for_listing);
 /// Gives inputs of unknown rank the one that their use calls for, if it does.
 void guess_input_ranks(Graph& graph);
 

@@ -106,7 +106,7 @@ class TrainingGraph {
     goals.insert(goals.end(), unread.begin(), unread.end());
     const Marks needed = reached_from(goals, sources_, barred);
     const Marks fed = reached_from(inputs, readers_, barred);
-    const Marks weighted = reached_from(nodes_where(is_variable), readers_, barred);
+    const Marks weighted = reached_from(all([&](int i) { return is_weight(*nodes_[i]); }), readers_, barred);
     for (size_t i = 0; i < nodes_.size(); ++i)
       is_network_.push_back(needed[i] && fed[i] && weighted[i] && !is_loss_[i]);
   }
@@ -150,7 +150,8 @@ class TrainingGraph {
   bool looks_like_a_prediction(int node) const {
     if (!may_end_a_network(*nodes_[node])) return false;
     for (int i = 0; i < data_input_count(*nodes_[node]); ++i) {
-      if (program_.origin_of({&program_.main(), node}, i).definition().op() == "Const") return false;
+      const proto::NodeDef& source = program_.origin_of({&program_.main(), node}, i).definition();
+      if (source.op() == "Const" && !is_weight(source)) return false;
     }
     return true;
   }
@@ -177,6 +178,11 @@ class TrainingGraph {
   }
 
  private:
+  /// Freezing leaves a constant in a variable's place, and keeps the node that read it.
+  bool is_weight(const proto::NodeDef& node) const {
+    return is_variable(node) || (node.op() == "Const" && program_.find(node.name() + "/read").has_value());
+  }
+
   void link(int node) {
     for (int i = 0; i < data_input_count(*nodes_[node]); ++i) {
       const auto source = program_.find(nodes_[node]->input(i));
@@ -185,7 +191,7 @@ class TrainingGraph {
       sources_[node].push_back(source->node);
       Endpoint origin = program_.origin_of({&program_.main(), node}, i);
       if (origin.definition().op() == "ReadVariableOp") origin = program_.origin_of(origin, 0);
-      if (is_variable(origin.definition()) && origin.frame == &program_.main()) weights_[node].push_back(origin.node);
+      if (is_weight(origin.definition()) && origin.frame == &program_.main()) weights_[node].push_back(origin.node);
     }
   }
 

@@ -10,6 +10,7 @@
 #include "formats/tensorflow/read/tensorflow.hpp"
 #include "formats/tensorflow/read/traces.hpp"
 #include "platform/error.hpp"
+#include "support/log.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::tensorflow {
@@ -50,6 +51,13 @@ const proto::Signature* choose_signature(const proto::MetaGraph& graph, const st
   }
   const std::string wanted = name.value_or("serving_default");
   if (signatures.contains(wanted)) return signatures[wanted];
+  // A model that trains on a device has one of these beside 'train', 'save' and 'restore'.
+  const auto predicts = [](const auto& entry) { return entry.first == "infer" || entry.first == "predict"; };
+  if (!name && std::ranges::count_if(signatures, predicts) == 1) {
+    const auto found = std::ranges::find_if(signatures, predicts);
+    log::info("There is no signature 'serving_default', so '{}' is taken", found->first);
+    return found->second;
+  }
   if (!name && signatures.size() == 1) return signatures.begin()->second;
   if (!name && signatures.empty() && !graph.has_object_graph_def()) return nullptr;
   Strings choices;
@@ -124,7 +132,7 @@ void import_graph(proto::MetaGraph& source, const wire::Skeleton& payloads, cons
   } else if (request.outputs.empty() ||
              !std::ranges::all_of(request.outputs, [&](const auto& name) { return program.find(name).has_value(); })) {
     // For a name that is wrong, the guesses only serve to suggest the right one.
-    for (const Endpoint tensor : guess_outputs(program, request.outputs.empty()))
+    for (const Endpoint tensor : guess_outputs(program, request.outputs.empty(), request.is_for_listing))
       outputs.emplace_back(name_of(tensor), tensor);
     require(!outputs.empty() || !request.outputs.empty(),
             "it is not clear what its outputs are; name them with --outputs");

@@ -176,7 +176,10 @@ void Heap::relate(Cell* one, Cell* other) {
 
 void Heap::spend(uint64_t steps) {
   steps_ += std::min(steps, kMostSteps + allowed_ + 1);
-  require(!is_spent(), "the program doesn't finish within {} steps", kMostSteps);
+  require(
+      !is_spent(),
+      "the program doesn't finish within {} steps. If it loops over a dynamic dimension, fix that with --input-shapes",
+      kMostSteps);
 }
 
 bool Heap::is_spent() const { return steps_ > kMostSteps + allowed_; }

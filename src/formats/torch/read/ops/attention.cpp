@@ -38,8 +38,7 @@ Value* masked_weights(Call& c, Value* scores) {
   Value* weights = c.op("Softmax", {c.add(scores, bias)}, {{"axis", -1}});
   if (!may_hide_a_row(bias)) return weights;
   // Asking the mask, and not the scores, lets all layers share the answer.
-  Value* greatest = c.reduce("ReduceMax", bias, bias->rank() > 0 ? Ints{-1} : Ints(), true);
-  return c.op("Where", {compare(c, "Equal", greatest, -kInfinity), c.scalar_like(query, 0), weights});
+  return c.op("Where", {hidden_rows(c, bias), c.scalar_like(query, 0), weights});
 }
 
 Result scaled_dot_product(Call& c) {
