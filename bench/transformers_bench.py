@@ -74,13 +74,13 @@ def saved(sets: list[Feeds], folder: Path) -> list[str | Path]:
     return ["--load-inputs", data]
 
 
-def milliseconds(work: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+def milliseconds(results: dict[str, Result], feeds: Feeds, rounds: int) -> dict[str, float]:
     """The medians, of runs that take turns."""
-    times: dict[str, list[float]] = {name: [] for name in work}
+    times: dict[str, list[float]] = {name: [] for name in results}
     for _ in range(rounds):
-        for name, run in work.items():
+        for name, result in results.items():
             start = time.perf_counter()
-            run()
+            result.run(feeds)
             times[name].append(time.perf_counter() - start)
     return {name: 1e3 * statistics.median(seconds) for name, seconds in times.items()}
 
@@ -124,15 +124,13 @@ def language_models(folder: Path, is_int8: bool) -> None:
             "`weights-int4` with data": converted(source, folder, *TARGET, "--quantize", "weights-int4", *data),
         }
     step = with_builder_names(decoder_feeds([7], 128))
-    times = milliseconds(
-        {name: lambda r=result: [r.run(step) for _ in range(5)] for name, result in results.items()}, 30
-    )
+    times = milliseconds(results, step, 100)
     scores = {name: perplexity(result, passages[::2][:12]) for name, result in results.items()}
     rows = [
         [
             name,
             *result.columns(),
-            f"{times[name] / 5:.2f} ms",
+            f"{times[name]:.2f} ms",
             f"{scores[name]:.1f}: {scores[name] / scores['float32']:.3f}",
         ]
         for name, result in results.items()
@@ -167,7 +165,7 @@ def minilm(folder: Path) -> None:
     for shape, rounds in (((1, 16), 300), ((8, 128), 20)):
         feeds = {"input_ids": np.full(shape, 2000), "attention_mask": np.ones(shape, np.int64)}
         feeds["token_type_ids"] = np.zeros(shape, np.int64)
-        times.append(milliseconds({name: lambda r=r, f=feeds: r.run(f) for name, r in results.items()}, rounds))
+        times.append(milliseconds(results, feeds, rounds))
     exact = embeddings(results["float32"])
     rows = [
         [
@@ -212,7 +210,7 @@ def resnet(folder: Path) -> None:
             static, lambda: quantization.quantize_static(plain, static, sets, per_channel=True)
         ),
     }
-    times = milliseconds({name: lambda r=result: r.run(images[0]) for name, result in results.items()}, 40)
+    times = milliseconds(results, images[0], 30)
     logits = {name: np.concatenate([result.run(feeds)[0] for feeds in images]) for name, result in results.items()}
     errors = {
         name: np.sqrt(np.mean((y - logits["float32"]) ** 2)) / logits["float32"].std() for name, y in logits.items()

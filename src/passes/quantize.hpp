@@ -46,7 +46,8 @@ struct LayerCounts {
 /// for 16-bit floats. A convolution's bias makes up for what the rounding of its weights does to its input's `means`.
 LayerCounts quantize(Model& model, const Ranges& ranges, const ChannelMeans& means, const Int8Layers& layers);
 
-/// DequantizeLinear of codes up to `steps`, with a scale for each place along the axis.
-Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t> axis, double steps);
+/// DequantizeLinear of codes up to `steps`, with a scale for each place along the axis. `least_scales` may be empty.
+Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t> axis, double steps,
+                         const Reals& least_scales = {});
 
 }  // namespace netgraft

@@ -120,8 +120,7 @@ class RewriteDriver {
   const std::vector<const Rewrite*>& rewrites_for(const std::string& op) {
     const auto [entry, is_new] = by_root_.try_emplace(op);
     if (is_new) {
-      for (size_t i = 0; i < settings_.rewrites.size(); ++i) {
-        const Rewrite& rewrite = settings_.rewrites[i];
+      for (const Rewrite& rewrite : settings_.rewrites) {
         if (rewrite.roots.empty() || std::ranges::contains(split(rewrite.roots, ' '), op))
           entry->second.push_back(&rewrite);
       }

@@ -27,7 +27,8 @@ MIXTURE = "w = Softmax(t) y = MatMul(w, v)"
 SPELLINGS = {
     "plain": f"{PRODUCT} t = Mul(s, half) {MIXTURE}",
     "scaled keys": f"h = Div(k, half) kt = Transpose<perm = [0, 1, 3, 2]>(h) t = MatMul(q, kt) {MIXTURE}",
-    "keys first": f"qt = Transpose<perm = [0, 1, 3, 2]>(q) s = MatMul(k, qt) t = Transpose<perm = [0, 1, 3, 2]>(s) {MIXTURE}",
+    "keys first": f"""qt = Transpose<perm = [0, 1, 3, 2]>(q) s = MatMul(k, qt)
+        t = Transpose<perm = [0, 1, 3, 2]>(s) {MIXTURE}""",
     "bias before the scale": f"{PRODUCT} u = Add(bias, s) t = Mul(u, half) {MIXTURE}",
     "mask": f"{PRODUCT} t = Where(mask, s, low) {MIXTURE}",
     "bias and inverted mask": f"{PRODUCT} u = Add(s, bias) t = Where(mask, low, u) {MIXTURE}",
@@ -69,6 +70,7 @@ def test_an_attention_is_found_by_what_it_computes(spelling, flags, tmp_path):
         (f"{PRODUCT} t = Tanh(s) {MIXTURE}", "more than a matrix product"),
         (f"{PRODUCT} w = Softmax<axis = 2>(s) y = MatMul(w, v)", "not over the last axis"),
         (f"{PRODUCT} u = Where(mask, s, low) t = Add(u, bias) {MIXTURE}", "after a mask"),
+        (f"{PRODUCT} weak = Constant<value_float = -1e4>() t = Where(mask, s, weak) {MIXTURE}", "could fall below"),
         (f"{PRODUCT} w = Softmax(s) u = MatMul(w, v) y = Floor(u)", "last bits"),
     ],
 )
@@ -76,6 +78,23 @@ def test_the_log_says_why_an_attention_is_not_fused(body, reason, tmp_path):
     done = netgraft("convert", saved(attention(body), tmp_path), "-o", tmp_path / "out.onnx", *TARGET, "-v")
     assert reason in done.stderr and "not fused" in done.stdout
     assert count_attentions(onnx.load(tmp_path / "out.onnx")) == (0, 1)
+
+
+def test_empty_dimensions_and_a_bias_for_all_heads(tmp_path):
+    model = attention(SPELLINGS["grouped"])
+    model.graph.input[5].type.tensor_type.shape.dim[0].dim_param = "H"
+    convert(saved(model, tmp_path), tmp_path / "fused.onnx", *TARGET)
+    session = runtime_session(tmp_path / "fused.onnx")
+    for sizes in ({"H": 1}, {"H": 4}):
+        assert_same(run(session, random_inputs(model, sizes)), run(model, random_inputs(model, sizes)))
+
+    model = attention(SPELLINGS["plain"])
+    convert(saved(model, tmp_path), tmp_path / "fused.onnx", *TARGET)
+    session = runtime_session(tmp_path / "fused.onnx")
+    assert_same(run(session, random_inputs(model, {"T": 0})), [np.zeros((3, 4, 3, 8), np.float32)])
+    for sizes in ({"B": 0}, {"S": 0}):
+        with pytest.raises(Exception, match="at least one token"):
+            run(session, random_inputs(model, sizes))
 
 
 def test_below_opset_23_and_on_request_it_stays_spelled_out(tmp_path):
@@ -105,11 +124,13 @@ def test_a_rotation_and_a_root_mean_square(flags, tmp_path):
 
 def encoder_layer():
     projections = " ".join(
-        f"{n}0 = MatMul(x, w{n}) {n}1 = Add({n}0, b{n}) {n}2 = Reshape({n}1, apart) {n} = Transpose<perm = [0,2,1,3]>({n}2)"
+        f"{n}0 = MatMul(x, w{n}) {n}1 = Add({n}0, b{n}) {n}2 = Reshape({n}1, apart) "
+        f"{n} = Transpose<perm = [0,2,1,3]>({n}2)"
         for n in "qkv"
     )
     return with_weights(
-        f"""g (float[2,S,32] input) => (float[2,S,32] out) <int64[4] apart = {{0, 0, 4, 8}}, int64[3] joined = {{0, 0, 32}}> {{
+        f"""g (float[2,S,32] input) => (float[2,S,32] out)
+            <int64[4] apart = {{0, 0, 4, 8}}, int64[3] joined = {{0, 0, 32}}> {{
             x = MatMul(input, w0) {projections} {PRODUCT} w = Softmax(s) y = MatMul(w, v)
             y1 = Transpose<perm = [0,2,1,3]>(y) y2 = Reshape(y1, joined) y3 = MatMul(y2, wo) sum = Add(y3, x)
             n = LayerNormalization(sum, gamma, beta) f = MatMul(n, wf) f1 = Add(f, bf) out = Gelu(f1) }}""",
@@ -168,7 +189,8 @@ def test_what_has_no_kernel_is_rewritten_or_listed(tmp_path):
 
 @pytest.mark.parametrize("shape", [(3, 5), (1, 1), (2, 0)])
 def test_a_grid_of_indices_is_gathered_axis_by_axis(shape, tmp_path):
-    model = with_weights("""g (float[6,7] x, int64[B,1] rows, int64[T] columns) => (float[B,T] y) <int64[1] last = {-1}> {
+    model = with_weights("""g (float[6,7] x, int64[B,1] rows, int64[T] columns) => (float[B,T] y)
+        <int64[1] last = {-1}> {
         both = Add(rows, columns) grid = Shape(both) r = Expand(rows, grid) c = Expand(columns, grid)
         r1 = Unsqueeze(r, last) c1 = Unsqueeze(c, last) places = Concat<axis = -1>(r1, c1) y = GatherND(x, places) }""")
     result = convert(saved(model, tmp_path), tmp_path / "out.onnx")

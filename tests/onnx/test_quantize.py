@@ -20,7 +20,8 @@ def normal(*shape, seed=1):
 
 
 def two_layers(terms=64, **weights):
-    text = f"g (float[N,{terms}] x) => (float[N,48] y) {{ [first] h = MatMul(x, w) [second] y = Gemm<transB = 1>(h, v, b) }}"
+    text = f"""g (float[N,{terms}] x) => (float[N,48] y) {{
+        [first] h = MatMul(x, w) [second] y = Gemm<transB = 1>(h, v, b) }}"""
     return with_weights(text, **{"w": (terms, 70), "v": (48, 70), "b": (48,)} | weights)
 
 
@@ -148,3 +149,50 @@ def test_a_quantised_model_needs_no_calibration(tmp_path):
     second = convert(tmp_path / "first.onnx", tmp_path / "second.onnx", "--int8")
     assert sorted(operators_of(second)) == sorted(operators_of(first))
     np.testing.assert_array_equal(run(second, [normal(5, 64)])[0], run(first, [normal(5, 64)])[0])
+
+
+def test_biases_make_up_for_rounded_filters_and_trials_find_the_worst(tmp_path):
+    text = "g (float[1,32,6,6] x) => (float[1,8,6,6] y) { h = Conv<group = 2>(x, w) y = Conv(h, v) }"
+    w = normal(32, 16, 1, 1)
+    # The filters cancel a large mean, and no longer do once they are rounded.
+    model = with_weights(text, w=w - w.mean(1, keepdims=True), v=normal(8, 32, 1, 1))
+    x = normal(1, 32, 6, 6) + 12
+    flags = ["--int8", "--calibration-method", "minmax", *data_flags(tmp_path, x), "--int8-max-error"]
+    assert error_of(model, tmp_path, x, *flags, "9") > 0.08
+    assert error_of(model, tmp_path, x, *flags, "0.06") < 0.06
+    assert operators_of(onnx.load(tmp_path / "small.onnx")).count("QuantizeLinear") == 2
+    assert error_of(model, tmp_path, x, *flags, "0.025") < 0.025
+    assert [n.input[0] for n in onnx.load(tmp_path / "small.onnx").graph.node if n.op_type == "QuantizeLinear"] == ["h"]
+
+
+@both_forms
+@pytest.mark.parametrize("flags", [[], ["--fp16"]])
+@pytest.mark.parametrize("size", [0, 1e-6, 1e-3])
+def test_a_faint_filter_keeps_its_bias_in_a_default_session(size, flags, target, tmp_path):
+    text = "g (float[1,8,6,6] x) => (float[1,8,6,6] y) { h = Conv(x, v) i = Conv(h, w, b) y = Conv(i, v) }"
+    w = normal(8, 8, 1, 1) / 3
+    w[2] *= size
+    model = with_weights(text, w=w, v=normal(8, 8, 1, 1, seed=2) / 3, b=np.full(8, 2, np.float32))
+    x = normal(1, 8, 6, 6)
+    assert error_of(model, tmp_path, x, "--int8", *data_flags(tmp_path, x), *flags, *target) < 0.1
+
+
+@both_forms
+@every_scheme
+def test_a_branch_reads_outer_weights_and_a_scalar_picks_a_row(scheme, target, tmp_path):
+    model = with_weights(
+        """g (int64 x) => (float[48] y) <int64 few = {5}> { row = Gather(table, x) low = Less(x, few)
+            y = If(low) <then_branch = t () => (float[48] a) { a = MatMul(row, w) },
+                         else_branch = e () => (float[48] b) { b = MatMul(row, v) }> }""",
+        table=(40, 64),
+        w=(64, 48),
+        v=(64, 48),
+    )
+    for x in (2, 9):
+        assert error_of(model, tmp_path, np.array(x), "--quantize", scheme, *target) < ERRORS[scheme]
+
+
+def test_a_table_with_a_mask_stays_in_floats(tmp_path):
+    table = normal(40, 40) + np.triu(np.full((40, 40), -1e4, np.float32), 1)
+    model = with_weights("g (int64[N] x) => (float[N,40] y) { s = Gather(table, x) y = Softmax(s) }", table=table)
+    assert "no float weights" in refusal(saved(model, tmp_path), tmp_path / "small.onnx", "--quantize", "weights-int8")

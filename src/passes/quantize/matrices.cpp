@@ -1,5 +1,6 @@
 #include "passes/quantize/matrices.hpp"
 
+#include <cmath>
 #include <unordered_set>
 
 #include "analysis/operands.hpp"
@@ -56,6 +57,20 @@ const Node* projection_of(const Value* values) {
   return node;
 }
 
+/// Whether huge numbers stand among ordinary ones, as in a table of biases with a mask. Rounding would keep only those.
+bool holds_a_mask(const Tensor& matrix) {
+  constexpr int64_t kSample = 1 << 14;
+  constexpr double kWeakestMask = 1e3;
+  Reals sizes(std::min(matrix.count(), kSample));
+  decode(matrix.dtype(), matrix.part(0, std::ssize(sizes)).data(), sizes);
+  std::erase_if(sizes, [](double x) { return x == 0 || std::isnan(x); });
+  if (sizes.empty()) return false;
+  for (double& size : sizes) size = std::abs(size);
+  const auto small = sizes.begin() + (std::ssize(sizes) / 10);
+  std::ranges::nth_element(sizes, small);
+  return std::ranges::max(sizes) >= kWeakestMask * std::max(*small, 1.0);
+}
+
 bool has_weights(const Node& node) {
   if (!has_trait(node, Trait::Product) || node.input(1) == nullptr) return false;
   const Node* transpose = node.input(1)->produced_by("Transpose");
@@ -105,6 +120,7 @@ std::vector<WeightMatrix> weight_matrices(Graph& graph, const NodeChoice& is_cho
       WeightMatrix matrix{.weights = weights, .is_transposed = false};
       if (!weights->is_used() || !add_readers(*weights, false, matrix, is_chosen) || matrix.terms() < kFewestTerms)
         continue;
+      if (!matrix.lookups.empty() && holds_a_mask(*weights->constant)) continue;
       matrix.is_sensitive = !matrix.lookups.empty() || matrix.channels() <= kFewChannels ||
                             std::ranges::any_of(matrix.products, [&](Node* node) { return sensitive.contains(node); });
       matrices.push_back(std::move(matrix));

@@ -8,10 +8,13 @@
 #include "analysis/traits.hpp"
 #include "builder/builder.hpp"
 #include "ir/edit.hpp"
+#include "passes/quantize/biases.hpp"
 #include "platform/error.hpp"
 
 namespace netgraft {
 namespace {
+
+constexpr double kLeastScale = 1e-20;
 
 /// It has an activation for an operand, and none that is quantised already.
 bool is_layer(const Node& node) {
@@ -64,7 +67,7 @@ std::optional<int64_t> channel_axis(const Node& layer) {
 
 /// A scale must be a positive normal number in its type.
 Tensor scales_for(Reals ranges, double steps, DType dtype, Ints shape) {
-  for (double& range : ranges) range = std::max(range / steps, dtype == DType::Float16 ? 0x1p-14 : 1e-20);
+  for (double& range : ranges) range = std::max(range / steps, dtype == DType::Float16 ? 0x1p-14 : kLeastScale);
   return Tensor::of_reals(dtype, std::move(shape), ranges);
 }
 
@@ -74,28 +77,6 @@ const Figure* measured(const Value* x, const std::map<std::string, Figure>& figu
   while (!figures.contains(x->name) && x->produced_by("Cast") != nullptr) x = x->producer()->input(0);
   const auto found = figures.find(x->name);
   return found != figures.end() ? &found->second : nullptr;
-}
-
-/// `rounded` is what quantized_weights() made of the convolution's weights.
-void correct_bias(Builder& b, Node& conv, const Node& rounded, const Reals& means) {
-  const Tensor& exact = *conv.input(1)->constant;
-  const int64_t filters = exact.shape()[0];
-  const int64_t depth = exact.shape()[1];
-  const int64_t groups = conv.attributes.integer("group", 1);
-  if (exact.count() == 0 || std::ssize(means) != depth * groups || filters % groups != 0) return;
-  const int64_t window = exact.count() / filters / depth;
-  const Reals codes = rounded.input(0)->constant->reals();
-  const Reals scales = rounded.input(1)->constant->reals();
-  Reals shifts(filters);
-  exact.stream_reals([&](std::span<const double> weights, int64_t index) {
-    for (const double weight : weights) {
-      const int64_t filter = index / window / depth;
-      const int64_t channel = (filter / (filters / groups) * depth) + (index / window % depth);
-      shifts[filter] += (weight - (codes[index++] * scales[filter])) * means[channel];
-    }
-  });
-  Value* shift = b.constant(Tensor::of_reals(exact.dtype(), {filters}, shifts));
-  conv.set_input(2, conv.input(2) != nullptr ? b.add(conv.input(2), shift) : shift);
 }
 
 bool is_never_negative(const Value* x) {
@@ -113,7 +94,8 @@ Value* through_8_bits(Builder& b, Value* x, double range, bool is_unsigned) {
 
 }  // namespace
 
-Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t> axis, double steps) {
+Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t> axis, double steps,
+                         const Reals& least_scales) {
   const Tensor& content = weights.constant.value();
   const int64_t channels = axis ? content.shape()[*axis] : 1;
   const int64_t run = axis ? element_count(std::span(content.shape()).subspan(*axis + 1)) : 1;
@@ -125,6 +107,7 @@ Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t
       range = std::max(range, std::abs(x));
     }
   });
+  for (auto [range, least] : std::views::zip(ranges, least_scales)) range = std::max(range, least * steps);
   const Ints shape = axis ? Ints{channels} : Ints();
   const Tensor scales = scales_for(ranges, steps, content.dtype(), shape);
   const auto fill = [sizes = scales.reals(), run, steps](char* result, auto operands, int64_t first, int64_t count) {
@@ -190,17 +173,30 @@ LayerCounts quantize(Model& model, const Ranges& ranges, const ChannelMeans& mea
     if (is_measured) plan.push_back(std::move(operands));
   }
 
+  const bool is_engine = layers.form == IntegerForm::Engine;
+  struct Weights {
+    Reals least_scales;
+    Value* rounded = nullptr;
+  };
+  std::map<std::pair<const Value*, std::optional<int64_t>>, Weights> weights;
+  for (const std::vector<Use>& operands : plan) {
+    const Node& node = *operands[0].user;
+    if (is_engine || !is_layer(node) || !node.input(1)->constant) continue;
+    const auto axis = channel_axis(node);
+    Reals& least_scales = weights[{node.input(1), axis}].least_scales;
+    least_scales.resize(axis ? node.input(1)->dim(*axis).value() : 1);
+    make_room_for_bias(node, std::max(*measured(node.input(0), ranges) / 255, kLeastScale), least_scales);
+  }
+
   std::unordered_map<const Value*, Value*> activations;
-  std::map<std::pair<const Value*, std::optional<int64_t>>, Value*> weights;
   for (const std::vector<Use>& operands : plan) {
     Node& node = *operands[0].user;
     Builder b(graph, model.opset(), &node);
     b.origin = node.origin;
     if (is_layer(node) && node.input(1)->constant) {
-      Value*& stored = weights[{node.input(1), channel_axis(node)}];
-      if (stored == nullptr)
-        stored = quantized_weights(b, *node.input(1), channel_axis(node),
-                                   layers.form == IntegerForm::Engine ? kInt8Steps : kUnsaturatedSteps);
+      auto& [least_scales, stored] = weights[{node.input(1), channel_axis(node)}];
+      const double steps = is_engine ? kInt8Steps : kUnsaturatedSteps;
+      if (stored == nullptr) stored = quantized_weights(b, *node.input(1), channel_axis(node), steps, least_scales);
       if (const Reals* found = node.is("Conv") ? measured(node.input(0), means) : nullptr)
         correct_bias(b, node, *stored->producer(), *found);
       node.set_input(1, stored);
@@ -211,6 +207,10 @@ LayerCounts quantize(Model& model, const Ranges& ranges, const ChannelMeans& mea
       if (rounded == nullptr) rounded = through_8_bits(b, x, *measured(x, ranges), layers.form == IntegerForm::Runtime);
       node.set_input(use.index, rounded);
     }
+  }
+  for (const std::vector<Use>& operands : plan) {
+    Node& node = *operands[0].user;
+    if (!is_engine && has_trait(node, Trait::Product)) detach_bias(node, model.opset());
   }
   erase_dead_code(graph);
   return counts;

@@ -91,10 +91,16 @@ class StandardBlocks final : public BlockForm {
   }
 
   Value* product(Builder& b, Value* x, const WeightMatrix& matrix, const Values& stored) const override {
-    return b.op("MatMul", {x, b.op("DequantizeLinear", stored, {{"axis", 0}, {"block_size", block_of(matrix)}})});
+    // ONNX Runtime fails to load a DequantizeLinear of weights from an outer graph.
+    Graph& owner = stored[0]->graph();
+    Builder outer(owner, b.opset(), owner.first());
+    Builder& place = &owner == &b.graph() ? b : outer;
+    return b.op("MatMul", {x, place.op("DequantizeLinear", stored, {{"axis", 0}, {"block_size", block_of(matrix)}})});
   }
 
   Value* lookup(Builder& b, Value* indices, const WeightMatrix& matrix, const Values& stored) const override {
+    // One scale alone would be taken for the whole tensor's.
+    if (indices->rank() == 0) return b.squeeze(lookup(b, b.unsqueeze(indices, {0}), matrix, stored), {0});
     const Values operands{entries(b, stored[0], indices, matrix), entries(b, stored[1], indices, matrix)};
     return b.op("DequantizeLinear", operands, {{"axis", indices->rank()}, {"block_size", block_of(matrix)}});
   }

@@ -161,7 +161,10 @@ void quantize_weights(Model& model, const WeightOptions& options) {
     rewrite_readers(matrix, tensors, *form, model.opset());
     ++(form->code_format(matrix).highest < 16 ? narrow : wide);
   }
-  require(narrow + wide > 0, "it has no float weights of a matrix product, a table or a convolution to quantise");
+  require(narrow + wide > 0,
+          "it has no float weights that can be quantised. That takes trained ones of at most 32 bits and at least "
+          "1,024 elements, which are not excluded: a table, the filters of a convolution, or a matrix of 16 rows or "
+          "more on the right of a product");
   erase_dead_code(*model.graph);
   // Layers that read one tensor share its rounding.
   if (options.scheme == WeightScheme::Dynamic8) merge_equal_nodes(*model.graph);

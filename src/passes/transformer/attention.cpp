@@ -11,8 +11,9 @@ namespace netgraft {
 namespace {
 
 constexpr int kMostScoreSteps = 10;
-/// A score that is replaced with this or less gets no weight, unless all of its row is.
 constexpr double kWeakestHiding = -1e4;
+/// A score that is replaced with this or less gets no weight, unless all of its row is.
+constexpr double kBelowAllScores = -1e9;
 
 bool is_batch_of_matrices(const Value* x) { return x->has_rank() && (x->rank() == 3 || x->rank() == 4); }
 
@@ -134,6 +135,11 @@ std::expected<SpelledAttention, std::string> attention_around(Node& softmax, int
   if (!trace_scores(scores, 0, found))
     return std::unexpected(
         "its scores are more than a matrix product with scales, biases and masks, or are read twice");
+  const auto hides_weakly = [](const ScoreStep& step) {
+    return step.kind == ScoreStep::Kind::Hide && step.number > kBelowAllScores;
+  };
+  if (std::ranges::any_of(found.steps, hides_weakly))
+    return std::unexpected("its mask replaces scores with a number that others could fall below");
   if (!masks_can_be_added(found.steps)) return std::unexpected("its scores change after a mask has replaced some");
 
   for (const Value* weights = softmax.output(); found.mixture == nullptr;) {

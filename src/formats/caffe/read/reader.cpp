@@ -261,7 +261,7 @@ CompanionSearch search_with(const std::function<Files(const Path&)>& pair) {
 }
 
 Path prototxt_beside(const Path& weights) {
-  const Path namesake = Path(weights).replace_extension(".prototxt");
+  Path namesake = Path(weights).replace_extension(".prototxt");
   if (namesake != weights && exists(namesake)) return namesake;
   CompanionSearch search = search_with([&](const Path& file) { return Files{file, weights}; });
   search.extensions = {".prototxt"};

@@ -4,6 +4,8 @@
 #include "analysis/operands.hpp"
 #include "analysis/rounding.hpp"
 #include "analysis/row_means.hpp"
+#include "builder/arithmetic.hpp"
+#include "builder/conditions.hpp"
 #include "builder/einsum.hpp"
 #include "builder/indexing.hpp"
 #include "builder/runtime_nodes.hpp"
@@ -76,8 +78,12 @@ class RuntimeOperators final : public FusedOperators {
     const bool goes_by_tokens = (keys.lies_by_tokens() && values.lies_by_tokens()) || key_size != value_size;
     for (const Heads& part : {keys, values})
       inputs.push_back(goes_by_tokens ? merge_axes(b, part.by_tokens(b), 2, 4) : part.by_heads(b));
-    inputs.insert(inputs.end(), {nullptr, nullptr, bias != nullptr ? for_shared_heads(b, bias, sharing) : nullptr});
+    inputs.insert(inputs.end(),
+                  {nullptr, nullptr, bias != nullptr ? for_shared_heads(b, bias, heads, sharing) : nullptr});
     Value* y = runtime_op(b, "MultiHeadAttention", inputs, {{"num_heads", groups}, {"scale", scale}});
+    // Without keys the kernel leaves its result unwritten.
+    if (!(keys.dim(2).constant() > 0) && !(keys.dim(2) - queries.dim(2)).is_non_negative())
+      y = b.where(compare(b, "Greater", size_of(b, keys.value, keys.axes[2]), 0), y, b.real(0));
 
     if (sharing > 1) {
       y = reshape_to(b, y, b.concat({tokens, b.ints({sharing, groups, value_size})}, 0));
@@ -110,10 +116,11 @@ class RuntimeOperators final : public FusedOperators {
   }
 
  private:
-  static Value* for_shared_heads(Builder& b, Value* bias, int64_t sharing) {
+  static Value* for_shared_heads(Builder& b, Value* bias, int64_t heads, int64_t sharing) {
     if (sharing == 1) return bias;
     if (bias->dim(1) == 1) return repeat_each(b, bias, b.ints({sharing}), 2);
-    Value* shape = b.concat({b.sizes_of(bias, {0}), b.ints({-1, sharing}), b.sizes_of(bias, {2, 3})}, 0);
+    bias = b.op("Expand", {bias, b.ints({heads, 1, 1})});
+    Value* shape = b.concat({b.sizes_of(bias, {0}), b.ints({heads / sharing, sharing}), b.sizes_of(bias, {2, 3})}, 0);
     return merge_axes(b, b.transpose(b.op("Reshape", {bias, shape}), {0, 1, 3, 2, 4}), 2, 4);
   }
 };
@@ -203,6 +210,21 @@ size_t fuse_for_runtime(Model& model) {
   if (std::ranges::any_of(model.graph->all_nodes(), [](const Node* node) { return is_runtime_operator(*node); }))
     model.opsets.set(kRuntimeDomain, 1);
   return counts.unfused_attentions;
+}
+
+void stop_empty_attentions(Model& model) {
+  std::vector<std::tuple<const Graph*, Dim, Dim>> checked;
+  for (Node* node : model.graph->all_nodes()) {
+    if (!is_runtime_operator(*node) || (node->op != "Attention" && node->op != "MultiHeadAttention")) continue;
+    Value* x = node->required_input(0);
+    if (!x->has_rank() || x->rank() != 3 || (x->dim(0) * x->dim(1)).constant() > 0) continue;
+    const std::tuple<const Graph*, Dim, Dim> key{&node->graph(), x->dim(0), x->dim(1)};
+    if (std::ranges::contains(checked, key)) continue;
+    checked.push_back(key);
+    Builder b = builder_at(*node, model.opset());
+    Value* has_tokens = compare(b, "Greater", b.op("Size", {x}), 0);
+    node->set_input(0, stop_unless(b, has_tokens, "at least one token for its attention", {x})[0]);
+  }
 }
 
 void join_projections(Model& model) {

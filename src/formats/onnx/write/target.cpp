@@ -87,6 +87,7 @@ class RuntimeWriter final : public OnnxWriter {
     const std::vector<MissingKernel> missing = missing_cpu_kernels(model);
     require(missing.empty(), "{} Without --target the file is written all the same", trimmed(describe(missing)));
     join_projections(model);
+    stop_empty_attentions(model);
     return OnnxWriter::write(model, output, source_format);
   }
 

@@ -248,9 +248,7 @@ Outputs recurrent(Context& c) {
                      ? rnn.from_onnx(c, rnn.goes_backwards ? reversed(c, result.sequence) : result.sequence)
                      : rnn.state_from_onnx(c, result.last)};
   if (rnn.returns_state) {
-    for (size_t i = 0; i < result.states.size(); ++i) {
-      outputs.push_back(rnn.state_from_onnx(c, result.states[i]));
-    }
+    for (Value* state : result.states) outputs.push_back(rnn.state_from_onnx(c, state));
   }
   return outputs;
 }
@@ -305,9 +303,7 @@ Outputs bidirectional(Context& c) {
                        : merged(c, mode, output(runs[0]), output(runs[1]));
   for (const Run& side : runs) {
     if (forward.returns_state) {
-      for (size_t i = 0; i < side.states.size(); ++i) {
-        outputs.push_back(forward.state_from_onnx(c, side.states[i]));
-      }
+      for (Value* state : side.states) outputs.push_back(forward.state_from_onnx(c, state));
     }
   }
   return outputs;
