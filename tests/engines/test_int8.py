@@ -77,7 +77,7 @@ def load_data():
         yield {"x": rng.normal(size=(10000, 2)).astype("f") * (0.01 if i == 0 else 1)}
     yield {"x": np.float32([[50, 0]])}""")
     flags = ["--int8", "--calibration-method", method, "--data-loader-script", tmp_path / "loader.py"]
-    flags += ["--python", sys.executable, "--calibration-cache", tmp_path / "cache"]
+    flags += ["--python", sys.executable, "--calibration-cache", tmp_path / "cache", "--int8-max-error", "1"]
     convert(saved(PRODUCT, tmp_path), tmp_path / "int8.onnx", *flags)
     assert low - 1e-4 <= scale_in(tmp_path / "cache") * 127 <= high + 1e-4
 
@@ -108,7 +108,8 @@ def test_tensorrts_own_cache_is_read(tmp_path):
         b"TRT-8XXX-EntropyCalibration2 \r\n(Unnamed Layer* 1) [Shuffle]_output: 3c0\r\na: b:0: 3c010204\r\n"
     )
     model = convert(source, tmp_path / "int8.onnx", "--int8", "--calibration-cache", cache)
-    np.testing.assert_allclose(run(model, [np.float32([[5, 0]])])[0], [[1, 200]], rtol=0.01)
+    # The weight 1 is 21 of its column's 64 steps of 3/64.
+    np.testing.assert_allclose(run(model, [np.float32([[5, 0]])])[0], [[63 / 64, 200]], rtol=0.001)
     for content, message in [
         ("TRT-8600-x\nother: 3c010204\n", "none of this model's"),
         ("TRT-8600-x\nx: hello\n", "line 2"),

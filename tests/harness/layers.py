@@ -1,20 +1,19 @@
 """Models in ONNX's text, with weights that look trained."""
 
 import numpy as np
-from onnx import numpy_helper
 
-from harness.onnx_text import parse
+from harness.surgeon import with_weights
 
 
-def with_weights(text, opset=18, **weights):
-    """A weight is an array, or a shape to fill with normal numbers. Operators of `com.microsoft` are allowed."""
+def trained(text, opset=18, **weights):
+    """As with_weights(), but a shape's numbers keep a product's size, and operators of `com.microsoft` are allowed."""
     rng = np.random.default_rng(0)
-    model = parse(text, opset)
+    for name, shape in weights.items():
+        if isinstance(shape, tuple):
+            weights[name] = (rng.normal(size=shape) / np.sqrt(shape[0])).astype(np.float32)
+    model = with_weights(text, opset, **weights)
     if "com.microsoft" in text:
         model.opset_import.add(domain="com.microsoft", version=1)
-    for name, value in weights.items():
-        array = (rng.normal(size=value) / np.sqrt(value[0])).astype(np.float32) if isinstance(value, tuple) else value
-        model.graph.initializer.append(numpy_helper.from_array(array, name))
     return model
 
 

@@ -35,6 +35,8 @@ def save_onnx(folder):
     model = with_weights(NETWORK, w=(4, 3, 3, 3))
     for name in ("model.onnx", "before.onnx", "after.onnx"):
         saved(model, folder, name)
+    dense = "g (float[N,S,64] x) => (float[N,S,64] y) { h = MatMul(x, w) r = Relu(h) y = MatMul(r, v) }"
+    saved(with_weights(dense, w=(64, 64), v=(64, 64)), folder, "transformer.onnx")
     netgraft("convert", folder / "model.onnx", "-o", folder / "backbone.onnx", "--outputs", "features")
     saved("g (float[N,4,A,B] x) => (float[N,4,1,1] y) { y = GlobalMaxPool(x) }", folder, "head.onnx")
     netgraft(

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness.layers import with_weights
+from harness.layers import trained
 from harness.onnx_text import random_inputs, saved
 from harness.program import (
     assert_same,
@@ -43,7 +43,7 @@ SPELLINGS = {
 
 
 def attention(body):
-    return with_weights(f"""g (float[B,4,S,8] q, float[B,4,T,8] k, float[B,4,T,8] v, float[B,2,T,8] few,
+    return trained(f"""g (float[B,4,S,8] q, float[B,4,T,8] k, float[B,4,T,8] v, float[B,2,T,8] few,
         float[1,4,T,8] one, float[4,S,T] bias, bool[B,1,1,T] mask) => (float[B,4,S,8] y) {CONSTANTS} {{ {body} }}""")
 
 
@@ -105,7 +105,7 @@ def test_below_opset_23_and_on_request_it_stays_spelled_out(tmp_path):
 
 @both_forms
 def test_a_rotation_and_a_root_mean_square(flags, tmp_path):
-    model = with_weights(
+    model = trained(
         """g (float[B,4,S,8] x) => (float[B,4,S,8] y) <float two = {2}, float tiny = {1e-6},
             int64[1] last = {-1}, int64 zero = {0}, int64 one = {1}, float[4] rates = {1, 0.5, 0.2, 0.1}> {
             size = Shape<start = 2, end = 3>(x) count = Squeeze(size) places = Range(zero, count, one)
@@ -128,7 +128,7 @@ def encoder_layer():
         f"{n} = Transpose<perm = [0,2,1,3]>({n}2)"
         for n in "qkv"
     )
-    return with_weights(
+    return trained(
         f"""g (float[2,S,32] input) => (float[2,S,32] out)
             <int64[4] apart = {{0, 0, 4, 8}}, int64[3] joined = {{0, 0, 32}}> {{
             x = MatMul(input, w0) {projections} {PRODUCT} w = Softmax(s) y = MatMul(w, v)
@@ -160,7 +160,7 @@ def test_a_fused_model_is_resized_and_halved(tmp_path):
 
 
 def test_shapes_fold_through_the_runtimes_operators(tmp_path):
-    model = with_weights("g (float[2,3,8] x) => (int64[3] y) { h = com.microsoft.FastGelu(x) y = Shape(h) }")
+    model = trained("g (float[2,3,8] x) => (int64[3] y) { h = com.microsoft.FastGelu(x) y = Shape(h) }")
     result = convert(saved(model, tmp_path), tmp_path / "out.onnx")
     assert "FastGelu" not in operators_of(result)
     assert run(result, random_inputs(model))[0].tolist() == [2, 3, 8]
@@ -169,7 +169,7 @@ def test_shapes_fold_through_the_runtimes_operators(tmp_path):
 def test_the_runtimes_attention_gets_a_mask_for_each_query(tmp_path):
     text = """g (float[B,4,S,8] q, float[B,4,T,8] k, float[B,1,1,T] bias) => (float[B,4,S,8] y) {
         y = Attention(q, k, k, bias) }"""
-    source = saved(with_weights(text, 23), tmp_path)
+    source = saved(trained(text, 23), tmp_path)
     convert(source, tmp_path / "fused.onnx", *TARGET)
     compare_at_sizes(convert(source, tmp_path / "plain.onnx", "--opset", "18"), tmp_path / "fused.onnx")
 
@@ -189,7 +189,7 @@ def test_what_has_no_kernel_is_rewritten_or_listed(tmp_path):
 
 @pytest.mark.parametrize("shape", [(3, 5), (1, 1), (2, 0)])
 def test_a_grid_of_indices_is_gathered_axis_by_axis(shape, tmp_path):
-    model = with_weights("""g (float[6,7] x, int64[B,1] rows, int64[T] columns) => (float[B,T] y)
+    model = trained("""g (float[6,7] x, int64[B,1] rows, int64[T] columns) => (float[B,T] y)
         <int64[1] last = {-1}> {
         both = Add(rows, columns) grid = Shape(both) r = Expand(rows, grid) c = Expand(columns, grid)
         r1 = Unsqueeze(r, last) c1 = Unsqueeze(c, last) places = Concat<axis = -1>(r1, c1) y = GatherND(x, places) }""")

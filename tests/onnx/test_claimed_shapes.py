@@ -10,7 +10,7 @@ from harness.short_text import model_of
 
 FOREIGN = """<ir_version: 9, opset_import: ["" : 18, "com.microsoft" : 1]>
     g (float[{0},3] x) => (int64[2] y, float[?,3] z) <float[1,3] r> {{
-        r = com.microsoft.Gelu(x)  y = Shape(r)  z = Neg(r) }}"""
+        r = com.microsoft.Trilu(x)  y = Shape(r)  z = Neg(r) }}"""
 
 
 @pytest.mark.parametrize("batch", ["n", 6])

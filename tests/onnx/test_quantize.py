@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness.layers import relative_error, with_weights
+from harness.layers import relative_error, trained
 from harness.onnx_text import saved
 from harness.program import checked, convert, netgraft_json, operators_of, refusal, run, runtime_session
 
@@ -22,7 +22,7 @@ def normal(*shape, seed=1):
 def two_layers(terms=64, **weights):
     text = f"""g (float[N,{terms}] x) => (float[N,48] y) {{
         [first] h = MatMul(x, w) [second] y = Gemm<transB = 1>(h, v, b) }}"""
-    return with_weights(text, **{"w": (terms, 70), "v": (48, 70), "b": (48,)} | weights)
+    return trained(text, **{"w": (terms, 70), "v": (48, 70), "b": (48,)} | weights)
 
 
 def data_flags(folder, x):
@@ -49,7 +49,7 @@ def test_products_keep_their_values_in_fewer_bytes(terms, scheme, target, tmp_pa
 @every_scheme
 def test_a_tied_table_is_stored_once_in_8_bits(scheme, target, tmp_path):
     text = "g (int64[B,S] x) => (float[B,S,500] y) { e = Gather(table, x) t = Transpose(table) y = MatMul(e, t) }"
-    model = with_weights(text, table=(500, 80))
+    model = trained(text, table=(500, 80))
     tokens = np.array([[0, 499, -1], [7, 7, 250]])
     assert error_of(model, tmp_path, tokens, "--quantize", scheme, *target) < min(ERRORS[scheme], 0.04)
     assert (tmp_path / "small.onnx").stat().st_size < 0.36 * model.ByteSize()
@@ -155,7 +155,7 @@ def test_biases_make_up_for_rounded_filters_and_trials_find_the_worst(tmp_path):
     text = "g (float[1,32,6,6] x) => (float[1,8,6,6] y) { h = Conv<group = 2>(x, w) y = Conv(h, v) }"
     w = normal(32, 16, 1, 1)
     # The filters cancel a large mean, and no longer do once they are rounded.
-    model = with_weights(text, w=w - w.mean(1, keepdims=True), v=normal(8, 32, 1, 1))
+    model = trained(text, w=w - w.mean(1, keepdims=True), v=normal(8, 32, 1, 1))
     x = normal(1, 32, 6, 6) + 12
     flags = ["--int8", "--calibration-method", "minmax", *data_flags(tmp_path, x), "--int8-max-error"]
     assert error_of(model, tmp_path, x, *flags, "9") > 0.08
@@ -172,7 +172,7 @@ def test_a_faint_filter_keeps_its_bias_in_a_default_session(size, flags, target,
     text = "g (float[1,8,6,6] x) => (float[1,8,6,6] y) { h = Conv(x, v) i = Conv(h, w, b) y = Conv(i, v) }"
     w = normal(8, 8, 1, 1) / 3
     w[2] *= size
-    model = with_weights(text, w=w, v=normal(8, 8, 1, 1, seed=2) / 3, b=np.full(8, 2, np.float32))
+    model = trained(text, w=w, v=normal(8, 8, 1, 1, seed=2) / 3, b=np.full(8, 2, np.float32))
     x = normal(1, 8, 6, 6)
     assert error_of(model, tmp_path, x, "--int8", *data_flags(tmp_path, x), *flags, *target) < 0.1
 
@@ -180,7 +180,7 @@ def test_a_faint_filter_keeps_its_bias_in_a_default_session(size, flags, target,
 @both_forms
 @every_scheme
 def test_a_branch_reads_outer_weights_and_a_scalar_picks_a_row(scheme, target, tmp_path):
-    model = with_weights(
+    model = trained(
         """g (int64 x) => (float[48] y) <int64 few = {5}> { row = Gather(table, x) low = Less(x, few)
             y = If(low) <then_branch = t () => (float[48] a) { a = MatMul(row, w) },
                          else_branch = e () => (float[48] b) { b = MatMul(row, v) }> }""",
@@ -194,5 +194,5 @@ def test_a_branch_reads_outer_weights_and_a_scalar_picks_a_row(scheme, target, t
 
 def test_a_table_with_a_mask_stays_in_floats(tmp_path):
     table = normal(40, 40) + np.triu(np.full((40, 40), -1e4, np.float32), 1)
-    model = with_weights("g (int64[N] x) => (float[N,40] y) { s = Gather(table, x) y = Softmax(s) }", table=table)
+    model = trained("g (int64[N] x) => (float[N,40] y) { s = Gather(table, x) y = Softmax(s) }", table=table)
     assert "no float weights" in refusal(saved(model, tmp_path), tmp_path / "small.onnx", "--quantize", "weights-int8")

@@ -103,7 +103,7 @@ def test_unclear_outputs_are_listed_and_can_be_inspected(tmp_path):
 def test_a_frozen_graph_that_kept_its_training_nodes(tmp_path):
     with old_session() as session:
         x, labels = v1.placeholder(tf.float32, [None, 3], "x"), v1.placeholder(tf.int32, [None], "labels")
-        y = dense(x, "only", 2, use_resource=False)
+        y = x @ v1.get_variable("w", [3, 2], use_resource=False) + v1.get_variable("b", [2], use_resource=False)
         v1.train.GradientDescentOptimizer(0.1).minimize(cross_entropy(y, labels))
         session.run(v1.global_variables_initializer())
         logits, graph = session.run(y, {x: X}), session.graph.as_graph_def()

@@ -4,6 +4,7 @@
 
 #include "inspect/json.hpp"
 #include "platform/error.hpp"
+#include "support/option_syntax.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::cli {
