@@ -52,7 +52,8 @@ std::optional<Path> find_companion(const Path& named, const CompanionSearch& sea
   Strings names;
   for (const Path& file : files) names.push_back(file.filename().string());
   const std::string folder = named.has_parent_path() ? fmt::format(", in {}", (named.parent_path() / "").string()) : "";
-  require(files.size() == 1, "its {} may be in any of {}{}; {}", search.role, quoted_list(names), folder, search.advice);
+  require(files.size() == 1, "its {} may be in any of {}{}; {}", search.role, quoted_list(names), folder,
+          search.advice);
   log::info("Reading the {} from {}, the one file beside it that fits", search.role, files[0].string());
   return files[0];
 }
