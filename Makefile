@@ -36,7 +36,8 @@ test: test-unit $(SUITES:%=test-%) test-manual test-install
 
 test-unit:
 	@scripts/build --preset sanitized unit_tests
-	ASAN_OPTIONS=detect_container_overflow=0 build/sanitized/bin/unit_tests --gtest_brief=1
+	ASAN_OPTIONS=detect_container_overflow=0 LSAN_OPTIONS=suppressions=tests/unit/foreign_leaks.txt \
+	  build/sanitized/bin/unit_tests --gtest_brief=1
 
 # One at a time, since they share the build folder.
 test-install: build
