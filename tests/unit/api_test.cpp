@@ -61,12 +61,16 @@ TEST_F(Api, SavingForPaddleReplacesOnlyItsOwnFiles) {
 }
 
 TEST_F(Api, ConvertsWithTheOptionsOfTheCommand) {
+  write_onnx(parse_onnx_text(R"(<ir_version: 8, opset_import: ["" : 18]>
+                                g (float[N,2] x) => (float[N,2] y) <float[2,2] w = {0.31, -0.72, 0.57, 0.43}> {
+                                  a = MatMul(x, w) y = Elu(a) })"),
+             file("in.onnx"), {});
   const api::Report report = api::convert(file("in.onnx"), file("half.onnx"), {{"fp16"}, {"batch-size", 3}, {"check"}});
   EXPECT_TRUE(report.passed);
   EXPECT_THAT(report.json, testing::ContainsRegex(R"("match": ?true)"));
   const api::Model half = api::Model::load(file("half.onnx"), {.optimize = false});
   EXPECT_THAT(*half.inputs().at(0).shape(), ElementsAre(3, 2));
-  EXPECT_THAT(operators_of(half), ElementsAre("Cast", "Elu", "Neg", "Cast"));
+  EXPECT_THAT(operators_of(half), ElementsAre("Cast", "MatMul", "Elu", "Cast"));
   EXPECT_EQ(half.nodes().at(1).outputs().at(0).dtype(), "float16");
   EXPECT_FALSE(api::compare(file("half.onnx"), file("in.onnx"), {{"atol", 0}, {"rtol", 0}}).passed);
 }

@@ -9,7 +9,7 @@
 namespace netgraft {
 namespace {
 
-constexpr int kScaleTrials = 14;
+constexpr int kScaleTrials = 8;
 
 Tensor flipped(const Tensor& matrix) { return transposed(matrix, {1, 0}); }
 
