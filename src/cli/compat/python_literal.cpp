@@ -6,6 +6,7 @@
 #include "platform/error.hpp"
 #include "support/option_syntax.hpp"
 #include "support/text.hpp"
+#include "surgery/interface.hpp"
 
 namespace netgraft::cli {
 namespace {
