@@ -114,9 +114,12 @@ def check_fused(family, exporter, folder, **settings):
         netgraft("convert", source, "-o", target, *flags)
         assert count_attentions(onnx.load(target)) == (network.attentions, 0)
         session = runtime_session(target)
-        for sizes in ((1, 2, 2), (3, 7, 0), (2, 13, 6)):
+        # PyTorch exports OPT on the condition that its cache isn't empty.
+        for sizes in ((1, 2, 2), (3, 7, int(family == "opt")), (2, 13, 6)):
             inputs = network.inputs(*sizes)
+            arrays = [x.numpy() for x in inputs]
             with torch.no_grad():
-                expected = network(*inputs)
-            for actual, wanted in zip(run(session, [x.numpy() for x in inputs]), expected, strict=True):
+                # PyTorch's own export gives other values than PyTorch for a token that may attend to nothing.
+                expected = network(*inputs) if exporter == "pt2" else run(source, arrays)
+            for actual, wanted in zip(run(session, arrays), expected, strict=True):
                 np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-4)

@@ -142,7 +142,9 @@ CASES = [
     api(
         "put_along_axis",
         lambda *xs: [
-            paddle.put_along_axis(*xs, 1, how, own) for how in ("add", "mul", "amax", "amin") for own in (True, False)
+            paddle.put_along_axis(*xs, 1, how, own)
+            for how in ("add", "mul", "amax", "amin", "mean")
+            for own in (True, False)
         ],
         floats(Fixed(2), Fixed(4)),
         i64([[3, 3], [1, 2]]),

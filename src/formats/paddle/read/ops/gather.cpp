@@ -88,14 +88,23 @@ Outputs put_along_axis(Context& c) {
   }
   Attributes attributes{{"axis", element_axis(c)}};
   const std::string reduction =
-      c.choice_attr(either_name(c, "reduce", "Reduce"), {"assign", "add", "mul", "multiply", "amax", "amin"});
+      c.choice_attr(either_name(c, "reduce", "Reduce"), {"assign", "add", "mul", "multiply", "amax", "amin", "mean"});
   const bool includes_self = c.flag(either_name(c, "include_self", "Include_self"), true);
   if (reduction == "assign") return c.op("ScatterElements", {x, indices, updates}, attributes);
   const bool is_extreme = reduction.starts_with("am");
   if (!includes_self) {
     // Any of its updates is a neutral start for a maximum or minimum.
-    Value* neutral = is_extreme ? updates : c.fill(c.shape_of(updates), c.scalar_like(x, reduction == "add" ? 0 : 1));
+    Value* neutral =
+        is_extreme ? updates : c.fill(c.shape_of(updates), c.scalar_like(x, reduction.starts_with("mul") ? 1 : 0));
     x = c.op("ScatterElements", {x, indices, neutral}, attributes);
+  }
+  if (reduction == "mean") {
+    require(is_float(x->dtype()), "a mean of {} is not supported", x->dtype());
+    attributes.set({"reduction", "add"});
+    Value* one = c.scalar_like(x, 1);
+    Value* own = c.fill(c.shape_of(x), c.scalar_like(x, includes_self ? 1 : 0));
+    Value* counts = c.op("ScatterElements", {own, indices, c.fill(c.shape_of(indices), one)}, attributes);
+    return c.div(c.op("ScatterElements", {x, indices, updates}, attributes), c.op("Max", {counts, one}));
   }
   attributes.set({"reduction", reduction.substr(is_extreme ? 1 : 0, 3)});
   return c.op("ScatterElements", {x, indices, updates}, attributes);
