@@ -280,3 +280,18 @@ def test_each_sample_gets_noise_of_its_own(form, noise, tmp_path):
 def test_a_slice_beyond_the_new_size_is_refused(tmp_path):
     source = saved(AMBIGUOUS["other half"], torch.randn(nchw(1, 13, 4)), "exported", tmp_path)
     assert resized(source, nchw(1, 5, 4)) is None
+
+
+@pytest.mark.parametrize("swaps", [False, True])
+def test_a_new_batch_through_the_indexing_of_a_mask(swaps, tmp_path):
+    def program(x):
+        rows = torch.arange(len(x))
+        return x[(rows.flip(0) if swaps else rows)[:, None, None], torch.arange(4)[None, None]]
+
+    source = saved(program, torch.randn(3, 5), "exported", tmp_path)
+    if swaps:
+        assert "mix samples" in refusal(source, tmp_path / "out.onnx", "--batch-size", "N")
+        return
+    result = convert(source, tmp_path / "out.onnx", "--batch-size", "N")
+    for x in (torch.randn(1, 5), torch.randn(7, 5)):
+        assert_same(run(result, [x.numpy()]), [program(x).numpy()])

@@ -185,6 +185,7 @@ CASES = [
         lambda x: [F.interpolate(x, (4, 9), mode=m, antialias=True) for m in ("bilinear", "bicubic")],
         IMAGES,
     ),
+    code("complex reversed difference", lambda x: torch.view_as_real(torch.rsub(x, 1 - 2j, alpha=2)), r(3)),
     code("complex product", on_complex(lambda x, y: (x * y + 2) / (y - x.real) - x.conj()), r(3, 4, 2), r(4, 2)),
     code(
         "complex functions",

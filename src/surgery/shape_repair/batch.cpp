@@ -10,6 +10,7 @@
 #include "analysis/traits.hpp"
 #include "platform/error.hpp"
 #include "surgery/shape_repair/common.hpp"
+#include "surgery/shape_repair/own_rows.hpp"
 
 namespace netgraft::shape_repair {
 namespace {
@@ -446,6 +447,7 @@ std::optional<Choices> better_choices(Model& model, const std::vector<AxisChange
 }  // namespace
 
 void change_batch(Model& model, const std::vector<AxisChange>& changes) {
+  gather_from_own_rows(model);
   for (Choices choices;;) {
     BatchProof proof(model, changes, choices);
     if (!proof.obstacle) return proof.apply();

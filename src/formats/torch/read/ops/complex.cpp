@@ -26,6 +26,14 @@ Result complex_sum(Call& c) {
   return Result::complex(real, c.op(op.view(), {x.imaginary, times(c, y.imaginary, c.real_arg("alpha"))}));
 }
 
+Result reversed_difference(Call& c) {
+  const DType dtype = c.promoted({c.arg(0), c.arg(1)});
+  const ComplexParts x = parts_of(c, c.arg(0), dtype);
+  const ComplexParts y = parts_of(c, c.arg(1), dtype);
+  Value* real = c.sub(y.real, times(c, x.real, c.real_arg("alpha")));
+  return Result::complex(real, c.sub(y.imaginary, times(c, x.imaginary, c.real_arg("alpha"))));
+}
+
 template <OpName op>
 Result product(Call& c) {
   const DType dtype = c.promoted({c.arg(0), c.arg(1)});
@@ -121,6 +129,8 @@ Family complex_ops() {
       {"exp", "self:C", exponential},
       {"add", "self:C, other:Z, alpha=1", complex_sum<"Add">},
       {"add", "self, other:C, alpha=1", complex_sum<"Add">},
+      {"rsub", "self:C, other:Z, alpha=1", reversed_difference},
+      {"rsub", "self, other:C, alpha=1", reversed_difference},
       {"sub", "self:C, other:Z, alpha=1", complex_sum<"Sub">},
       {"sub", "self, other:C, alpha=1", complex_sum<"Sub">},
       {"mul", "self:C, other:Z", product<"Mul">},

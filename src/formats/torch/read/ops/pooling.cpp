@@ -44,11 +44,31 @@ Result max_pooling(Call& c) {
   });
 }
 
+/// Sums of slices are exact, and runtimes pool no integers.
+Value* integer_average(Call& c, Value* x, const Window& window) {
+  constexpr int64_t kLargestKernel = 64;
+  require(std::ranges::count(window.pads, 0) == std::ssize(window.pads) && !c.flag("ceil_mode") &&
+              std::ranges::max(window.kernel) <= kLargestKernel,
+          "integers are averaged only without padding and ceil_mode, and in windows of at most {}", kLargestKernel);
+  for (const auto [axis, size] : std::views::enumerate(window.kernel)) {
+    Values terms;
+    for (int64_t start = 0; start < size; ++start) {
+      const int64_t end = start == size - 1 ? INT64_MAX : start + 1 - size;
+      terms.push_back(
+          c.op("Slice", {x, c.ints({start}), c.ints({end}), c.ints({axis + 2}), c.ints({window.strides[axis]})}));
+    }
+    x = sum_of(c, terms);
+  }
+  const int64_t divisor = c.has("divisor_override") ? c.int_arg("divisor_override") : element_count(window.kernel);
+  require(divisor != 0, "its divisor is 0");
+  return c.div(x, c.scalar_like(x, static_cast<double>(divisor)));
+}
+
 Result average_pooling(Call& c) {
-  require(is_float(c.self()->dtype()), "averages of integers are not supported");
   const bool counts_padding = c.flag("count_include_pad");
   return pooled(c, false, [&](Value* x) {
     Window window = pooling_window(c, x);
+    if (!is_float(x->dtype())) return Values{integer_average(c, x, window)};
     if (!c.has("divisor_override"))
       return Values{counts_padding ? average_with_padding(c, x, window) : average_pool(c, x, window)};
     return Values{c.div(sum_pool(c, x, window), c.scalar_like(x, c.real_arg("divisor_override")))};

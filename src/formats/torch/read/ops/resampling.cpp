@@ -1,6 +1,7 @@
 // Resizing images, and sampling them on a grid.
 #include <cmath>
 
+#include "analysis/operands.hpp"
 #include "builder/grid_sample.hpp"
 #include "builder/resize.hpp"
 #include "builder/slicing.hpp"
@@ -105,8 +106,50 @@ Value* smoothing_weights(Builder& b, Value* in, Value* out, Value* step, bool is
   return b.div(weights, b.reduce("ReduceSum", weights, {1}, true));
 }
 
+/// PyTorch's triangle filter for bytes, as [out, in] whole numbers, and how many of their bits are a fraction.
+std::pair<Ints, int> fixed_point_weights(int64_t in, int64_t out) {
+  constexpr int kMostBits = 22;
+  const double step = static_cast<double>(in) / static_cast<double>(out);
+  const double shrinking = 1 / std::max(step, 1.0);
+  Reals weights;
+  for (int64_t row = 0; row < out; ++row) {
+    const double centre = step * (static_cast<double>(row) + 0.5);
+    double total = 0;
+    for (int64_t i = 0; i < in; ++i)
+      total += weights.emplace_back(std::max(0.0, 1 - std::abs((static_cast<double>(i) - centre + 0.5) * shrinking)));
+    for (double& weight : std::span(weights).last(in)) weight /= total;
+  }
+  const double largest = std::ranges::max(weights);
+  int bits = 0;
+  while (bits < kMostBits && std::llround(std::ldexp(largest, bits + 1)) <= INT16_MAX) ++bits;
+  Ints codes;
+  for (const double weight : weights) codes.push_back(std::llround(std::ldexp(weight, bits)));
+  return {codes, bits};
+}
+
+/// Each pass rounds to bytes again.
+Result smoothed_bytes(Call& c) {
+  constexpr int64_t kMostWeights = 1 << 24;
+  Value* x = c.cast(c.self(), DType::Int32);
+  const auto resizings = read_resizings(c);
+  for (const int64_t axis : {3, 2}) {
+    const auto& [size, scale] = resizings.at(axis - 2);
+    const int64_t in = x->dim(axis).constant().value_or(0);
+    const auto out = static_cast<int64_t>(constant_scalar(size).value_or(0));
+    require(in > 0 && out > 0 && in <= kMostWeights / out && !scale && !c.flag("align_corners"),
+            "bytes are resized only between fixed sizes, without align_corners or a scale; resize floats instead");
+    const auto [codes, bits] = fixed_point_weights(in, out);
+    Value* weights = c.constant(Tensor::of_ints(DType::Int32, {out, in}, codes));
+    x = c.op("MatMul", axis == 3 ? Values{x, c.transpose(weights, {1, 0})} : Values{weights, x});
+    x = c.div(c.add(x, c.scalar_like(x, std::ldexp(1, bits - 1))), c.scalar_like(x, std::ldexp(1, bits)));
+    x = c.op("Min", {x, c.scalar_like(x, UINT8_MAX)});
+  }
+  return c.cast(x, DType::UInt8);
+}
+
 Result smoothed(Call& c) {
   Value* x = c.self();
+  if (x->dtype() == DType::UInt8 && !c.name().contains("cubic")) return smoothed_bytes(c);
   require(is_float(x->dtype()), "interpolating integers is not supported");
   const bool aligns = c.flag("align_corners");
   const auto resizings = read_resizings(c);
