@@ -67,7 +67,7 @@ void tune_allocator() {
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
   mallopt(M_TOP_PAD, 2 << 20);
-  mallopt(M_MXFAST, 0);     // Merging those lists again and again misses the cache.
+  mallopt(M_MXFAST, 0);  // Merging those lists again and again misses the cache.
 #endif
 }
 
