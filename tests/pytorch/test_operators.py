@@ -186,6 +186,7 @@ CASES = [
         IMAGES,
     ),
     code("complex reversed difference", lambda x: torch.view_as_real(torch.rsub(x, 1 - 2j, alpha=2)), r(3)),
+    code("complex from a number", on_complex(lambda x, y: torch.rsub(x, 3, alpha=2) - y), r(3, 2), r(3, 2)),
     code("complex product", on_complex(lambda x, y: (x * y + 2) / (y - x.real) - x.conj()), r(3, 4, 2), r(4, 2)),
     code(
         "complex functions",

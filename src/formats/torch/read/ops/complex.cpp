@@ -17,21 +17,14 @@ ComplexParts parts_of(Call& c, const Datum& datum, DType dtype) {
 ComplexParts self_parts(Call& c) { return parts_of(c, c.arg(0), c.promoted({c.arg(0)})); }
 Result as_result(const ComplexParts& z) { return Result::complex(z.real, z.imaginary); }
 
-template <OpName op>
+/// `first` is the argument on the left. The other is multiplied by alpha.
+template <OpName op, size_t first = 0>
 Result complex_sum(Call& c) {
   const DType dtype = c.promoted({c.arg(0), c.arg(1)});
-  const ComplexParts x = parts_of(c, c.arg(0), dtype);
-  const ComplexParts y = parts_of(c, c.arg(1), dtype);
+  const ComplexParts x = parts_of(c, c.arg(first), dtype);
+  const ComplexParts y = parts_of(c, c.arg(1 - first), dtype);
   Value* real = c.op(op.view(), {x.real, times(c, y.real, c.real_arg("alpha"))});
   return Result::complex(real, c.op(op.view(), {x.imaginary, times(c, y.imaginary, c.real_arg("alpha"))}));
-}
-
-Result reversed_difference(Call& c) {
-  const DType dtype = c.promoted({c.arg(0), c.arg(1)});
-  const ComplexParts x = parts_of(c, c.arg(0), dtype);
-  const ComplexParts y = parts_of(c, c.arg(1), dtype);
-  Value* real = c.sub(y.real, times(c, x.real, c.real_arg("alpha")));
-  return Result::complex(real, c.sub(y.imaginary, times(c, x.imaginary, c.real_arg("alpha"))));
 }
 
 template <OpName op>
@@ -129,8 +122,8 @@ Family complex_ops() {
       {"exp", "self:C", exponential},
       {"add", "self:C, other:Z, alpha=1", complex_sum<"Add">},
       {"add", "self, other:C, alpha=1", complex_sum<"Add">},
-      {"rsub", "self:C, other:Z, alpha=1", reversed_difference},
-      {"rsub", "self, other:C, alpha=1", reversed_difference},
+      {"rsub", "self:C, other:Z, alpha=1", complex_sum<"Sub", 1>},
+      {"rsub", "self, other:C, alpha=1", complex_sum<"Sub", 1>},
       {"sub", "self:C, other:Z, alpha=1", complex_sum<"Sub">},
       {"sub", "self, other:C, alpha=1", complex_sum<"Sub">},
       {"mul", "self:C, other:Z", product<"Mul">},
