@@ -5,13 +5,16 @@ export PYTHONDONTWRITEBYTECODE := 1
 
 # Each is a folder of tests/ and an environment of environments/. Paddle's tests run in Paddle 2 as well.
 # Keras's are among TensorFlow's.
-FORMATS := caffe onnx paddle tensorflow torch
+FORMATS := caffe huggingface onnx paddle tensorflow torch
 SUITES := $(FORMATS) paddle2 tensorrt x2paddle
 # A folder with a package's name would hide that package.
 folder.paddle2 := paddle
 folder.tensorrt := engines
 folder.torch := pytorch
 folder.x2paddle := x2paddle_compat
+# A suite that has no environment of its own.
+environment.huggingface := torch
+environment_of = $(or $(environment.$(1)),$(1))
 PYTEST ?= --numprocesses auto
 
 .PHONY: build release wheel dist environments test test-unit test-install test-manual test-corpus test-models test-gpu
@@ -30,7 +33,7 @@ dist:
 	$(call python,lint) scripts/bundle.py
 
 environments:
-	@for name in lint $(SUITES); do scripts/environment $$name || exit; done
+	@for name in lint $(foreach suite,$(SUITES),$(call environment_of,$(suite))); do scripts/environment $$name || exit; done
 
 test: test-unit $(SUITES:%=test-%) test-manual test-install
 
@@ -53,9 +56,11 @@ test-corpus: build
 test-models: build
 	$(call python,torch) -m pytest tests/models/test_{torch,half_precision,transformers}.py $(PYTEST)
 	$(call python,tensorflow) -m pytest tests/models/test_keras.py $(PYTEST)
+	$(call python,optimum) -m pytest tests/models/test_consumers.py $(PYTEST)
 
 # The property tests with many seeds, and the sweeps at every size.
 test-long: build
+	$(call python,torch) -m pytest -m long tests/huggingface $(PYTEST)
 	SEEDS=0:2500 $(call python,onnx) -m pytest tests/onnx/test_random_graphs.py $(PYTEST)
 	SEEDS=0:2000 $(call python,paddle) -m pytest tests/paddle/test_writing_random.py $(PYTEST)
 	SEEDS=0:160 SWEEP=all $(call python,torch) -m pytest tests/pytorch/test_{new_sizes,sweeps}.py $(PYTEST)
@@ -74,7 +79,7 @@ test-manual: build
 	$(call python,onnx) -m pytest tests/manual
 
 test-%: build
-	$(call python,$*) -m pytest tests/$(or $(folder.$*),$*) $(PYTEST)
+	$(call python,$(call environment_of,$*)) -m pytest tests/$(or $(folder.$*),$*) $(PYTEST)
 
 # Ten minutes for each parser. FUZZ may hold --seconds and the names of targets.
 fuzz: build/fuzz/tests
@@ -105,6 +110,7 @@ bench-%: release
 	$(call python,$(or $(BENCH_ENVIRONMENT),$*)) bench/$*_bench.py
 
 bench-scale bench-large bench-limits: BENCH_ENVIRONMENT := onnx
+bench-huggingface: BENCH_ENVIRONMENT := optimum
 bench-paddle: BENCH_ENVIRONMENT := paddle2
 bench-transformers: BENCH_ENVIRONMENT := transformer-peers
 

@@ -12,6 +12,7 @@ dependencies:
   - libonnx=1.22
   - libprotobuf
   - onnxruntime-cpp 1.24.* *cpu
+  - flatbuffers
   - miniz
   - libjpeg-turbo>=3
   - libpng

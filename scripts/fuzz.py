@@ -27,6 +27,8 @@ TARGETS = {
     "paddle-program": r"^model\.(pdmodel|json)$",
     "protobuf": r"\.(onnx|pb|caffemodel)$",
     "keras": r"^config\.json$",
+    "safetensors": r"\.safetensors$",
+    "huggingface": r"^folder/config\.json$",
     "lambda": r"^bytecode$",
 }
 COMPANIONS = {".onnx": "", ".pb": "", ".prototxt": ".caffemodel", ".pdmodel": ".pdiparams", ".json": ".pdiparams"}
@@ -42,6 +44,8 @@ def model_at(path: Path) -> Files:
             kept = [entry for entry in archive.infolist() if not entry.filename.endswith(".debug_pkl")]
             is_small = sum(entry.file_size for entry in kept) < LARGEST_SEED
             return {entry.filename: archive.read(entry) for entry in kept if is_small}
+    if path.name == "model.safetensors" and path.with_name("config.json").exists():
+        return {f"folder/{file.name}": file.read_bytes() for file in (path, path.with_name("config.json"))}
     if path.name == "saved_model.pb":
         return {
             str(file.relative_to(path.parent)): file.read_bytes() for file in [path, *path.parent.glob("variables/*")]

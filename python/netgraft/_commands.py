@@ -30,10 +30,13 @@ def written_or_returned(output: Output | None, write: Callable[[str], Report]) -
     if output is not None:
         return write(as_argument(output))
     with scratch_folder() as folder:
-        write(os.fspath(folder / "result.onnx"))
+        report = write(os.fspath(folder / "result.onnx"))
+        if report.get("parts"):
+            raise UsageError("the result has several parts, so it needs an output path or a signature")
         if (folder / "result.onnx").is_dir():
             raise UsageError("a model in that format is a folder, so it needs an output path")
-        if len(list(folder.iterdir())) > 1:
+        beside = {"result.onnx", ".result.onnx.files", *(name.split("/")[0] for name in report.get("side_files", []))}
+        if any(path.name not in beside for path in folder.iterdir()):
             raise Error("the result has its weights in a file of their own, so it needs an output path")
         return (folder / "result.onnx").read_bytes()
 
@@ -66,7 +69,8 @@ def convert(
 ) -> Any:
     """Writes `output` and returns what `netgraft convert --json` prints. With no output it returns the file's bytes.
 
-    `model` is a path, ONNX bytes, a ModelProto, a Keras model, a torch module, or a Paddle Layer or Program.
+    `model` is a path, ONNX bytes, a ModelProto, a Keras or transformers model, a torch module, or a Paddle Layer or
+    Program.
     """
     settings: dict[str, Any] = {"python": sys.executable, **options}
     if dynamic_shapes is not None:

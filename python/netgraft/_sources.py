@@ -82,6 +82,14 @@ def save_torch(model: Any, folder: Path, examples: Any, options: Options) -> Pat
     return folder / "model.pt2"
 
 
+def save_transformers(model: Any, folder: Path, examples: Any, options: Options) -> Path:
+    """With examples, or code of the user's, it is a torch module like any other."""
+    if examples is not None or type(model).__module__.partition(".")[0] != "transformers":
+        return save_torch(model, folder, examples, options)
+    model.save_pretrained(folder / "model")
+    return folder / "model"
+
+
 def is_described_by_config(model: Any) -> bool:
     """Whether the model holds no code of the user's, which a .keras file would leave out."""
     kind = type(model)
@@ -174,6 +182,8 @@ def saver_for(model: Any) -> Callable[[Any, Path, Any, Options], Path]:
     # Keras comes first, since on PyTorch's backend its models are modules too.
     if is_a(model, "keras", "Model") or is_a(model, "tf_keras", "Model"):
         return save_keras
+    if is_a(model, "transformers", "PreTrainedModel"):
+        return save_transformers
     if (
         is_a(model, "torch.nn", "Module")
         or is_a(model, "torch.export", "ExportedProgram")

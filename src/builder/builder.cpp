@@ -23,6 +23,12 @@ double constant_bound(const Value* value, std::string_view what) {
 
 }  // namespace
 
+Builder Builder::before(Node& node, int opset) {
+  Builder b(node.graph(), opset, &node);
+  b.origin = node.origin;
+  return b;
+}
+
 Builder Builder::at_opset(int opset) const {
   Builder other = *this;
   other.opset_ = opset;

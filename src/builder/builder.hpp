@@ -17,6 +17,8 @@ class Builder {
  public:
   /// Nodes go before `position`, or at the end if that is null.
   Builder(Graph& graph, int opset, Node* position = nullptr) : graph_(&graph), position_(position), opset_(opset) {}
+  /// For nodes that take the place of this one, and so have its origin.
+  static Builder before(Node& node, int opset);
 
   Graph& graph() const { return *graph_; }
   int opset() const { return opset_; }

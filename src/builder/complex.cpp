@@ -45,8 +45,7 @@ bool is_linear(const Node& node) { return has_trait(node, Trait::Linear); }
 class Splitter {
  public:
   void visit(Node& node) {
-    Builder b(node.graph(), kLoweringOpset, &node);
-    b.origin = node.origin;
+    Builder b = Builder::before(node, kLoweringOpset);
     if (node.domain == kProvisional && node.op == "Join") {
       parts_[node.output()] = {node.input(0), node.input(1)};
     } else if (node.domain == kProvisional) {

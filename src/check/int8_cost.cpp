@@ -76,7 +76,8 @@ class CostMeter {
     smooth(probe, plan.smoothing, layers_.is_chosen);
     quantize(probe, plan.ranges, plan.means, layers_);
     keep_only(*probe.graph, judged);
-    LoadedModel loaded(probe);
+    // Its fusions round in other places than the nodes as they stand.
+    LoadedModel loaded(probe, RuntimeOptimizer::On);
     std::vector<Moments> moments(judged.size());
     for (const auto& [inputs, expected] :
          std::views::zip(inputs_, expected_) | std::views::take(std::min(most_sets, inputs_.size()))) {

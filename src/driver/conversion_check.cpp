@@ -37,9 +37,17 @@ ConversionCheck::ConversionCheck(const OpenSource& opened, Pipeline pipeline, co
     : pipeline_(std::move(pipeline)),
       target_(target),
       options_(options),
+      data_(pipeline_.data),
       source_contents_(count_contents(opened->interface())) {
   interface_.inputs = names_of(opened->interface().graph->inputs());
   interface_.stated = opened->stated_inputs();
+  const auto& sample = opened->request().findings->sample_inputs;
+  constexpr size_t kSampleSets = 3;
+  for (size_t set = 0; sample && !pipeline_.data.is_chosen() && set < kSampleSets; ++set) {
+    NamedTensors& inputs = data_.sets.emplace_back();
+    for (Tensor& tensor : sample(*opened->interface().graph, set))
+      inputs.emplace_back(interface_.inputs[inputs.size()], std::move(tensor));
+  }
 }
 
 void ConversionCheck::start(const OpenSource& opened, const Converted& result) {
@@ -130,7 +138,7 @@ void ConversionCheck::explain(Comparison& comparison, const NamedTensors& inputs
     }
   };
   const Path& repro = options_.repro;
-  if (target_.file_format() != native_target().name && !comparison.matches() && matches(*converted_)) {
+  if (target_.name != native_target().name && !comparison.matches() && matches(*converted_)) {
     comparison.notes.push_back(
         fmt::format("The model is right in ONNX, so the step to {0} is to blame, or {0}'s own passes.", target_.title));
     return trace_difference(comparison, inputs, *converted_, result, repro);
@@ -205,7 +213,7 @@ Comparison ConversionCheck::compare(const Path& output, Runner& result) {
   blank.set_roundings(*converted_->model(), full ? full->model() : converted_->model());
   const Tolerances& tolerances = options_.tolerances;
   Trials trials;
-  Comparison comparison = in_a_telling_range(pipeline_.data, [&](const InputOptions& data) {
+  Comparison comparison = in_a_telling_range(data_, [&](const InputOptions& data) {
     Comparison attempt = blank;
     trials = run_source(*source_, *converted_->model(), data);
     for (const auto& [inputs, expected] : trials.runs)

@@ -36,6 +36,8 @@ class ConversionCheck {
   Pipeline pipeline_;
   const Target& target_;
   const CompareOptions& options_;
+  /// The pipeline's, unless the source offers better than random numbers.
+  InputOptions data_;
   ResultInterface interface_;
   Contents source_contents_;
   std::unique_ptr<Runner> source_;

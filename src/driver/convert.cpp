@@ -1,6 +1,7 @@
 #include "driver/convert.hpp"
 
 #include <fmt/ranges.h>
+#include <deque>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -11,6 +12,7 @@
 #include "driver/files.hpp"
 #include "driver/format_options.hpp"
 #include "driver/registry.hpp"
+#include "driver/result_folder.hpp"
 #include "driver/source_options.hpp"
 #include "frontend/user_operators.hpp"
 #include "onnx/schema.hpp"
@@ -64,13 +66,15 @@ void require_source_spared(const ConvertRequest& request, const Target& target) 
     throw UsageError("the result would replace the source, and only ONNX may replace ONNX");
 }
 
-/// Returns where the result is. One that has failed its check replaces nothing.
-Path commit_result(const Path& output, bool has_failed) {
-  const auto aside = has_failed ? OutputTransaction::current().put_aside(output) : std::nullopt;
-  if (aside)
-    log::warning("The check failed, so {} stays as it was. The result is kept as {}", output.string(), aside->string());
-  commit_outputs();
-  return aside.value_or(output);
+void require_options_for_parts(const ConvertRequest& request, const Strings& parts) {
+  const auto& calibration = request.graph.precision.calibration;
+  const bool names_one_file = !request.comparing.report.empty() || !request.comparing.repro.empty() ||
+                              (calibration && !calibration->cache.empty()) ||
+                              !request.target_options.last("--save-external-data").value_or("").empty();
+  require(!names_one_file,
+          "its parts {} can't share a report, a repro, a calibration cache or a file of weights; convert one at a time "
+          "with --signature",
+          quoted_list(parts));
 }
 
 UserTranslator keeper_for(Text text) {
@@ -91,55 +95,74 @@ const Target& chosen_target(const ConvertRequest& request) {
   return variant;
 }
 
+/// Makes one file, or one folder of a format that needs it.
 class Conversion {
  public:
-  explicit Conversion(const ConvertRequest& request) : request_(request), target_(chosen_target(request)) {
-    require_options_for(target_, request);
-    writer_ = open_target(target_, request.target_options);
-    require_consistent(request.graph, writer_->needs());
-    require_options_for_checking(request);
-    require_source_spared(request, target_);
+  explicit Conversion(ConvertRequest request) : request_(std::move(request)), target_(chosen_target(request_)) {
+    require_options_for(target_, request_);
+    writer_ = open_target(target_, request_.target_options);
+    require_consistent(request_.graph, writer_->needs());
+    require_options_for_checking(request_);
+    require_source_spared(request_, target_);
+    request_.source.pythons = request_.data.pythons;
   }
 
-  /// `opened` may be empty.
-  Report run(OpenSource opened) {
+  /// `opened` may be empty. Returns what the reader has found.
+  Findings open(OpenSource opened) {
     writer_->prepare(request_.output, request_.data.pythons);
-    if (!opened.source && writer_->runs_script(request_.source.path)) return run_script();
+    opened_ = std::move(opened);
+    if (!opened_.source && writer_->runs_script(request_.source.path)) return {};
+    SourceRequest source = request_.source;
+    source.takes_parts = true;
+    if (!opened_.source) opened_ = open_source(source);
+    return *opened_->request().findings;
+  }
+
+  /// The result then waits for the commit.
+  void write() {
+    if (!opened_.source) return run_script();
     Pipeline pipeline{request_.source, request_.graph, writer_->needs(), request_.data};
     if (pipeline.data.shapes.empty()) pipeline.data.shapes = pipeline.needs.data_shapes;
     if (!target_.has_own_operators) pipeline.legalizer = writer_.get();
-
-    if (opened.source) {
-      check_outputs();
-    } else {
-      opened = open_source(request_.source);
-    }
-    pipeline.cut(opened);
+    pipeline.cut(opened_);
     std::optional<ConversionCheck> check;
-    if (request_.checks) check.emplace(opened, pipeline, target_, request_.comparing);
-    Converted converted = pipeline.convert(opened);
+    if (request_.checks) check.emplace(opened_, pipeline, target_, request_.comparing);
+    Converted converted = pipeline.convert(opened_);
     log_refusals(converted.refusals);
     if (*pipeline.calibrated) int8_error_ = (*pipeline.calibrated)->error;
-    if (check) check->start(opened, converted);
+    if (check) check->start(opened_, converted);
 
-    const auto model = std::make_shared<Model>(std::move(converted.model));
-    if (target_.has_own_operators) require_none(writer_->legalize(*model), target_.title);
-    const uint64_t bytes = writer_->write(*model, request_.output, opened.frontend->name);
-    const Summary summary = writer_->summary(*model);
+    model_ = std::make_shared<Model>(std::move(converted.model));
+    if (target_.has_own_operators) require_none(writer_->legalize(*model_), target_.title);
+    bytes_ = writer_->write(*model_, request_.output, opened_.frontend->name);
     if (check) compare_result(*check);
-    Report report = finish(*model, summary, opened.frontend->name, bytes);
-    report.result = model;
+  }
+
+  const Target& target() const { return target_; }
+  bool has_passed() const { return !comparison_ || comparison_->matches(); }
+
+  /// For after a failed check. Returns whether the result would have replaced something.
+  bool put_aside() {
+    const auto aside = OutputTransaction::current().put_aside(request_.output);
+    if (!aside) return false;
+    log::warning("The check failed, so {} stays as it was. The result is kept as {}", request_.output.string(),
+                 aside->string());
+    request_.output = *aside;
+    return true;
+  }
+
+  Report report() const {
+    Report report = report_on(*model_, opened_.source ? opened_.frontend->name : "script");
+    if (opened_.source) report.result = model_;
     return report;
   }
 
  private:
-  Report run_script() {
+  void run_script() {
     if (request_.graph.precision.is_chosen() || request_.checks)
       throw UsageError("precisions and --check work on a graph, which a network script doesn't have");
-    check_outputs();
-    const uint64_t bytes = writer_->write_from_script(request_.source.path);
-    const Model none;
-    return finish(none, writer_->summary(none), "script", bytes);
+    model_ = std::make_shared<Model>();
+    bytes_ = writer_->write_from_script(request_.source.path);
   }
 
   void log_refusals(const Refusals& refusals) const {
@@ -166,9 +189,9 @@ class Conversion {
     if (!request_.comparing.report.empty()) write_report(*comparison_, request_.comparing.report);
   }
 
-  Report finish(const Model& model, const Summary& summary, std::string_view source_format, uint64_t bytes) const {
-    const bool passed = !comparison_ || comparison_->matches();
-    const Path output = commit_result(request_.output, !passed);
+  Report report_on(const Model& model, std::string_view source_format) const {
+    const Summary summary = writer_->summary(model);
+    const Path& output = request_.output;
     std::string lines;
     const auto listed = [&](const NamedTypes& tensors, std::string_view role) {
       Json list = Json::array();
@@ -185,7 +208,7 @@ class Conversion {
               {"target_format", target_.file_format()},
               {"opset", Json()},
               {"nodes", model.graph->all_nodes().size()},
-              {"bytes", bytes},
+              {"bytes", bytes_},
               {"inputs", listed(summary.inputs, "input")},
               {"outputs", listed(summary.outputs, "output")},
               {"valid_onnx", Json()},
@@ -201,22 +224,74 @@ class Conversion {
     if (int8_error_)
       lines += fmt::format("  On the calibration data, the error of 8 bits is {:.1f}% of the results' deviation.\n",
                            100 * *int8_error_);
-    std::string text = fmt::format("{}: {}, {}\n{}", output.string(), summary.headline, readable_size(bytes),
+    std::string text = fmt::format("{}: {}, {}\n{}", output.string(), summary.headline, readable_size(bytes_),
                                    printable(lines + summary.notes));
     if (comparison_) {
       text += describe(*comparison_);
     } else if (!summary.unchecked.empty()) {
       text += fmt::format("  {}\n", summary.unchecked);
     }
-    return report_of(text, json_text(json), passed);
+    return report_of(text, json_text(json), has_passed());
   }
 
-  const ConvertRequest& request_;
+  ConvertRequest request_;
   const Target& target_;
   std::unique_ptr<TargetWriter> writer_;
+  OpenSource opened_;
+  std::shared_ptr<Model> model_;
+  uint64_t bytes_ = 0;
   std::optional<Comparison> comparison_;
   std::optional<double> int8_error_;
 };
+
+/// The fields are those of the first part, or of the first that has failed its check.
+Report joint_report(const std::deque<Conversion>& conversions, const Strings& side_files) {
+  if (conversions.size() == 1 && side_files.empty()) return conversions[0].report();
+  std::string text;
+  Json parts = Json::array();
+  for (const Conversion& conversion : conversions) {
+    const Report report = conversion.report();
+    text += report.text();
+    parts.push_back(Json::parse(report.json()));
+  }
+  const auto failed = std::ranges::find_if_not(conversions, &Conversion::has_passed);
+  Json json = parts[failed != conversions.end() ? failed - conversions.begin() : 0];
+  if (conversions.size() > 1) json["parts"] = parts;
+  json["side_files"] = side_files;
+  if (!side_files.empty()) text += printable(fmt::format("  beside  {}\n", fmt::join(side_files, ", ")));
+  return report_of(text, json_text(json), failed == conversions.end());
+}
+
+/// Takes the conversion of the whole request. A source with parts puts one for each in its place.
+Report convert_all(std::deque<Conversion>& conversions, const ConvertRequest& request, OpenSource opened) {
+  const Target& target = conversions[0].target();
+  const Findings findings = conversions[0].open(std::move(opened));
+  const Strings& parts = findings.parts;
+  if (!parts.empty()) {
+    require_options_for_parts(request, parts);
+    conversions.clear();
+  }
+  for (const std::string& part : parts) {
+    ConvertRequest own = request;
+    own.source.options.add("--signature", part);
+    own.output = path_of_part(request.output, part);
+    conversions.emplace_back(std::move(own)).open({});
+  }
+  const bool has_side_files = findings.side_files && target.file_format() == native_target().name;
+  const ResultFolder folder(
+      request.output, parts,
+      has_side_files ? findings.side_files(request.output.filename(), target.name) : std::vector<SideFile>());
+  check_outputs();
+
+  for (Conversion& conversion : conversions) conversion.write();
+  bool is_aside = false;
+  if (!std::ranges::all_of(conversions, &Conversion::has_passed)) {
+    for (Conversion& conversion : conversions) is_aside = conversion.put_aside() || is_aside;
+  }
+  if (!is_aside) folder.write();
+  commit_outputs();
+  return joint_report(conversions, is_aside ? Strings() : folder.side_file_names());
+}
 
 }  // namespace
 
@@ -257,10 +332,11 @@ void add_options(OptionTable& table, ConvertRequest& request) {
 Report convert(const ConvertRequest& request) { return convert(request, {}); }
 
 Report convert(const ConvertRequest& request, OpenSource opened) {
-  Conversion conversion(request);
+  std::deque<Conversion> conversions;
+  conversions.emplace_back(request);
   const std::jthread warm_up(load_schemas);
   Report report;
-  naming_model(request.source.path, [&] { report = conversion.run(std::move(opened)); });
+  naming_model(request.source.path, [&] { report = convert_all(conversions, request, std::move(opened)); });
   return report;
 }
 

@@ -9,8 +9,10 @@
 #include "frontend/model_limits.hpp"
 #include "platform/error.hpp"
 #include "platform/output_transaction.hpp"
+#include "support/log.hpp"
 #include "support/muted.hpp"
 #include "support/progress.hpp"
+#include "support/text.hpp"
 
 namespace netgraft {
 namespace {
@@ -20,6 +22,7 @@ ReadRequest read_request_for(const SourceRequest& request) {
                       .options = request.options,
                       .outputs = request.edits.outputs,
                       .also_named = request.edits.cut_points(),
+                      .pythons = request.pythons,
                       .is_for_listing = request.is_for_listing};
   for (const UserTranslator& translator : request.operators.translators) {
     if (translator.reads_slots) reading.slotted_operators.push_back(translator.op);
@@ -80,6 +83,10 @@ OpenSource open_source(const SourceRequest& request) {
     const auto cause = stand_in_among(request.path, weights);
     if (!cause || *cause == error.what()) throw;
     fail("{}\n  Reading ended with: {}", *cause, error.what());
+  }
+  if (const Strings& parts = opened->request().findings->parts; !parts.empty() && !request.takes_parts) {
+    require(request.is_for_listing, "it has the parts {}; choose one with --signature", quoted_list(parts));
+    log::info("This is its part {}; --signature chooses among {}", parts[0], quoted_list(parts));
   }
   // Only now are all the model's files known, and no work has been done yet.
   check_outputs();

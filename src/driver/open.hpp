@@ -15,7 +15,10 @@ struct SourceRequest {
   OptionValues options;
   InterfaceEdits edits;
   CustomOperators operators;
+  Strings pythons;
   bool is_for_listing = false;
+  /// Whether the caller goes through all of Findings::parts.
+  bool takes_parts = false;
 };
 
 struct OpenSource {

@@ -14,6 +14,7 @@ Strings operator_names(const OperatorsRequest& request) {
   if (request.frontend.empty() == request.target.empty()) throw UsageError("give either --from or --to");
   if (request.target.empty()) {
     const Frontend& frontend = frontend_named(request.frontend);
+    if (frontend.architectures != nullptr) return frontend.architectures();
     if (frontend.operators != nullptr) return frontend.operators().names();
     throw UsageError(fmt::format("{} is read as it is, so there is no list", frontend.title));
   }

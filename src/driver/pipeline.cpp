@@ -139,6 +139,8 @@ Converted Pipeline::convert(const OpenSource& opened) const {
 
   if (legalizer != nullptr) result.refusals = legalizer->legalize(model);
   apply_precision(model, graph.precision, needs.integer_form, data, *calibrated);
+  if (graph.optimize && legalizer != nullptr && needs.integer_form != IntegerForm::Engine && !graph.precision.is_chosen())
+    opened->choose_storage(model);
   copy_passed_sequences(model);
   verify_if_asked(*model.graph);
 

@@ -12,13 +12,14 @@ namespace {
 /// A file goes to the first that recognises it.
 std::vector<Format>& registered() {
   static std::vector<Format> list{
-      torch_format(),       //
-      keras_format(),       //
-      caffe_format(),       //
-      tensorflow_format(),  //
-      paddle_format(),      //
-      onnx_format(),        //
-      tensorrt_format(),    //
+      huggingface_format(),  //
+      torch_format(),        //
+      keras_format(),        //
+      caffe_format(),        //
+      tensorflow_format(),   //
+      paddle_format(),       //
+      onnx_format(),         //
+      tensorrt_format(),     //
   };
   return list;
 }

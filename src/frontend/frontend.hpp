@@ -1,6 +1,7 @@
 // What a format provides so that its files can be read. docs/adding-a-format.md walks through one.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -17,12 +18,26 @@ class OperatorTable;
 /// By their roles, which a format's worker knows.
 using Files = std::map<std::string, Path>;
 
+/// A file that goes beside the result, such as a tokenizer's.
+struct SideFile {
+  /// Within the result's folder.
+  Path name;
+  Bytes content;
+};
+
 /// What a reader learns besides the model.
 struct Findings {
   Files files;
   /// Where a signature names them: the key of each input and output, and the name of its tensor.
   NamePairs input_keys;
   NamePairs output_keys;
+  /// For a model that becomes several files: their names, which --signature takes. The source is the first of them.
+  Strings parts;
+  /// It gets the result's file name and the name of its target. It may be empty.
+  std::function<std::vector<SideFile>(const Path& result, std::string_view target)> side_files;
+  /// For a model that random inputs would test badly: a value for each input of the source once that is cut, in sets
+  /// that count from 0. It may be empty.
+  std::function<std::vector<Tensor>(const Graph& interface, size_t set)> sample_inputs;
 };
 
 struct ReadRequest {
@@ -39,6 +54,8 @@ struct ReadRequest {
   /// Paddle 2 operators that are to stay as saved. The attributes `_input_slots` and `_output_slots` name the slot of
   /// each operand and result.
   Strings slotted_operators;
+  /// Those that the user has offered for running a framework.
+  Strings pythons;
   /// Whether the model is only to be shown. Where its outputs are unclear, all likely ones then serve.
   bool is_for_listing = false;
   std::shared_ptr<Findings> findings = std::make_shared<Findings>();
@@ -71,6 +88,8 @@ class Source {
   }
   /// An inferred model in the IR's own operators.
   virtual Model lower() = 0;
+  /// Gets the simplified model that is about to be written as ONNX, to store numbers in the types that suit that best.
+  virtual void choose_storage(Model& /*model*/) const {}
   /// A copy with the source's operators, to be looked at.
   virtual Model outline() const = 0;
   /// The types that the source's framework wants for the inputs, as far as they are known.
@@ -115,6 +134,8 @@ struct Frontend {
   std::unique_ptr<Source> (*open)(const ReadRequest& request);
   /// Null if the files hold the IR's own operators.
   const OperatorTable& (*operators)() = nullptr;
+  /// For a format whose files hold no graph: the kinds of model that it builds.
+  Strings (*architectures)() = nullptr;
   /// The module of python/netgraft/workers that runs a source for --check. Without one, the result is compared with
   /// the source's translation before any pass.
   std::string_view worker;

@@ -70,9 +70,8 @@ std::optional<std::string> stand_in_among(const Path& model, const Path& weights
 
 std::string_view what_else(const Path& path) {
   if (fs::is_directory(path)) {
-    return "the folder holds no saved_model.pb and no Paddle program; for a model that is a file, such as a .keras "
-           "file "
-           "or a prototxt, name that file";
+    return "the folder holds no saved_model.pb, no Paddle program and no config.json of transformers; for a model "
+           "that is a file, such as a .keras file or a prototxt, name that file";
   }
   const Bytes bytes = FileRange::open(path).read();
   const std::string_view content = bytes.view;

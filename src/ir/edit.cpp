@@ -99,6 +99,12 @@ void sort_topologically(Graph& graph) {
   }
 }
 
+void hand_over(Value* old, Value* result) {
+  result->name = old->name;
+  if (!result->type.fixed_shape()) result->type.refine(old->type, Dim::mark());
+  old->replace_uses_with(result);
+}
+
 void copy_facts(const Value& from, Value& to) {
   to.name = from.name;
   to.type = from.type;

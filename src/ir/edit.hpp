@@ -13,6 +13,9 @@ void erase_dead_code(Graph& graph);
 /// Restores dependency order, moving as little as it can. Throws, naming a node, if there is a cycle.
 void sort_topologically(Graph& graph);
 
+/// Gives a new value the name and the uses of the one that it replaces, and what was known of its type.
+void hand_over(Value* old, Value* result);
+
 /// All but its place in a graph.
 void copy_facts(const Value& from, Value& to);
 

@@ -24,6 +24,7 @@ struct Recipe {
   bool needs_whole_operands = false;
   std::vector<Tensor> operands;
   int steps = 0;  ///< How many fills one read runs.
+  std::optional<Tensor> untransposed;
   Strings strings;
 };
 
@@ -112,6 +113,10 @@ Tensor Tensor::from_bytes(DType dtype, Ints shape, Bytes bytes) {
   auto content = std::make_shared<Content>();
   content->buffer = std::move(bytes);
   return {dtype, std::move(shape), std::move(content)};
+}
+
+Tensor Tensor::owning(DType dtype, Ints shape, std::string content) {
+  return from_bytes(dtype, std::move(shape), Bytes::owning(std::move(content)));
 }
 
 Tensor Tensor::from_file(DType dtype, Ints shape, const FileRange& range,
@@ -217,7 +222,7 @@ Tensor Tensor::ready_for_parts() const {
   content->edit_recipe().fill_part = content_->recipe().fill_part;
   content->edit_recipe().row = content_->recipe().row;
   for (const Tensor& operand : content_->recipe().operands) {
-    const bool is_read_in_parts = !content_->recipe().needs_whole_operands && operand.count() == count();
+    const bool is_read_in_parts = !content_->recipe().needs_whole_operands && operand.count() >= count();
     content->edit_recipe().operands.push_back(is_read_in_parts ? operand.ready_for_parts() : operand.loaded());
   }
   return {dtype_, shape_, std::move(content)};
@@ -292,6 +297,26 @@ std::optional<double> Tensor::uniform_value() const {
 Tensor Tensor::reshaped(Ints shape) const {
   require(element_count(shape) == count(), "shape {} can't be reshaped to {}", shape_, shape);
   return {dtype_, std::move(shape), content_};
+}
+
+Tensor Tensor::as_transposition_of(const Tensor& source) const {
+  if (!is_deferred()) return *this;
+  const Recipe& own = content_->recipe();
+  auto content = std::make_shared<Content>();
+  content->own_recipe.reset(new Recipe{.fill = own.fill,
+                                       .fill_part = own.fill_part,
+                                       .row = own.row,
+                                       .needs_whole_operands = own.needs_whole_operands,
+                                       .operands = own.operands,
+                                       .steps = own.steps,
+                                       .untransposed = source});
+  return {dtype_, shape_, std::move(content)};
+}
+
+std::optional<Tensor> Tensor::untransposed() const {
+  const std::optional<Tensor>& source = content_->recipe().untransposed;
+  // A reshaped tensor shares its content.
+  return source && shape_ == Ints{source->shape()[1], source->shape()[0]} ? source : std::nullopt;
 }
 
 bool Tensor::is_deferred() const { return content_->recipe().fill || content_->recipe().fill_part; }

@@ -40,13 +40,15 @@ class Tensor {
 
   Tensor() = default;
   static Tensor from_bytes(DType dtype, Ints shape, Bytes bytes);
+  static Tensor owning(DType dtype, Ints shape, std::string content);
   /// `verify` sees the content on the first read, and throws if it is damaged.
   static Tensor from_file(DType dtype, Ints shape, const FileRange& range,
                           std::function<void(std::string_view)> verify = {});
   /// Calls `fill` now if the result is small, and otherwise on every read, perhaps from another thread. So `fill`
   /// captures by value. `operands` are the tensors that it reads.
   static Tensor computed(DType dtype, Ints shape, std::span<const Tensor> operands, Fill fill);
-  /// For work element by element. `fill` takes the same part() of each operand that is as large as the result.
+  /// For work element by element. `fill` takes only a part() of each operand that has at least as many elements as
+  /// the result.
   static Tensor computed_in_parts(DType dtype, Ints shape, std::span<const Tensor> operands, FillPart fill);
   /// For work that needs all of its operand for any part. Parts start and end at multiples of `row`, or at the end.
   static Tensor computed_in_rows(DType dtype, Ints shape, const Tensor& operand, int64_t row, FillPart fill);
@@ -82,6 +84,12 @@ class Tensor {
   std::optional<double> uniform_value() const;
 
   Tensor reshaped(Ints shape) const;
+  /// The same matrix, which remembers that it is computed by transposing `source`.
+  Tensor as_transposition_of(const Tensor& source) const;
+  /// That source, which costs less to read than this and much less than a second transposition.
+  std::optional<Tensor> untransposed() const;
+  /// An equal tensor that holds whatever every part needs, so that its parts together cost no more than the whole.
+  Tensor ready_for_parts() const;
   /// Whether reading it computes something.
   bool is_deferred() const;
   /// Cheap whatever the size. Equal tensors that were made in the same way have the same fingerprint.
@@ -92,8 +100,6 @@ class Tensor {
  private:
   struct Content;
   static Tensor deferred(DType dtype, Ints shape, std::span<const Tensor> operands, std::shared_ptr<Content> content);
-  /// An equal tensor that holds whatever every part needs, so that its parts together cost no more than the whole.
-  Tensor ready_for_parts() const;
   Tensor loaded() const;
   int64_t piece_count() const;
   /// The first element of a piece, and its length.

@@ -13,8 +13,7 @@ bool centre_input(Node& node, int opset) {
   if (x->dtype() != DType::Float32 && x->dtype() != DType::Float16) return false;
   if (x->constant || node.output_count() > 1) return false;
   if ((axis >= 0 && !x->has_rank()) || !may_have_large_mean(*x, axis)) return false;
-  Builder b(node.graph(), opset, &node);
-  b.origin = node.origin;
+  Builder b = Builder::before(node, opset);
   const Ints axes = axis < 0 ? axis_range(axis, 0) : axis_range(axis, x->rank());
   Value* mean = b.reduce("ReduceMean", x, axes, true);
   // The mean of no rows is folded, and there is nothing to centre.

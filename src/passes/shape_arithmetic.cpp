@@ -344,8 +344,7 @@ class Walk {
     const Recipe recipe = Planner(stock_, cone, opset_).cheapest(*wanted);
     if (recipe.price >= cone.price()) return false;
 
-    Builder b(node.graph(), opset_, &node);
-    b.origin = node.origin;
+    Builder b = Builder::before(node, opset_);
     b.on_new_node = [this](Node& made) { note(made); };
     Value* rebuilt = recipe.make(b);
     if (rebuilt->name.empty()) rebuilt->name = node.output()->name;

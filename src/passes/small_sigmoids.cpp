@@ -28,8 +28,7 @@ void spell_out_sigmoids_before_logarithms(Model& model) {
   for (Node* node : model.graph->all_nodes()) {
     if (!node->is("Sigmoid") || node->output()->dtype() != DType::Float32) continue;
     if (!reaches_logarithm(*node->output(), kMostSteps)) continue;
-    Builder b(node->graph(), model.opset(), node);
-    b.origin = node->origin;
+    Builder b = Builder::before(*node, model.opset());
     node->set_input(0, b.add(b.op("Exp", {b.op("Neg", {node->input(0)})}), b.real(1)));
     node->op = "Reciprocal";
   }

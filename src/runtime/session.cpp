@@ -25,9 +25,10 @@ Ort::Env& environment() {
   return *instance;
 }
 
-Ort::SessionOptions plain_options() {
+Ort::SessionOptions options_with(RuntimeOptimizer optimizer) {
   Ort::SessionOptions options;
-  options.SetGraphOptimizationLevel(ORT_DISABLE_ALL).SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL).DisableCpuMemArena();
+  if (optimizer == RuntimeOptimizer::Off) options.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
+  options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL).DisableCpuMemArena();
   return options;
 }
 
@@ -91,19 +92,20 @@ struct Session::State {
   Ort::Session session;
 };
 
-Session::Session(const Model& model) {
+Session::Session(const Model& model, RuntimeOptimizer optimizer) {
   const std::string bytes = serialize_onnx(model);
   state_ = translating_errors([&](Ort::Env& env) {
     // Starting threads would take longer than a small model runs.
-    Ort::SessionOptions options = plain_options();
+    Ort::SessionOptions options = options_with(optimizer);
     options.SetIntraOpNumThreads(1);
     return std::make_unique<State>(Ort::Session(env, bytes.data(), bytes.size(), options));
   });
 }
 
-Session::Session(const Path& file)
-    : state_(translating_errors(
-          [&](Ort::Env& env) { return std::make_unique<State>(Ort::Session(env, file.c_str(), plain_options())); })) {}
+Session::Session(const Path& file, RuntimeOptimizer optimizer)
+    : state_(translating_errors([&](Ort::Env& env) {
+        return std::make_unique<State>(Ort::Session(env, file.c_str(), options_with(optimizer)));
+      })) {}
 
 Session::~Session() = default;
 

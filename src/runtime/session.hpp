@@ -12,13 +12,17 @@ namespace netgraft {
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
-/// A model loaded in ONNX Runtime, on the CPU, with the runtime's own optimiser off. The library is loaded by the
-/// first session. Whatever the runtime refuses is thrown as an Error.
+/// The runtime's own optimiser is off where it shall show what a graph means, and on where it shall show what users
+/// get.
+enum class RuntimeOptimizer : uint8_t { Off, On };
+
+/// A model loaded in ONNX Runtime, on the CPU. The library is loaded by the first session. Whatever the runtime refuses
+/// is thrown as an Error.
 class Session {
  public:
   /// Copies the weights, so this is for small models.
-  explicit Session(const Model& model);
-  explicit Session(const Path& file);
+  explicit Session(const Model& model, RuntimeOptimizer optimizer = RuntimeOptimizer::Off);
+  explicit Session(const Path& file, RuntimeOptimizer optimizer = RuntimeOptimizer::Off);
   ~Session();
 
   /// The outputs in the model's order. A sequence `y` comes as `y.length`, `y[0]` and so on, a map as `y.keys` and

@@ -41,6 +41,10 @@ class TranslatedSource final : public GraphSource {
     return model;
   }
 
+  void choose_storage(Model& model) const override {
+    if (framework_.choose_storage != nullptr) framework_.choose_storage(model);
+  }
+
  private:
   void apply_edits() override {
     GraphSource::apply_edits();

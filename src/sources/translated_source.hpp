@@ -16,6 +16,8 @@ struct Framework {
   bool is_specialised = true;
   bool runs_at_any_size = false;
   bool has_only_float32 = false;
+  /// See Source::choose_storage().
+  void (*choose_storage)(Model& model) = nullptr;
 };
 
 /// `model` is an acyclic graph with typed inputs, and weights as constants. Values carry the source's names, and

@@ -87,7 +87,8 @@ std::vector<Path> own_recorded_files(const Path& folder, const Path& name) {
   std::istringstream lines{std::string(content.view.substr(start + kHeading.size()))};
   char hash_sign = 0;
   std::string listed;
-  for (RecordedFile file; lines >> hash_sign >> std::hex >> file.checksum >> std::dec >> file.size >> listed;) {
+  for (RecordedFile file;
+       std::getline(lines >> hash_sign >> std::hex >> file.checksum >> std::dec >> file.size >> std::ws, listed);) {
     file.name = listed;
     if (!stays_inside(file.name)) continue;
     if (file.name == name) {

@@ -40,7 +40,7 @@ std::vector<Type> probe_types(const Model& model, const Strings& names, const In
   if (probe.opset() == 0) probe.opsets.set("", kLoweringOpset);
 
   for (const auto& [name, tensor] : inputs) log::info("Running with '{}' as {}", name, Type::of(tensor).to_string());
-  const NamedTensors results = LoadedModel(probe, folder).run(inputs);
+  const NamedTensors results = LoadedModel(probe, RuntimeOptimizer::Off, folder).run(inputs);
   for (size_t i = 0; i < types.size(); ++i) {
     const Tensor& result = results.at(i).second;
     types[i] = types[i].is_known() ? Type{types[i].dtype, to_shape(result.ints())} : Type::of(result);

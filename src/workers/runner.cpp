@@ -26,19 +26,20 @@ void infer_what_can_be(Model& model) {
 
 }  // namespace
 
-LoadedModel::LoadedModel(const Model& model, const Path& scratch_parent) {
+LoadedModel::LoadedModel(const Model& model, RuntimeOptimizer optimizer, const Path& scratch_parent) {
   constexpr uint64_t kLargestCopiedModel = 16 << 20;
   // The runtime's CPU would compute float16 without rounding it, and has few kernels for bfloat16.
   std::optional<Model> emulation;
   if (has_16_bit_floats(model)) emulate_16_bit_floats(emulation.emplace(copy_model(model)));
+  if (emulation) optimizer = RuntimeOptimizer::Off;
   const Model& runnable = emulation ? *emulation : model;
   if (count_contents(runnable).weight_bytes <= kLargestCopiedModel) {
-    session_ = std::make_unique<Session>(runnable);
+    session_ = std::make_unique<Session>(runnable, optimizer);
     return;
   }
   const Path file = scratch_.emplace(scratch_parent).path() / "model.onnx";
   write_onnx(runnable, file, {.external_data = ""});
-  session_ = std::make_unique<Session>(file);
+  session_ = std::make_unique<Session>(file, optimizer);
 }
 
 void drop_stored_shapes(Graph& graph) {
@@ -75,21 +76,21 @@ Values inner_tensors(const Graph& graph) {
   return tensors;
 }
 
-ModelRunner::ModelRunner(Model model, std::string label, Path file)
-    : model_(std::move(model)), label_(std::move(label)), file_(std::move(file)) {
+ModelRunner::ModelRunner(Model model, std::string label, Path file, RuntimeOptimizer optimizer)
+    : model_(std::move(model)), label_(std::move(label)), file_(std::move(file)), optimizer_(optimizer) {
   if (!file_.empty()) infer_what_can_be(model_);
 }
 
 void ModelRunner::load() {
   if (loaded_) return;
   if (file_.empty()) {
-    loaded_.emplace(model_);
+    loaded_.emplace(model_, optimizer_);
   } else if (has_16_bit_floats(model_)) {
     Model stored = read_onnx(file_);
     infer_what_can_be(stored);
     loaded_.emplace(stored);
   } else {
-    loaded_.emplace(file_);
+    loaded_.emplace(file_, optimizer_);
   }
 }
 

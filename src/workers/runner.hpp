@@ -27,8 +27,10 @@ class Runner {
 /// Runs in ONNX Runtime. Large weights reach it through a scratch file, which it maps instead of copying.
 class LoadedModel {
  public:
-  LoadedModel(const Model& model, const Path& scratch_parent = std::filesystem::temp_directory_path());
-  explicit LoadedModel(const Path& file) : session_(std::make_unique<Session>(file)) {}
+  /// The optimiser stays off for a model with 16-bit floats, whose rounding it would remove.
+  explicit LoadedModel(const Model& model, RuntimeOptimizer optimizer = RuntimeOptimizer::Off,
+                       const Path& scratch_parent = std::filesystem::temp_directory_path());
+  LoadedModel(const Path& file, RuntimeOptimizer optimizer) : session_(std::make_unique<Session>(file, optimizer)) {}
   NamedTensors run(const NamedTensors& inputs) { return session_->run(inputs); }
 
  private:
@@ -45,7 +47,7 @@ void keep_only(Graph& graph, const Values& tensors);
 class ModelRunner final : public Runner {
  public:
   /// With a `file`, the outputs are those of that file itself.
-  ModelRunner(Model model, std::string label, Path file = {});
+  ModelRunner(Model model, std::string label, Path file = {}, RuntimeOptimizer optimizer = RuntimeOptimizer::Off);
 
   std::string label() const override { return label_; }
   NamedTensors outputs(const NamedTensors& inputs) override;
@@ -58,6 +60,7 @@ class ModelRunner final : public Runner {
   Model model_;
   std::string label_;
   Path file_;
+  RuntimeOptimizer optimizer_;
   std::optional<LoadedModel> loaded_;
 };
 

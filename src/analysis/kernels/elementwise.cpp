@@ -3,6 +3,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "analysis/kernels/half.hpp"
 #include "analysis/kernels/kernels.hpp"
 #include "analysis/kernels/odometer.hpp"
 #include "analysis/kernels/vectors.hpp"
@@ -161,6 +162,7 @@ Tensor combined_floats(const Tensors& sources, const Ints& shape) {
 
 Tensor converted(const Tensor& source, DType dtype) {
   if (source.dtype() == dtype) return source;
+  if (dtype == DType::Float32 && is_float(source.dtype()) && bit_width(source.dtype()) == 16) return doubled(source);
   // Above 2^63 a uint64 reads as negative, which is harmless only on the way to another integer.
   if (is_float(source.dtype()) || (source.dtype() == DType::UInt64 && is_float(dtype))) {
     return mapped<double>({source}, dtype, source.shape(), nullptr);

@@ -41,6 +41,13 @@ uint16_t to_bfloat16(int32_t bits) {
   return static_cast<uint16_t>(choose(magnitude < kInfinity, rounded, special) | ((bits >> 16) & 0x8000));
 }
 
+int32_t from_float16(uint16_t bits) {
+  const int32_t magnitude = (bits & 0x7fff) << 13;
+  // The factor moves the exponent, and makes subnormal numbers normal.
+  const auto finite = std::bit_cast<int32_t>(std::bit_cast<float>(magnitude) * 0x1p112F);
+  return choose(magnitude < (0x7c00 << 13), finite, magnitude | kInfinity) | ((bits & 0x8000) << 16);
+}
+
 template <typename Formula>
 void map_bits(char* __restrict out, const char* in, int64_t count, Formula formula) {
   for (int64_t i = 0; i < count; ++i) store(out, i, formula(load<int32_t>(in, i)));
@@ -126,8 +133,25 @@ Tensor saturated(const Tensor& floats, float limit) {
 }
 
 Tensor halved(const Tensor& floats, DType dtype) {
-  if (dtype == DType::Float16) return mapped_floats(floats, dtype, round_to_float16);
-  return mapped_bits(floats, dtype, [](int32_t bits) { return to_bfloat16(bits); });
+  const Tensor result = dtype == DType::Float16
+                            ? mapped_floats(floats, dtype, round_to_float16)
+                            : mapped_bits(floats, dtype, [](int32_t bits) { return to_bfloat16(bits); });
+  const auto original = floats.untransposed();
+  return original ? result.as_transposition_of(halved(*original, dtype)) : result;
+}
+
+Tensor doubled(const Tensor& halves) {
+  const auto widen_with = [&](auto formula) {
+    return mapped_floats(halves, DType::Float32, [formula](char* out, const char* in, int64_t count) {
+      vectorized([=] {
+        for (int64_t i = 0; i < count; ++i) store<int32_t>(out, i, formula(load<uint16_t>(in, i)));
+      });
+    });
+  };
+  const Tensor result = halves.dtype() == DType::Float16 ? widen_with([](uint16_t bits) { return from_float16(bits); })
+                                                         : widen_with([](uint16_t bits) { return bits << 16; });
+  const auto original = halves.untransposed();
+  return original ? result.as_transposition_of(doubled(*original)) : result;
 }
 
 }  // namespace netgraft

@@ -1,4 +1,4 @@
-// Kernels for storing float32 weights in 16 bits. They read their source in pieces.
+// Kernels between float32 weights and those of 16 bits. They read their source in pieces.
 #pragma once
 
 #include "ir/tensor.hpp"
@@ -17,5 +17,8 @@ Tensor saturated(const Tensor& floats, float limit);
 
 /// Rounded to the nearest Float16 or BFloat16, ties to even. What is finite stays finite.
 Tensor halved(const Tensor& floats, DType dtype);
+
+/// Float16 or BFloat16 as float32.
+Tensor doubled(const Tensor& halves);
 
 }  // namespace netgraft

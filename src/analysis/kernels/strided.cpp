@@ -34,6 +34,23 @@ void transpose_quads(char* out, int64_t out_pitch, const char* const* rows, int6
   store(out + (3 * out_pitch), 0, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
 }
 
+/// Eight rows of eight 2-byte elements. Three rounds of interleaving transpose them.
+void transpose_halves(char* out, int64_t out_pitch, const char* const* rows, int64_t column) {
+  using Halves = uint16_t __attribute__((vector_size(16)));
+  const auto interleaved = [](const std::array<Halves, 8>& in) {
+    std::array<Halves, 8> mixed;
+    for (size_t i = 0; i < 4; ++i) {
+      mixed[2 * i] = __builtin_shufflevector(in[i], in[i + 4], 0, 8, 1, 9, 2, 10, 3, 11);
+      mixed[(2 * i) + 1] = __builtin_shufflevector(in[i], in[i + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+    }
+    return mixed;
+  };
+  std::array<Halves, 8> tile;
+  for (size_t row = 0; row < 8; ++row) tile[row] = load<Halves>(rows[row] + (column * 2));
+  tile = interleaved(interleaved(interleaved(tile)));
+  for (int64_t i = 0; i < 8; ++i) store(out + (i * out_pitch), 0, tile[i]);
+}
+
 #ifdef __x86_64__
 /// Eight rows of four columns. Each half of a vector is shuffled as transpose_quads() does it.
 [[gnu::target("avx2")]] inline void transpose_octets(char* out, int64_t out_pitch, const char* const* rows,
@@ -81,6 +98,12 @@ void transpose_strip(char* out, int64_t out_row_length, const char* const* rows,
       for (int64_t row = 0; row < kTile; row += 4) {
         transpose_quads(out + (((column * out_row_length) + row) * 4), out_row_length * 4, rows + row, column);
       }
+    }
+  }
+  if (sizeof(T) == 2 && row_count == kTile) {
+    for (; column + 8 <= columns; column += 8) {
+      for (int64_t row = 0; row < kTile; row += 8)
+        transpose_halves(out + (((column * out_row_length) + row) * 2), out_row_length * 2, rows + row, column);
     }
   }
   for (; column < columns; ++column) {
@@ -180,13 +203,16 @@ Tensor strided(const Tensor& source, Ints shape, const Ints& strides, int64_t of
     if (width == 16) copy_strided<std::array<uint64_t, 2>>(out, in, part);
   };
   // Rows that share the source's cache lines are made together.
-  const int64_t rows_together = axes[0].strides[0] == 1 ? kTile : 1;
+  const int64_t rows_together = axes[0].strides[0] == 1 ? std::max(kTile, kTile * 4 / width) : 1;
   return Tensor::computed_in_rows(source.dtype(), std::move(shape), source, row * rows_together, fill);
 }
 
 Tensor transposed(const Tensor& source, const Ints& permutation) {
-  return strided(source, permuted(source.shape(), permutation),
-                 permuted(row_major_strides(source.shape()), permutation));
+  const bool flips_matrix = permutation == Ints{1, 0};
+  if (const auto original = flips_matrix ? source.untransposed() : std::nullopt) return *original;
+  const Tensor result =
+      strided(source, permuted(source.shape(), permutation), permuted(row_major_strides(source.shape()), permutation));
+  return flips_matrix ? result.as_transposition_of(source) : result;
 }
 
 Tensor broadcast_to(const Tensor& source, const Ints& shape) {

@@ -207,8 +207,7 @@ class Layout {
     for (Node* node : order_) {
       const Candidate& candidate = candidates_.at(node);
       if (!candidate.accepted) continue;
-      Builder b(graph_, opset_, node);
-      b.origin = node->origin;
+      Builder b = Builder::before(*node, opset_);
       Values inputs = node->inputs();
       for (size_t i = 0; i < candidate.how.operands; ++i) inputs[i] = flipped_operand(b, inputs[i]);
       const Values results = emit_flipped(b, *node, std::move(inputs), permutation_);

@@ -102,6 +102,8 @@ std::vector<WeightMatrix> weight_matrices(Graph& graph, const NodeChoice& is_cho
   std::vector<const Node*> layers;
   for (const Node* node : graph.all_nodes()) {
     if (const Value* values = attended_values(*node)) sensitive.insert(projection_of(values));
+    // The router of a mixture of experts.
+    if (node->is("Softmax")) sensitive.insert(node->input(0)->producer());
     if (has_weights(*node)) layers.push_back(node);
   }
   // The first and the last block of a deep network do as much harm as ten in its middle.

@@ -13,7 +13,8 @@ struct WeightMatrix {
   /// MatMul and Gemm nodes, and Gather nodes.
   std::vector<Node*> products;
   std::vector<Node*> lookups;
-  /// Whether 4 bits would do much harm: a table, a layer near either end, an attention's values, or very few channels.
+  /// Whether 4 bits would do much harm: a table, a layer near either end, an attention's values, a router, or very
+  /// few channels.
   bool is_sensitive = false;
 
   int64_t terms() const { return weights->dim(is_transposed ? 1 : 0).value(); }

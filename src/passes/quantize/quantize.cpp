@@ -92,6 +92,47 @@ Value* through_8_bits(Builder& b, Value* x, double range, bool is_unsigned) {
   return b.op("DequantizeLinear", {b.op("QuantizeLinear", {x, scale, zero}), scale, zero});
 }
 
+/// For each node, the operands that go through 8 bits.
+using Plan = std::vector<std::vector<Use>>;
+
+Plan plan_of(const Graph& graph, const Ranges& ranges, const Int8Layers& layers, LayerCounts& counts) {
+  // A sum or a pooling after a layer that stays in floats would gain nothing.
+  Int8Layers with_ranges = layers;
+  with_ranges.is_chosen = [&](const Node& layer) {
+    return layers.is_chosen(layer) && measured(layer.input(0), ranges) != nullptr;
+  };
+  Plan plan;
+  for (Node* node : graph.nodes()) {
+    std::vector<Use> operands = operands_to_quantize(*node, is_layer(*node) ? layers : with_ranges);
+    if (operands.empty()) continue;
+    const bool is_measured = std::ranges::all_of(
+        operands, [&](const Use& use) { return measured(use.user->input(use.index), ranges) != nullptr; });
+    if (is_layer(*node)) ++(is_measured ? counts.quantized : counts.without_range);
+    if (is_measured) plan.push_back(std::move(operands));
+  }
+  return plan;
+}
+
+struct RoundedWeights {
+  Reals least_scales;
+  Value* rounded = nullptr;
+};
+/// By the float weights and their channel axis.
+using WeightsByUse = std::map<std::pair<const Value*, std::optional<int64_t>>, RoundedWeights>;
+
+WeightsByUse with_room_for_biases(const Plan& plan, const Ranges& ranges) {
+  WeightsByUse weights;
+  for (const std::vector<Use>& operands : plan) {
+    const Node& node = *operands[0].user;
+    if (!is_layer(node) || !node.input(1)->constant) continue;
+    const auto axis = channel_axis(node);
+    Reals& least_scales = weights[{node.input(1), axis}].least_scales;
+    least_scales.resize(axis ? node.input(1)->dim(*axis).value() : 1);
+    make_room_for_bias(node, std::max(*measured(node.input(0), ranges) / 255, kLeastScale), least_scales);
+  }
+  return weights;
+}
+
 }  // namespace
 
 Value* quantized_weights(Builder& b, const Value& weights, std::optional<int64_t> axis, double steps,
@@ -156,43 +197,14 @@ Strings tensors_to_calibrate(Graph& graph, const Int8Layers& layers) {
 }
 
 LayerCounts quantize(Model& model, const Ranges& ranges, const ChannelMeans& means, const Int8Layers& layers) {
-  Graph& graph = *model.graph;
-  std::vector<std::vector<Use>> plan;
   LayerCounts counts;
-  // A sum or a pooling after a layer that stays in floats would gain nothing.
-  Int8Layers with_ranges = layers;
-  with_ranges.is_chosen = [&](const Node& layer) {
-    return layers.is_chosen(layer) && measured(layer.input(0), ranges) != nullptr;
-  };
-  for (Node* node : graph.nodes()) {
-    std::vector<Use> operands = operands_to_quantize(*node, is_layer(*node) ? layers : with_ranges);
-    if (operands.empty()) continue;
-    const bool is_measured = std::ranges::all_of(
-        operands, [&](const Use& use) { return measured(use.user->input(use.index), ranges) != nullptr; });
-    if (is_layer(*node)) ++(is_measured ? counts.quantized : counts.without_range);
-    if (is_measured) plan.push_back(std::move(operands));
-  }
-
+  const Plan plan = plan_of(*model.graph, ranges, layers, counts);
   const bool is_engine = layers.form == IntegerForm::Engine;
-  struct Weights {
-    Reals least_scales;
-    Value* rounded = nullptr;
-  };
-  std::map<std::pair<const Value*, std::optional<int64_t>>, Weights> weights;
-  for (const std::vector<Use>& operands : plan) {
-    const Node& node = *operands[0].user;
-    if (is_engine || !is_layer(node) || !node.input(1)->constant) continue;
-    const auto axis = channel_axis(node);
-    Reals& least_scales = weights[{node.input(1), axis}].least_scales;
-    least_scales.resize(axis ? node.input(1)->dim(*axis).value() : 1);
-    make_room_for_bias(node, std::max(*measured(node.input(0), ranges) / 255, kLeastScale), least_scales);
-  }
-
+  WeightsByUse weights = is_engine ? WeightsByUse() : with_room_for_biases(plan, ranges);
   std::unordered_map<const Value*, Value*> activations;
   for (const std::vector<Use>& operands : plan) {
     Node& node = *operands[0].user;
-    Builder b(graph, model.opset(), &node);
-    b.origin = node.origin;
+    Builder b = Builder::before(node, model.opset());
     if (is_layer(node) && node.input(1)->constant) {
       auto& [least_scales, stored] = weights[{node.input(1), channel_axis(node)}];
       const double steps = is_engine ? kInt8Steps : kUnsaturatedSteps;
@@ -212,7 +224,7 @@ LayerCounts quantize(Model& model, const Ranges& ranges, const ChannelMeans& mea
     Node& node = *operands[0].user;
     if (!is_engine && has_trait(node, Trait::Product)) detach_bias(node, model.opset());
   }
-  erase_dead_code(graph);
+  erase_dead_code(*model.graph);
   return counts;
 }
 

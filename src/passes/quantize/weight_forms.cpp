@@ -1,7 +1,6 @@
 #include "passes/quantize/weight_forms.hpp"
 
 #include "analysis/kernels/kernels.hpp"
-#include "analysis/kernels/vectors.hpp"
 #include "analysis/runtime_operators.hpp"
 #include "builder/runtime_nodes.hpp"
 #include "builder/tensors.hpp"
@@ -9,13 +8,11 @@
 namespace netgraft {
 namespace {
 
-constexpr int kScaleTrials = 8;
-
 Tensor flipped(const Tensor& matrix) { return transposed(matrix, {1, 0}); }
 
-/// A table that no product reads is stored by entries, so that each lies in one place.
+/// Products take [terms, channels]. A table that none reads stays by entries, so that each lies in one place.
 std::vector<Tensor> laid_out(const WeightMatrix& matrix, std::vector<Tensor> tensors) {
-  if (matrix.products.empty()) std::ranges::transform(tensors, tensors.begin(), flipped);
+  if (!matrix.products.empty()) std::ranges::transform(tensors, tensors.begin(), flipped);
   return tensors;
 }
 
@@ -29,12 +26,13 @@ Value* entries(Builder& b, Value* stored, Value* indices, const WeightMatrix& ma
 class DynamicForm final : public WeightForm {
  public:
   CodeFormat code_format(const WeightMatrix& matrix) const override {
-    if (!matrix.products.empty()) return {-kUnsaturatedSteps, kUnsaturatedSteps, matrix.terms(), kScaleTrials};
-    return {-127, 127, matrix.terms(), 1};
+    if (!matrix.products.empty()) return {-kUnsaturatedSteps, kUnsaturatedSteps, matrix.terms(), true};
+    return {-127, 127, matrix.terms(), false};
   }
 
-  std::vector<Tensor> stored(const WeightMatrix& matrix, const IntegerCodes& codes) const override {
-    return {laid_out(matrix, {codes.codes})[0], codes.scales.reshaped({matrix.channels()})};
+  std::vector<Tensor> stored(const WeightMatrix& matrix, const Tensor& rows, const BlockScales& scales) const override {
+    const Tensor codes = integer_codes(rows, scales, code_format(matrix));
+    return {laid_out(matrix, {codes})[0], scales.scales.reshaped({matrix.channels()})};
   }
 
   Value* product(Builder& b, Value* x, const WeightMatrix& /*matrix*/, const Values& stored) const override {
@@ -57,8 +55,8 @@ class BlockForm : public WeightForm {
 
   CodeFormat code_format(const WeightMatrix& matrix) const override {
     const DType scale_type = matrix.weights->dtype() == DType::Float16 ? DType::Float16 : DType::Float32;
-    if (has_4_bits(matrix)) return {lowest_code_, lowest_code_ + 15, block_of(matrix), kScaleTrials, scale_type};
-    return {-127, 127, block_of(matrix), 1, scale_type};
+    if (has_4_bits(matrix)) return {lowest_code_, lowest_code_ + 15, block_of(matrix), true, scale_type};
+    return {-127, 127, block_of(matrix), false, scale_type};
   }
 
  protected:
@@ -68,8 +66,8 @@ class BlockForm : public WeightForm {
     return block_.value_or(has_4_bits(matrix) || matrix.terms() % 64 != 0 ? 32 : 64);
   }
 
-  Tensor scales_of(const WeightMatrix& matrix, const IntegerCodes& codes) const {
-    return converted(codes.scales, code_format(matrix).scale_type);
+  Tensor scales_of(const WeightMatrix& matrix, const BlockScales& scales) const {
+    return converted(scales.scales, code_format(matrix).scale_type);
   }
 
  private:
@@ -82,12 +80,12 @@ class StandardBlocks final : public BlockForm {
  public:
   explicit StandardBlocks(const WeightOptions& options) : BlockForm(options, 0) {}
 
-  std::vector<Tensor> stored(const WeightMatrix& matrix, const IntegerCodes& codes) const override {
-    if (!has_4_bits(matrix)) return laid_out(matrix, {codes.codes, scales_of(matrix, codes)});
-    const auto packed = [](const Tensor& bytes) {
-      return Tensor::from_bytes(DType::UInt4, bytes.shape(), Bytes::owning(packed_nibbles(bytes.bytes().view)));
-    };
-    return {packed(codes.codes), scales_of(matrix, codes), packed(codes.zero_points)};
+  std::vector<Tensor> stored(const WeightMatrix& matrix, const Tensor& rows, const BlockScales& scales) const override {
+    const Tensor codes = integer_codes(rows, scales, code_format(matrix));
+    if (!scales.zero_points) return laid_out(matrix, {codes, scales_of(matrix, scales)});
+    std::vector<Tensor> tensors = laid_out(matrix, {codes, scales_of(matrix, scales), *scales.zero_points});
+    for (const size_t i : {0, 2}) tensors[i] = packed_nibbles(tensors[i], DType::UInt4, tensors[i].shape());
+    return tensors;
   }
 
   Value* product(Builder& b, Value* x, const WeightMatrix& matrix, const Values& stored) const override {
@@ -111,20 +109,14 @@ class RuntimeBlocks final : public BlockForm {
   /// Zero points would make the products 15% slower.
   explicit RuntimeBlocks(const WeightOptions& options) : BlockForm(options, -8) {}
 
-  std::vector<Tensor> stored(const WeightMatrix& matrix, const IntegerCodes& codes) const override {
+  std::vector<Tensor> stored(const WeightMatrix& matrix, const Tensor& rows, const BlockScales& scales) const override {
     const int64_t channels = matrix.channels();
-    const int64_t blocks = codes.scales.shape()[0];
-    const Tensor scales = flipped(scales_of(matrix, codes));
+    const int64_t blocks = scales.scales.shape()[1];
     const int64_t block = block_of(matrix);
-    std::string rows = padded_rows(flipped(codes.codes), blocks * block);
-    // The codes are unsigned, with 0 in their middle.
-    const int middle = has_4_bits(matrix) ? 8 : 128;
-    vectorized([&, bytes = std::span(rows)] {
-      for (char& code : bytes) code = static_cast<char>(code + middle);
-    });
-    if (has_4_bits(matrix)) return {bytes_of({channels, blocks, block / 2}, packed_nibbles(rows)), scales};
-    if (matrix.products.empty()) return {bytes_of({channels, blocks * block}, std::move(rows)), scales};
-    return {bytes_of({channels, blocks, block}, std::move(rows)), scales};
+    const Tensor codes = unsigned_padded_codes(rows, scales, code_format(matrix));
+    if (has_4_bits(matrix))
+      return {packed_nibbles(codes, DType::UInt8, {channels, blocks, block / 2}), scales_of(matrix, scales)};
+    return {matrix.products.empty() ? codes : codes.reshaped({channels, blocks, block}), scales_of(matrix, scales)};
   }
 
   Value* product(Builder& b, Value* x, const WeightMatrix& matrix, const Values& stored) const override {
@@ -150,19 +142,6 @@ class RuntimeBlocks final : public BlockForm {
     Value* y = runtime_op(b, "GatherBlockQuantized", {table, indices, stored[1]},
                           {{"bits", 8}, {"block_size", block_of(matrix)}});
     return shape[1] == matrix.terms() ? y : b.slice(y, -1, 0, matrix.terms());
-  }
-
- private:
-  static Tensor bytes_of(Ints shape, std::string content) {
-    return Tensor::from_bytes(DType::UInt8, std::move(shape), Bytes::owning(std::move(content)));
-  }
-
-  static std::string padded_rows(const Tensor& matrix, int64_t length) {
-    const Bytes content = matrix.bytes();
-    const int64_t width = matrix.shape()[1];
-    std::string rows(matrix.shape()[0] * length, 0);
-    for (int64_t row = 0; row < matrix.shape()[0]; ++row) content.view.copy(&rows[row * length], width, row * width);
-    return rows;
   }
 };
 

@@ -23,7 +23,7 @@
 namespace netgraft {
 namespace {
 
-/// Moves results to mapped scratch files, so that memory doesn't grow with the model. A mapping outlives its file.
+/// Moves scales to mapped scratch files, so that memory doesn't grow with the model. A mapping outlives its file.
 class Shelf {
  public:
   Tensor keep(const Tensor& tensor) {
@@ -43,7 +43,7 @@ class Shelf {
   size_t count_ = 0;
 };
 
-/// How much an error in each row of each matrix matters. It is empty where there is nothing to go by.
+/// How much an error in each term of each matrix matters. It is empty where there is nothing to go by.
 std::vector<std::vector<float>> importances(const Model& model, const std::vector<WeightMatrix>& matrices,
                                             const WeightForm& form, const ChannelPowers& measure) {
   // A channel that the data leaves silent may speak on other data.
@@ -53,7 +53,7 @@ std::vector<std::vector<float>> importances(const Model& model, const std::vecto
   Values inputs;
   for (size_t i = 0; measure && i < matrices.size(); ++i) {
     const WeightMatrix& matrix = matrices[i];
-    if (form.code_format(matrix).trials == 1 || matrix.products.size() != 1 || !matrix.lookups.empty()) continue;
+    if (!form.code_format(matrix).searches || matrix.products.size() != 1 || !matrix.lookups.empty()) continue;
     if (&matrix.products[0]->graph() != model.graph.get()) continue;
     owners.push_back(i);
     inputs.push_back(matrix.products[0]->input(0));
@@ -70,12 +70,6 @@ std::vector<std::vector<float>> importances(const Model& model, const std::vecto
   return all;
 }
 
-void take_over(Node& node, Value* result) {
-  result->name = node.output()->name;
-  result->type.refine(node.output()->type, Dim::mark());
-  node.output()->replace_uses_with(result);
-}
-
 void rewrite_readers(const WeightMatrix& matrix, const std::vector<Tensor>& tensors, const WeightForm& form,
                      int opset) {
   constexpr std::array kSuffixes{"", "_scales", "_zero_points"};
@@ -83,21 +77,16 @@ void rewrite_readers(const WeightMatrix& matrix, const std::vector<Tensor>& tens
   Values stored;
   for (const auto& [tensor, suffix] : std::views::zip(tensors, kSuffixes))
     stored.push_back(matrix.weights->graph().add_constant(tensor, matrix.weights->name + suffix));
-  const auto before = [&](Node* node) {
-    Builder b(node->graph(), opset, node);
-    b.origin = node->origin;
-    return b;
-  };
   for (Node* node : matrix.lookups) {
-    Builder b = before(node);
-    take_over(*node, b.cast(form.lookup(b, node->input(1), matrix, stored), dtype));
+    Builder b = Builder::before(*node, opset);
+    hand_over(node->output(), b.cast(form.lookup(b, node->input(1), matrix, stored), dtype));
   }
   for (Node* node : matrix.products) {
-    Builder b = before(node);
+    Builder b = Builder::before(*node, opset);
     Value* y = b.cast(form.product(b, b.cast(node->input(0), stored[1]->dtype()), matrix, stored), dtype);
     y = times(b, y, node->attributes.real("alpha", 1));
     if (node->input(2) != nullptr) y = b.add(y, times(b, node->input(2), node->attributes.real("beta", 1)));
-    take_over(*node, y);
+    hand_over(node->output(), y);
   }
 }
 
@@ -109,8 +98,7 @@ size_t quantize_filters(Model& model, const NodeChoice& is_chosen) {
     const Value* weights = node->is("Conv") && is_chosen(*node) ? node->input(1) : nullptr;
     if (weights == nullptr || !weights->constant || weights->constant->count() < kFewestWeights) continue;
     if (weights->dtype() == DType::Float64 || !looks_trained(*weights)) continue;
-    Builder b(node->graph(), model.opset(), node);
-    b.origin = node->origin;
+    Builder b = Builder::before(*node, model.opset());
     Value*& integers = done[weights];
     if (integers == nullptr || &integers->graph() != &node->graph())
       integers = quantized_weights(b, *weights, 0, kInt8Steps);
@@ -137,10 +125,12 @@ void quantize_weights(Model& model, const WeightOptions& options) {
   const auto round = [&](size_t i) {
     const WeightMatrix& matrix = matrices[i];
     const Tensor floats = converted(*matrix.weights->constant, DType::Float32);
-    const auto codes = integer_codes(matrix.is_transposed ? transposed(floats, {1, 0}) : floats,
-                                     form->code_format(matrix), importance[i]);
-    if (codes) results[i] = form->stored(matrix, *codes);
-    for (Tensor& tensor : results[i]) tensor = shelf.keep(tensor);
+    const Tensor rows = matrix.is_transposed ? floats : transposed(floats, {1, 0});
+    if (auto scales = choose_scales(rows, form->code_format(matrix), importance[i])) {
+      scales->scales = shelf.keep(scales->scales);
+      if (scales->zero_points) scales->zero_points = shelf.keep(*scales->zero_points);
+      results[i] = form->stored(matrix, rows, *scales);
+    }
     progress.advance();
   };
   const auto is_large = [&](size_t i) {

@@ -86,7 +86,9 @@ bool replace_with_norm(Node& node, const Match& m, Rewriter& r) {
   const auto sizes = to_ints(std::span(x->shape()).subspan(axis));
   if (!sizes || element_count(*sizes) == 0 || (x->dtype() != DType::Float32 && x->dtype() != DType::Float16))
     return false;
-  if (may_have_large_mean(*x, axis) || !r.may_move(node.output())) return false;
+  if (!r.may_move(node.output())) return false;
+  // ONNX Runtime's kernel would cancel, and its optimiser fuses what is left spelled out. Centred rows are safe.
+  if (may_have_large_mean(*x, axis)) x = m[kCentered];
   // A gain that fits becomes the scale at once, since only one over the last axis would be fused later.
   const auto fits = [&](const Value* v) { return v != nullptr && v->constant->shape() == *sizes; };
   Value* scale = fits(gain) ? gain : r.fill(r.ints(*sizes), r.scalar_like(x, 1));

@@ -52,22 +52,14 @@ class Fusion {
   }
 
  private:
-  Builder before(Node& node) const {
-    Builder b(node.graph(), model_.opset(), &node);
-    b.origin = node.origin;
-    return b;
-  }
-
   void replace(Value* old, Value* result) {
-    if (result->name.empty()) result->name = old->name;
-    if (!result->type.fixed_shape()) result->type.refine(old->type, Dim::mark());
     sensitivity_.inherit(result, old);
-    old->replace_uses_with(result);
+    hand_over(old, result);
   }
 
   void fuse(RmsNorm norm) {
     if (!sensitivity_.may_move(norm.result)) return;
-    Builder b = before(*norm.result->producer());
+    Builder b = Builder::before(*norm.result->producer(), model_.opset());
     if (norm.scale == nullptr) norm.scale = b.fill(b.sizes_of(norm.x, {-1}), b.real(1));
     replace(norm.result, operators_.rms_norm(b, norm));
     ++counts_.others;
@@ -75,7 +67,7 @@ class Fusion {
 
   void fuse(Node& sum, Rotation rotation) {
     if (!sensitivity_.may_move(sum.output())) return;
-    Builder b = before(sum);
+    Builder b = Builder::before(sum, model_.opset());
     const Value* x = rotation.x;
     for (Value** table : {&rotation.cosines, &rotation.sines}) {
       Value* half = b.slice(b.squeeze(with_rank(b, *table, 4), {1}), 2, 0, x->dim(3).value() / 2);
@@ -92,7 +84,7 @@ class Fusion {
     if (!attention) return std::unexpected(attention.error());
     Value* old = attention->mixture->output();
     if (!sensitivity_.may_move(old)) return std::unexpected("the last bits of its result matter to a later node");
-    Builder b = before(*attention->mixture);
+    Builder b = Builder::before(*attention->mixture, model_.opset());
     const auto operands = attention_operands(b, *attention);
     if (!operands) return std::unexpected(operands.error());
     replace(old, in_shape_of_mixture(b, operators_.attention(b, *operands), *attention));

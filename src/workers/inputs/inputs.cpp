@@ -190,6 +190,7 @@ InputSets::InputSets(const Graph& graph, const InputOptions& options, size_t mos
     return;
   }
   stored_ = sets_in(options, required_inputs(graph));
+  for (const NamedTensors& set : options.sets) stored_.emplace_back([set] { return set; });
   if (!options.script.empty())
     run_script(options, most, [&](NamedTensors set) { stored_.emplace_back([set = std::move(set)] { return set; }); });
   if (stored_.empty()) fail("{} gives no inputs", options.files.at(0).string());

@@ -33,7 +33,8 @@ struct InputOptions {
   /// Whether an input that indexes a table gets ids from all over it, unless it has a range. Polygraphy's are 0 and 1.
   bool spans_tables = false;
 
-  /// Either of these replaces all of the above. A folder stands for the files in it.
+  /// Each of these replaces all of the above. A folder stands for the files in it.
+  std::vector<NamedTensors> sets;
   std::vector<Path> files;
   Path script;
   std::string script_function = "load_data";
@@ -41,7 +42,7 @@ struct InputOptions {
   Strings pythons;
   ImageOptions images;
 
-  bool is_generated() const { return files.empty() && script.empty(); }
+  bool is_generated() const { return sets.empty() && files.empty() && script.empty(); }
   /// Whether anything but the Pythons is chosen.
   bool is_chosen() const;
   bool has_range_for(const Value& input) const;

@@ -18,17 +18,6 @@
 namespace netgraft {
 namespace {
 
-Builder builder_at(Node& node, int opset) {
-  Builder b(node.graph(), opset, &node);
-  b.origin = node.origin;
-  return b;
-}
-
-void hand_over(Value* old, Value* result) {
-  result->name = old->name;
-  old->replace_uses_with(result);
-}
-
 /// A tensor of [batch, tokens, channels], and the constant vector that has been added to it, or null.
 std::pair<Value*, Value*> without_bias(Value* x) {
   const Node* sum = sole_producer(x, "Add");
@@ -52,7 +41,7 @@ Value* skip_norm(Builder& b, std::string_view op, Value* x, Values operands, dou
   operands.insert(operands.begin(), {term, sum->input(1 - biased)});
   operands.push_back(bias);
   // Others may read the sum before the norm does.
-  Builder early = builder_at(*sum, b.opset());
+  Builder early = Builder::before(*sum, b.opset());
   const Values results = runtime_op_n(early, op, operands, 4, {{"epsilon", epsilon}});
   results[1]->omitted = results[2]->omitted = true;
   hand_over(x, results[3]);
@@ -150,7 +139,7 @@ void fuse_layers(Model& model) {
   const Sensitivity sensitivity(*model.graph);
   for (Node* node : model.graph->all_nodes()) {
     if ((!node->is("LayerNormalization") && !node->is("Gelu")) || !sensitivity.may_move(node->output())) continue;
-    Builder b = builder_at(*node, model.opset());
+    Builder b = Builder::before(*node, model.opset());
     if (Value* y = node->is("Gelu") ? fused_gelu(b, *node) : fused_layer_norm(b, *node)) hand_over(node->output(), y);
   }
   erase_dead_code(*model.graph);
@@ -161,7 +150,7 @@ bool spell_out_einsums(Model& model) {
   bool changed = false;
   for (Node* node : model.graph->all_nodes()) {
     if (!node->is("Einsum") || node->inputs().size() != 2 || node->output()->dtype() != DType::Float32) continue;
-    Builder b = builder_at(*node, model.opset());
+    Builder b = Builder::before(*node, model.opset());
     hand_over(node->output(), einsum(b, Equation(node->attributes.text("equation")).text(), node->inputs()));
     changed = true;
   }
@@ -174,7 +163,7 @@ void spread_masks_over_queries(Model& model) {
     Value* mask = node->is("Attention") ? node->input(3) : nullptr;
     if (mask == nullptr || !mask->has_rank() || !node->input(0)->has_rank()) continue;
     if (mask->rank() >= 2 && mask->dim(-2) == node->input(0)->dim(-2)) continue;
-    Builder b = builder_at(*node, model.opset());
+    Builder b = Builder::before(*node, model.opset());
     node->set_input(3, b.op("Expand", {mask, b.concat({b.sizes_of(node->input(0), {-2}), b.ints({1})}, 0)}));
   }
 }
@@ -221,7 +210,7 @@ void stop_empty_attentions(Model& model) {
     const std::tuple<const Graph*, Dim, Dim> key{&node->graph(), x->dim(0), x->dim(1)};
     if (std::ranges::contains(checked, key)) continue;
     checked.push_back(key);
-    Builder b = builder_at(*node, model.opset());
+    Builder b = Builder::before(*node, model.opset());
     Value* has_tokens = compare(b, "Greater", b.op("Size", {x}), 0);
     node->set_input(0, stop_unless(b, has_tokens, "at least one token for its attention", {x})[0]);
   }
@@ -236,7 +225,7 @@ void join_projections(Model& model) {
     Values weights;
     Values biases;
     Ints sizes;
-    Builder b = builder_at(*node, model.opset());
+    Builder b = Builder::before(*node, model.opset());
     for (size_t i = 0; i < 3; ++i) {
       Value* operand = node->input(i);
       if (operand == nullptr || !operand->has_rank() || operand->rank() != 3 || !is_read_once(*operand)) break;

@@ -2,6 +2,7 @@
 
 #include "analysis/traits.hpp"
 #include "builder/builder.hpp"
+#include "formats/onnx/write/float64_formulas.hpp"
 #include "formats/onnx/write/missing_kernels.hpp"
 #include "ir/edit.hpp"
 #include "onnx/schema.hpp"
@@ -24,8 +25,7 @@ bool works_in_any_width(const Node& node, DType dtype) {
 bool try_type(Node& node, DType narrow, DType wide, int opset) {
   if (narrow == wide || !casts_losslessly(narrow, wide) || is_float(narrow) != is_float(wide)) return false;
   if (!accepts(node.op, opset, node.op == "Where" ? 1 : 0, wide)) return false;
-  Builder b(node.graph(), opset, &node);
-  b.origin = node.origin;
+  Builder b = Builder::before(node, opset);
   Values inputs = node.inputs();
   for (size_t i = node.op == "Where" ? 1 : 0; i < inputs.size(); ++i) {
     if (inputs[i] != nullptr && inputs[i]->dtype() == narrow) inputs[i] = b.cast(inputs[i], wide);
@@ -36,12 +36,20 @@ bool try_type(Node& node, DType narrow, DType wide, int opset) {
   const Values results = b.finish(twin);
   if (!twin.is_erased() && lacks_cpu_kernel(twin, opset)) return false;
   for (Value* y : node.outputs()) {
-    if (!y->is_used()) continue;
-    Value* result = b.cast(results[y->index()], y->dtype());
-    result->name = y->name;
-    y->replace_uses_with(result);
+    if (y->is_used()) hand_over(y, b.cast(results[y->index()], y->dtype()));
   }
   return true;
+}
+
+bool rewrite(Node& node, DType dtype, int opset) {
+  Builder b = Builder::before(node, opset);
+  if (Value* result = by_float64_formula(b, node)) {
+    hand_over(node.output(), result);
+    return true;
+  }
+  const auto helps = [&](DType wide) { return try_type(node, dtype, wide, opset); };
+  return works_in_any_width(node, dtype) &&
+         std::ranges::any_of(std::array{DType::Float32, DType::Int32, DType::Int64}, helps);
 }
 
 }  // namespace
@@ -50,12 +58,9 @@ Refusals widen_for_kernels(Model& model) {
   Refusals refusals;
   for (Node* node : nodes_without_cpu_kernel(model)) {
     const DType dtype = kernel_type(*node);
-    const auto helps = [&](DType wide) { return try_type(*node, dtype, wide, model.opset()); };
-    refusals.push_back(
-        {.place = node->describe(),
-         .reason = fmt::format("there is no CPU kernel for {}", dtype),
-         .is_rewritten = works_in_any_width(*node, dtype) &&
-                         std::ranges::any_of(std::array{DType::Float32, DType::Int32, DType::Int64}, helps)});
+    refusals.push_back({.place = node->describe(),
+                        .reason = fmt::format("there is no CPU kernel for {}", dtype),
+                        .is_rewritten = rewrite(*node, dtype, model.opset())});
   }
   erase_dead_code(*model.graph);
   return refusals;

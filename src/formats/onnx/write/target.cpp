@@ -33,8 +33,8 @@ class OnnxWriter : public TargetWriter {
   void prepare(const Path& output, const Strings& /*pythons*/) override { plan_weight_files(output, options_); }
 
   uint64_t write(Model& model, const Path& output, std::string_view /*source_format*/) override {
-    written_ = write_onnx(model, output, options_);
-    return written_.bytes;
+    missing_ = missing_cpu_kernels(model);
+    return write_model(model, output);
   }
 
   std::unique_ptr<Runner> runner(const Model& model, const Path& output, const Strings& /*pythons*/) const override {
@@ -49,17 +49,23 @@ class OnnxWriter : public TargetWriter {
     } else {
       summary.notes = fmt::format("  ONNX's checker rejects the file: {}.\n", fmt::join(written_.objections, "; "));
     }
-    const std::vector<MissingKernel> missing = missing_cpu_kernels(model);
-    summary.notes += describe(missing);
+    summary.notes += describe(missing_);
     Json kernels = Json::array();
-    for (const auto& [op, dtype, count, example] : missing)
+    for (const auto& [op, dtype, count, example] : missing_)
       kernels.push_back({{"op", op}, {"dtype", name_of(dtype)}, {"count", count}, {"example", example}});
     summary.fields = json_text({{"opset", model.opset()}, {"valid_onnx", is_valid}, {"missing_cpu_kernels", kernels}});
     return summary;
   }
 
+ protected:
+  uint64_t write_model(const Model& model, const Path& output) {
+    written_ = write_onnx(model, output, options_);
+    return written_.bytes;
+  }
+
  private:
   OnnxWriteOptions options_;
+  std::vector<MissingKernel> missing_;
   WrittenOnnx written_;
 };
 
@@ -83,12 +89,17 @@ class RuntimeWriter final : public OnnxWriter {
     return refusals;
   }
 
-  uint64_t write(Model& model, const Path& output, std::string_view source_format) override {
+  uint64_t write(Model& model, const Path& output, std::string_view /*source_format*/) override {
+    // Lowering the precision may have brought new types.
     const std::vector<MissingKernel> missing = missing_cpu_kernels(model);
     require(missing.empty(), "{} Without --target the file is written all the same", trimmed(describe(missing)));
     join_projections(model);
     stop_empty_attentions(model);
-    return OnnxWriter::write(model, output, source_format);
+    return write_model(model, output);
+  }
+
+  std::unique_ptr<Runner> runner(const Model& model, const Path& output, const Strings& /*pythons*/) const override {
+    return std::make_unique<ModelRunner>(copy_model(model), output.string(), preview_of(output), RuntimeOptimizer::On);
   }
 
   Summary summary(const Model& model) const override {

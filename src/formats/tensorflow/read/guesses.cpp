@@ -136,12 +136,14 @@ std::optional<int64_t> rank_from_use(const Value& value, int depth) {
 
 }  // namespace
 
-std::vector<Endpoint> guess_outputs(Program& program, bool must_be_sure, bool is_for_listing) {
+std::vector<Endpoint> guess_outputs(Program& program, Prediction wanted) {
   std::vector<int> ends = unread_nodes(program);
   if (is_training_graph(program)) {
     const Predictions predictions = find_predictions(program, ends);
-    if (is_for_listing && !predictions.certain && !predictions.candidates.empty()) must_be_sure = false;
-    ends = must_be_sure ? std::vector{certain_prediction(program, predictions)} : predictions.candidates;
+    const bool is_unclear = !predictions.certain && !predictions.candidates.empty();
+    const bool takes_all =
+        wanted == Prediction::Candidates || (wanted == Prediction::CertainOrCandidates && is_unclear);
+    ends = takes_all ? predictions.candidates : std::vector{certain_prediction(program, predictions)};
   } else if (ends.size() > 1) {
     Scopes scopes(program);
     std::erase_if(ends, [&](int i) { return scopes.of_node({&program.main(), i}) != nullptr; });

@@ -8,9 +8,18 @@
 
 namespace netgraft::tensorflow {
 
+/// What becomes of a graph that trains.
+enum class Prediction : uint8_t {
+  /// It is refused if its prediction is not clear.
+  Certain,
+  /// All candidates stand in for one that is not clear.
+  CertainOrCandidates,
+  Candidates,
+};
+
 /// The results of the nodes that nothing reads, apart from those that only serve saving. In a graph that trains, the
-/// prediction: if that is not clear, it throws if it `must_be_sure`, and otherwise gives all candidates.
-std::vector<Endpoint> guess_outputs(Program& program, bool must_be_sure, bool is_for_listing);
+/// prediction.
+std::vector<Endpoint> guess_outputs(Program& program, Prediction wanted);
 /// Gives inputs of unknown rank the one that their use calls for, if it does.
 void guess_input_ranks(Graph& graph);
 

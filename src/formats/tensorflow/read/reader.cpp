@@ -132,8 +132,9 @@ void import_graph(proto::MetaGraph& source, const wire::Skeleton& payloads, cons
   } else if (request.outputs.empty() ||
              !std::ranges::all_of(request.outputs, [&](const auto& name) { return program.find(name).has_value(); })) {
     // For a name that is wrong, the guesses only serve to suggest the right one.
-    for (const Endpoint tensor : guess_outputs(program, request.outputs.empty(), request.is_for_listing))
-      outputs.emplace_back(name_of(tensor), tensor);
+    Prediction wanted = request.is_for_listing ? Prediction::CertainOrCandidates : Prediction::Certain;
+    if (!request.outputs.empty()) wanted = Prediction::Candidates;
+    for (const Endpoint tensor : guess_outputs(program, wanted)) outputs.emplace_back(name_of(tensor), tensor);
     require(!outputs.empty() || !request.outputs.empty(),
             "it is not clear what its outputs are; name them with --outputs");
   }

@@ -63,8 +63,7 @@ class ParserDialect final : public Dialect {
   bool rewrite(Node& node) const override {
     if (!node.origin)
       node.origin = std::make_shared<Origin>(node.name.empty() ? node.output()->name : node.name, node.op);
-    Builder b(node.graph(), kLoweringOpset, &node);
-    b.origin = node.origin;
+    Builder b = Builder::before(node, kLoweringOpset);
     return drop_unread_results(node) || spell_out_quantization(node, b) || compress_by_gather(node, b, flavor_);
   }
 

@@ -58,6 +58,7 @@ class Unpickler {
       if (!push_plain(code) && !build_container(code)) run_other(code);
     }
     result_.root = pop();
+    result_.size = bytes_.size() - rest_.size();
     return std::move(result_);
   }
 
@@ -259,7 +260,9 @@ class Unpickler {
     constexpr size_t kStorageFields = 5;
     require(arguments.size() >= 4 && arguments[0].items().size() >= 3, "a tensor lacks its storage");
     const Data& storage = arguments[0].items();
-    if (arguments.size() > kMetadata + 1 || storage.size() > kStorageFields)
+    // The format before 1.6 has a field for views of storages, which nothing has made since 0.4.
+    const bool has_empty_view = storage.size() == kStorageFields + 1 && storage.back().is(Kind::None);
+    if (arguments.size() > kMetadata + 1 || (storage.size() > kStorageFields && !has_empty_view))
       return heap_.failed("a tensor is saved with more arguments than netgraft knows, and they may change its values");
     const std::string type = storage[1].is(Kind::Global) ? storage[1].cell->text : "";
     const auto dtype = dtype_of_storage(type.substr(type.rfind('.') + 1));

@@ -7,6 +7,8 @@ namespace netgraft::torch {
 
 struct Unpickled {
   Datum root;
+  /// In bytes.
+  uint64_t size = 0;
   /// Each object with the state that the pickle gives it, inner ones first. Its class decides what that means.
   std::vector<std::pair<Datum, Datum>> states;
 };

@@ -18,9 +18,6 @@ bool is_legacy_checkpoint(std::string_view content) {
   return content.substr(0, 32).contains("\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19");
 }
 bool is_flatbuffer(std::string_view content) { return content.size() > 8 && content.substr(4, 4) == "PTMF"; }
-bool is_safetensors(std::string_view content) {
-  return content.size() > 10 && load<uint64_t>(content.data()) < content.size() && content.substr(8).starts_with("{\"");
-}
 
 std::string describe_checkpoint(const Folder& folder) {
   Heap heap;
@@ -48,7 +45,7 @@ bool recognizes(const Path& path) {
   const FileRange file = FileRange::open(path);
   const Bytes content = file.read();
   if (!ZipArchive::starts_one(content.view)) {
-    return is_legacy_checkpoint(content.view) || is_flatbuffer(content.view) || is_safetensors(content.view);
+    return is_legacy_checkpoint(content.view) || is_flatbuffer(content.view);
   }
   const ZipArchive archive(file);
   return std::ranges::any_of(
@@ -59,8 +56,6 @@ bool recognizes(const Path& path) {
 std::unique_ptr<Program> open(const ReadRequest& request) {
   const FileRange file = FileRange::open(request.path);
   const Bytes content = file.read();
-  require(!is_safetensors(content.view), "this is a safetensors file, which holds weights but no graph. {}",
-          kHowToExport);
   require(!is_legacy_checkpoint(content.view),
           "this is a state_dict or a pickled module in torch.save's old format, which holds no graph. {}",
           kHowToExport);

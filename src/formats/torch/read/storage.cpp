@@ -90,9 +90,20 @@ std::optional<Folder> Folder::holding(const ZipArchive& archive, std::string_vie
   return std::nullopt;
 }
 
+bool Folder::has(std::string_view name) const {
+  return archive_ ? archive_->has(root_ + std::string(name)) : entries_.contains(std::string(name));
+}
+
+FileRange Folder::entry(std::string_view name) const {
+  if (archive_) return archive_->entry(root_ + std::string(name));
+  require(has(name), "it lacks the entry '{}'", name);
+  return entries_.at(std::string(name));
+}
+
 Strings Folder::names() const {
+  if (!archive_) return entries_ | std::views::keys | std::ranges::to<Strings>();
   Strings names;
-  for (const std::string& name : archive_.names()) {
+  for (const std::string& name : archive_->names()) {
     if (name.starts_with(root_)) names.push_back(name.substr(root_.size()));
   }
   return names;
@@ -104,6 +115,7 @@ Storages::Storages(Folder folder, Heap& heap, Graph& graph) : folder_(std::move(
 }
 
 Datum Storages::tensor(const Placement& placement) {
+  types[placement.entry] = placement.dtype;
   if (placement.dtype != DType::Complex64 && placement.dtype != DType::Complex128) return real_tensor(placement);
   Placement part = placement;
   part.is_conjugated = false;

@@ -21,16 +21,19 @@ class Folder {
  public:
   /// The folder that holds `landmark`, at the top or one level down.
   static std::optional<Folder> holding(const ZipArchive& archive, std::string_view landmark);
+  /// For a file that is no archive.
+  explicit Folder(std::map<std::string, FileRange> entries) : entries_(std::move(entries)) {}
 
-  bool has(std::string_view name) const { return archive_.has(root_ + std::string(name)); }
-  FileRange entry(std::string_view name) const { return archive_.entry(root_ + std::string(name)); }
+  bool has(std::string_view name) const;
+  FileRange entry(std::string_view name) const;
   std::string text(std::string_view name) const { return std::string(entry(name).read().view); }
   Strings names() const;
 
  private:
   Folder(ZipArchive archive, std::string root) : archive_(std::move(archive)), root_(std::move(root)) {}
-  ZipArchive archive_;
+  std::optional<ZipArchive> archive_;
   std::string root_;
+  std::map<std::string, FileRange> entries_;
 };
 
 /// Offset and strides count elements.
@@ -56,6 +59,8 @@ class Storages {
 
   /// Whether tensors get their types alone. The example inputs of a trace are saved without their elements.
   bool skips_content = false;
+  /// Of the entries that tensors have named.
+  std::map<std::string, DType> types;
 
  private:
   Datum real_tensor(const Placement& placement);
