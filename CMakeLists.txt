@@ -48,7 +48,7 @@ netgraft_library(onnx USES ir EXTERNAL ONNX::onnx ONNX::onnx_proto protobuf::lib
 netgraft_library(runtime USES onnx)
 netgraft_library(analysis USES runtime EXTERNAL absl::flat_hash_map)
 netgraft_library(builder USES analysis)
-netgraft_library(frontend USES builder)
+netgraft_library(frontend USES builder EXTERNAL ${json} absl::strings)
 netgraft_library(passes USES frontend EXTERNAL absl::flat_hash_map)
 netgraft_library(surgery USES passes)
 netgraft_library(sources USES surgery)

@@ -4,8 +4,8 @@ python = "$$(scripts/environment $(1))/bin/python"
 export PYTHONDONTWRITEBYTECODE := 1
 
 # Each is a folder of tests/ and an environment of environments/. Paddle's tests run in Paddle 2 as well.
-# Keras's are among TensorFlow's.
-FORMATS := caffe huggingface onnx paddle tensorflow torch
+# Keras's are among TensorFlow's, and TF.js's among TFLite's.
+FORMATS := caffe huggingface onnx paddle tensorflow tflite torch
 SUITES := $(FORMATS) paddle2 tensorrt x2paddle
 # A folder with a package's name would hide that package.
 folder.paddle2 := paddle
@@ -14,6 +14,7 @@ folder.torch := pytorch
 folder.x2paddle := x2paddle_compat
 # A suite that has no environment of its own.
 environment.huggingface := torch
+environment.tflite := tensorflow
 environment_of = $(or $(environment.$(1)),$(1))
 PYTEST ?= --numprocesses auto
 

@@ -30,7 +30,10 @@ def smollm(out: Path) -> None:
     builder += ["-i", source, "-p", "int4", "-e", "cpu", "-o", out, "--extra_options", "hf_token=false"]
     pairs = {
         "float32, optimum": (converting(source, out, 5), measure([*optimum, out], 1, out)),
-        "int4, onnxruntime-genai's builder": (converting(source, out, 5, *INT4), measure([*builder, "-c", out], 2, out)),
+        "int4, onnxruntime-genai's builder": (
+            converting(source, out, 5, *INT4),
+            measure([*builder, "-c", out], 2, out),
+        ),
     }
     rows = [[case, ours, peer, f"{peer.seconds / ours.seconds:.1f}"] for case, (ours, peer) in pairs.items()]
     print_table(["SmolLM2-135M", "netgraft", "The peer", "Times as fast"], rows)

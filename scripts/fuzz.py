@@ -29,6 +29,8 @@ TARGETS = {
     "keras": r"^config\.json$",
     "safetensors": r"\.safetensors$",
     "huggingface": r"^folder/config\.json$",
+    "tflite": r"\.tflite$",
+    "tfjs": r"^tfjs/model\.json$",
     "lambda": r"^bytecode$",
 }
 COMPANIONS = {".onnx": "", ".pb": "", ".prototxt": ".caffemodel", ".pdmodel": ".pdiparams", ".json": ".pdiparams"}
@@ -46,6 +48,10 @@ def model_at(path: Path) -> Files:
             return {entry.filename: archive.read(entry) for entry in kept if is_small}
     if path.name == "model.safetensors" and path.with_name("config.json").exists():
         return {f"folder/{file.name}": file.read_bytes() for file in (path, path.with_name("config.json"))}
+    if path.suffix == ".tflite":
+        return {"model.tflite": path.read_bytes()}
+    if path.name == "model.json" and b"weightsManifest" in path.read_bytes():
+        return {f"tfjs/{file.name}": file.read_bytes() for file in [path, *path.parent.glob("*.bin")]}
     if path.name == "saved_model.pb":
         return {
             str(file.relative_to(path.parent)): file.read_bytes() for file in [path, *path.parent.glob("variables/*")]

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
+#include "analysis/kernels/kernels.hpp"
 #include "analysis/traits.hpp"
 #include "check/sensitivity.hpp"
 #include "platform/error.hpp"
@@ -74,6 +76,11 @@ void Comparison::set_roundings(const Model& model, const Model* other) {
   rounding = std::ranges::max_element(roundings, {}, coarseness)->second;
 }
 
+void Comparison::allow_for(const Rounding& other) {
+  for (Rounding& own : roundings | std::views::values) own = own.usual < other.usual ? other : own;
+  if (rounding.usual < other.usual) rounding = other;
+}
+
 Rounding Comparison::rounding_for(const std::string& output) const {
   const auto holder = output_holding(output, roundings);
   return holder ? roundings.at(*holder) : rounding;
@@ -99,11 +106,18 @@ void compare_outputs(Comparison& comparison, const NamedTensors& inputs, const N
   std::map<double, Movements> movements;
   for (size_t i = 0; i < first.size(); ++i) {
     if (partners[i] == nullptr) continue;
-    const auto& [name, a] = first[i];
-    const Tensor& b = *partners[i];
+    const std::string& name = first[i].first;
     const Rounding rounding = comparison.rounding_for(name);
-    ComparedOutput output{
-        name, comparison.input_sets.size(), Type::of(a), statistics_of(a), statistics_of(b), difference_of(a, b)};
+    const bool has_codes = rounding.holds_codes && first[i].second.dtype() == partners[i]->dtype();
+    const Tensor a = has_codes ? converted(first[i].second, DType::Float32) : first[i].second;
+    const Tensor b = has_codes ? converted(*partners[i], DType::Float32) : *partners[i];
+    ComparedOutput output{name,
+                          comparison.input_sets.size(),
+                          Type::of(first[i].second),
+                          statistics_of(a),
+                          statistics_of(b),
+                          difference_of(a, b)};
+    if (has_codes) output.difference.scale = std::ldexp(1, bit_width(partners[i]->dtype()));
     if (output.difference.scale < kLeastSigmoidScale && is_sigmoid_output(model.model(), name)) {
       output.difference.scale = kLeastSigmoidScale;
       note_once(comparison, fmt::format("'{}' is a Sigmoid near 0 on these inputs, which shows little.", name));

@@ -55,6 +55,8 @@ struct Comparison {
 
   /// `other` is null for stored results.
   void set_roundings(const Model& model, const Model* other);
+  /// For all outputs that have a finer one.
+  void allow_for(const Rounding& other);
   /// Of an output, or of a part of one.
   Rounding rounding_for(const std::string& output) const;
   bool matches() const;

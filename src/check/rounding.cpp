@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/traits.hpp"
 #include "builder/calls.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/sources.hpp"
@@ -122,6 +123,12 @@ std::vector<Route> routes_of(const Model& model) {
   }
 }
 
+bool holds_codes(const Value& output) {
+  const Node* node = output.producer();
+  while (node != nullptr && (is_reshaping(*node) || node->is("Transpose"))) node = node->input(0)->producer();
+  return node != nullptr && node->is("QuantizeLinear") && is_integer(output.dtype());
+}
+
 Rounding rounding_between(const Route& first, const Route& second) {
   const bool loses_4_bits = first.has_4_bit_weights != second.has_4_bit_weights;
   if (first.quantizations != second.quantizations || first.has_quantized_weights != second.has_quantized_weights ||
@@ -140,6 +147,12 @@ Rounding rounding_between(const Route& first, const Route& second) {
 
 }  // namespace
 
+Rounding rounded_activations() {
+  Rounding rounding = kQuantized;
+  rounding.is_lowered = true;
+  return rounding;
+}
+
 std::unordered_map<std::string, Rounding> roundings_between(const Model& first, const Model* second) {
   const std::vector<Route> ours = routes_of(first);
   const std::vector<Route> theirs = second != nullptr ? routes_of(*second) : std::vector<Route>();
@@ -151,6 +164,7 @@ std::unordered_map<std::string, Rounding> roundings_between(const Model& first, 
     const auto found = places.find(without_port(name));
     const size_t place = found != places.end() ? found->second : i;
     roundings[name] = rounding_between(ours[i], place < theirs.size() ? theirs[place] : Route());
+    roundings[name].holds_codes = holds_codes(*first.graph->outputs()[i]);
   }
   return roundings;
 }

@@ -19,7 +19,12 @@ struct Rounding {
   double highest;
   /// Whether one side computes in a lower precision than the other.
   bool is_lowered = false;
+  /// Whether its integers stand for real numbers, so that one may be a step off.
+  bool holds_codes = false;
 };
+
+/// Where only one side rounds its activations to 8 bits.
+Rounding rounded_activations();
 
 /// By the names of the outputs of `first`. What both models share counts for little: the same weights are exact, and
 /// the same quantisation seldom differs. A null `second` stands for one in float32.

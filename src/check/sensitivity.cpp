@@ -41,7 +41,9 @@ Model with_disturbed_weights(const Model& original, double step) {
   Model model = copy_model(original);
   for (const Graph* graph : model.graph->all_graphs()) {
     for (Value* weight : graph->constants()) {
-      if (weight->constant && weight->constant->count() >= kSmallestWeight)
+      const auto is_scale = [](const Use& use) { return use.index == 1 && is_quantization(*use.user); };
+      if (weight->constant &&
+          (weight->constant->count() >= kSmallestWeight || std::ranges::any_of(weight->uses(), is_scale)))
         weight->constant = disturbed(*weight->constant, step);
     }
   }

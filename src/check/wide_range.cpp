@@ -125,7 +125,8 @@ WideRange::WideRange(const Comparison& ordinary, const Tolerances& tolerances, R
 
 /// The user's tolerances are meant for the usual scale, and a lower precision for the usual range.
 bool WideRange::is_exempt(const std::string& output) const {
-  return tolerances_.are_given_for(output) || ordinary_.rounding_for(output).is_lowered;
+  const Rounding rounding = ordinary_.rounding_for(output);
+  return tolerances_.are_given_for(output) || rounding.is_lowered || rounding.holds_codes;
 }
 
 std::vector<ComparedOutput> WideRange::judge(const NamedTensors& inputs, const NamedTensors& first,

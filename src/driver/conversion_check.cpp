@@ -38,7 +38,8 @@ ConversionCheck::ConversionCheck(const OpenSource& opened, Pipeline pipeline, co
       target_(target),
       options_(options),
       data_(pipeline_.data),
-      source_contents_(count_contents(opened->interface())) {
+      source_contents_(count_contents(opened->interface())),
+      source_rounds_activations_(opened->request().findings->rounds_activations) {
   interface_.inputs = names_of(opened->interface().graph->inputs());
   interface_.stated = opened->stated_inputs();
   const auto& sample = opened->request().findings->sample_inputs;
@@ -211,6 +212,14 @@ Comparison ConversionCheck::compare(const Path& output, Runner& result) {
   // It shows which low precisions the source had already.
   std::unique_ptr<ModelRunner> full = is_reduced() ? in_own_precision() : nullptr;
   blank.set_roundings(*converted_->model(), full ? full->model() : converted_->model());
+  if (pipeline_.source.options.has("--dequantize")) {
+    // The source computes with the integers that the result no longer has.
+    Pipeline quantized = in_full_precision(pipeline_);
+    quantized.source.options.erase("--dequantize");
+    blank.set_roundings(*converted_->model(), reconverted(quantized)->model());
+  } else if (source_rounds_activations_) {
+    blank.allow_for(rounded_activations());
+  }
   const Tolerances& tolerances = options_.tolerances;
   Trials trials;
   Comparison comparison = in_a_telling_range(data_, [&](const InputOptions& data) {
@@ -223,7 +232,9 @@ Comparison ConversionCheck::compare(const Path& output, Runner& result) {
   if (comparison.matches()) {
     warn_if_insensitive(comparison, trials.runs[0].inputs, trials.runs[0].outputs);
     trials.data.float_range = pipeline_.data.float_range;
-    try_wide_range(comparison, trials.data, result, std::move(full));
+    // Its integers end at the usual range.
+    if (!pipeline_.source.options.has("--dequantize") && !source_rounds_activations_)
+      try_wide_range(comparison, trials.data, result, std::move(full));
     if (!comparison.matches() || options_.report.empty()) return comparison;
   }
   const Trials::Run& worst = trials.runs[comparison.worst().input_set];

@@ -40,6 +40,7 @@ class ConversionCheck {
   InputOptions data_;
   ResultInterface interface_;
   Contents source_contents_;
+  bool source_rounds_activations_;
   std::unique_ptr<Runner> source_;
   std::unique_ptr<ModelRunner> converted_;
 };

@@ -77,6 +77,12 @@ void require_options_for_parts(const ConvertRequest& request, const Strings& par
           quoted_list(parts));
 }
 
+/// In a format that quantises tensors and not nodes, --fp32 widens those too.
+void dequantize_too(SourceRequest& source) {
+  if (std::ranges::contains(frontend_for(source).options, "--dequantize", &Option::flags))
+    source.options.add("--dequantize");
+}
+
 UserTranslator keeper_for(Text text) {
   const auto [op, target] = parse_assignment(text);
   const auto [domain, name] = split_name(target);
@@ -112,6 +118,7 @@ class Conversion {
     writer_->prepare(request_.output, request_.data.pythons);
     opened_ = std::move(opened);
     if (!opened_.source && writer_->runs_script(request_.source.path)) return {};
+    if (!opened_.source && request_.graph.precision.floats == DType::Float32) dequantize_too(request_.source);
     SourceRequest source = request_.source;
     source.takes_parts = true;
     if (!opened_.source) opened_ = open_source(source);

@@ -13,6 +13,8 @@ namespace {
 std::vector<Format>& registered() {
   static std::vector<Format> list{
       huggingface_format(),  //
+      tflite_format(),       //
+      tfjs_format(),         //
       torch_format(),        //
       keras_format(),        //
       caffe_format(),        //

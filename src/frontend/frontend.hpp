@@ -38,6 +38,8 @@ struct Findings {
   /// For a model that random inputs would test badly: a value for each input of the source once that is cut, in sets
   /// that count from 0. It may be empty.
   std::function<std::vector<Tensor>(const Graph& interface, size_t set)> sample_inputs;
+  /// Whether its framework rounds activations to 8 bits as it runs, where the translation keeps floats.
+  bool rounds_activations = false;
 };
 
 struct ReadRequest {

@@ -79,8 +79,6 @@ std::string_view what_else(const Path& path) {
   if (const auto cause = stand_in_for_model(content)) return *cause;
   if (content.starts_with("PK\x03\x04"))
     return "this zip archive is neither a .keras file nor one of PyTorch's; unpack it, and name the model in it";
-  if (content.size() > 8 && content.substr(4, 4) == "TFL3")
-    return "this is a TensorFlow Lite model; convert the SavedModel that it was made from";
   if (content.starts_with("\xff\xfe") || content.starts_with("\xfe\xff"))
     return "this is UTF-16 text; save it as UTF-8";
   return "the file is corrupt, or in no format that netgraft reads; if you know which it is, say so with --from";

@@ -26,8 +26,9 @@ Path with_bytecode(const ZipArchive& archive, const Path& folder) {
 }
 
 Path unpacked(std::string_view content, const Path& folder) {
-  constexpr std::array kMainFiles{"model.onnx",    "model.pb",   "saved_model.pb",    "model.prototxt",
-                                  "model.pdmodel", "model.json", "folder/config.json"};
+  constexpr std::array kMainFiles{"model.onnx",         "model.pb",      "saved_model.pb",
+                                  "model.prototxt",     "model.pdmodel", "model.json",
+                                  "folder/config.json", "model.tflite",  "tfjs/model.json"};
   const ZipArchive archive(FileRange::of(std::string(content)));
   if (archive.has("bytecode")) return with_bytecode(archive, folder);
   for (const char* main_file : kMainFiles) {

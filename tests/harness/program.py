@@ -26,7 +26,7 @@ def environment(name):
 def netgraft(*arguments, status=0):
     """Asserts the exit status, unless that is None."""
     done = subprocess.run([EXECUTABLE, *map(str, arguments)], capture_output=True, text=True, errors="replace")
-    assert status in (None, done.returncode), f"exit {done.returncode}: {done.stderr}"
+    assert status in (None, done.returncode), f"exit {done.returncode}: {done.stderr}{done.stdout[:2000]}"
     return done
 
 
@@ -92,6 +92,14 @@ def assert_same(actual, expected):
 
 def operators_of(model):
     return [node.op_type for node in model.graph.node]
+
+
+def optimised_operators(path):
+    """What the runtime makes of a model with its default flags."""
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(path.with_name("optimised.onnx")), 3
+    onnxruntime.InferenceSession(str(path), options)
+    return operators_of(onnx.load(options.optimized_model_filepath))
 
 
 def count_attentions(model):

@@ -106,9 +106,17 @@ def test_gemma_that_sees_both_sides(folder):
     [
         dict(type="linear", factor=3.0),
         dict(rope_type="dynamic", factor=3.0),
-        dict(rope_type="llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0, original_max_position_embeddings=12),
+        dict(
+            rope_type="llama3",
+            factor=8.0,
+            low_freq_factor=1.0,
+            high_freq_factor=4.0,
+            original_max_position_embeddings=12,
+        ),
         dict(rope_type="yarn", factor=4.0, original_max_position_embeddings=64),
-        dict(rope_type="yarn", factor=4.0, beta_fast=2.0, beta_slow=0.3, truncate=False, mscale=0.7, mscale_all_dim=2.0),
+        dict(
+            rope_type="yarn", factor=4.0, beta_fast=2.0, beta_slow=0.3, truncate=False, mscale=0.7, mscale_all_dim=2.0
+        ),
         dict(rope_type="yarn", factor=4.0, attention_factor=1.5),
         dict(rope_type="longrope", short_factor=[1.5] * 8, long_factor=[3.0] * 8, original_max_position_embeddings=7),
         dict(rope_type="longrope", short_factor=[1.5] * 8, long_factor=[3.0] * 8, factor=5.0, attention_factor=1.3),
@@ -132,7 +140,8 @@ def test_encoder_decoders(model_type, is_changed, flags, folder):
     model = saved(folder, model_type, "AutoModelForSpeechSeq2Seq" if is_speech else "AutoModelForSeq2SeqLM", is_changed)
     encoder = opened(folder, *flags, part="encoder_model")
     first, later, merged = (
-        runtime_session(folder.parent / f"out/decoder_{name}.onnx") for name in ("model", "with_past_model", "model_merged")
+        runtime_session(folder.parent / f"out/decoder_{name}.onnx")
+        for name in ("model", "with_past_model", "model_merged")
     )
     for batch, length in SIZES:
         inputs = texts(batch, length, model.config.pad_token_id)
@@ -145,7 +154,9 @@ def test_encoder_decoders(model_type, is_changed, flags, folder):
         common = {"encoder_hidden_states": encoded, "encoder_attention_mask": inputs.get("attention_mask")}
         # optimum gives the merged model a cache of one token for its first step.
         unused = {
-            x.name: np.ones((batch, x.shape[1], 1, x.shape[3]), np.float32) for x in later.get_inputs() if "past" in x.name
+            x.name: np.ones((batch, x.shape[1], 1, x.shape[3]), np.float32)
+            for x in later.get_inputs()
+            if "past" in x.name
         }
         for sessions in ([first, later], [merged, merged]):
             past = unused

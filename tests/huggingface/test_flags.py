@@ -44,7 +44,11 @@ def test_target_fuses_a_decoder_and_describes_it(folder, tmp_path):
     fused = netgraft_json("convert", folder, "-o", tmp_path / "out/small.onnx", *TARGET)["fused"]
     assert (fused["MultiHeadAttention"], fused["RotaryEmbedding"]) == (4, 8)
     model = json.loads((tmp_path / "out/genai_config.json").read_text())["model"]
-    assert (model["decoder"]["filename"], model["decoder"]["head_size"], model["eos_token_id"]) == ("small.onnx", 128, [3, 4])
+    assert (model["decoder"]["filename"], model["decoder"]["head_size"], model["eos_token_id"]) == (
+        "small.onnx",
+        128,
+        [3, 4],
+    )
 
 
 @pytest.mark.parametrize("model_type", ["llama", "phi3", "gpt2", "mixtral"])

@@ -179,7 +179,9 @@ def test_configs_of_decoders_that_dont_fit(changes, cause, folder):
 
 def test_what_the_user_declares_unused(bert, folder):
     edit_config(folder, my_note="x", is_finetuned=False, hidden_dropout_prob=0.3, eos_token_id=[1, 2])
-    edit_weights(folder, lambda weights: weights | {"adapter.up": torch.ones(2), "bert.pooler.dense.bias": torch.ones(32)})
+    edit_weights(
+        folder, lambda weights: weights | {"adapter.up": torch.ones(2), "bert.pooler.dense.bias": torch.ones(32)}
+    )
     assert "has 'my_note', which" in refused(folder)
     assert "the weights 'adapter.up'." in refused(folder, "--ignore-unused", "my_note")
     assert_same_model(bert, folder, "--ignore-unused", "my_note", "adapter.*")
@@ -248,7 +250,9 @@ def test_parts(folder, tmp_path):
     out = tmp_path / "out"
     convert = ["convert", folder, "-o", out / "model.onnx"]
     parts = [os.path.basename(part["output"]) for part in netgraft_json(*convert, "--save-external-data")["parts"]]
-    assert parts == [f"{name}.onnx" for name in ("encoder_model", "decoder_model", "decoder_with_past_model", "decoder_model_merged")]
+    assert parts == [
+        f"{name}.onnx" for name in ("encoder_model", "decoder_model", "decoder_with_past_model", "decoder_model_merged")
+    ]
     netgraft(*convert)
     netgraft(*convert, "--task", "text2text-generation")
     assert names_in(out) == ["config.json", "decoder_model.onnx", "encoder_model.onnx", "generation_config.json"]

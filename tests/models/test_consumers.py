@@ -101,7 +101,9 @@ def test_genai_answers_in_4_bits(tmp_path):
 
 @targets
 @pytest.mark.parametrize("use_merged", [True, False])
-@pytest.mark.parametrize(("name", "kind"), [("google-t5/t5-small", "ForSeq2SeqLM"), ("openai/whisper-tiny", "ForSpeechSeq2Seq")])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("google-t5/t5-small", "ForSeq2SeqLM"), ("openai/whisper-tiny", "ForSpeechSeq2Seq")]
+)
 def test_encoder_decoders(name, kind, use_merged, flags, tmp_path):
     source, result = converted(name, tmp_path, *flags)
     processor = transformers.AutoProcessor.from_pretrained(result)
@@ -109,11 +111,15 @@ def test_encoder_decoders(name, kind, use_merged, flags, tmp_path):
         sounds = [np.sin(np.arange(48000) ** 1.2 * pitch) for pitch in (0.01, 0.03)]
         inputs = processor(sounds, sampling_rate=16000, return_tensors="pt")
     else:
-        inputs = processor([f"translate English to German: {text}" for text in TEXTS], padding=True, return_tensors="pt")
+        inputs = processor(
+            [f"translate English to German: {text}" for text in TEXTS], padding=True, return_tensors="pt"
+        )
     reference, model = both(kind, source, result, use_merged=use_merged)
     expected = reference.generate(**inputs, **GREEDY)
     assert model.generate(**inputs, **GREEDY).tolist() == expected.tolist()
-    assert_close(model(**inputs, decoder_input_ids=expected).logits, reference(**inputs, decoder_input_ids=expected).logits)
+    assert_close(
+        model(**inputs, decoder_input_ids=expected).logits, reference(**inputs, decoder_input_ids=expected).logits
+    )
 
 
 @targets
@@ -146,7 +152,12 @@ PAIR |= dict(encoder_attention_heads=2, decoder_attention_heads=2, decoder_start
         ("bert", "ForQuestionAnswering", "question-answering", TINY),
         ("roberta", "ForMaskedLM", "fill-mask", TINY),
         ("llama", "ForCausalLM", "text-generation-with-past", TINY),
-        ("t5", "ForSeq2SeqLM", "text2text-generation-with-past", dict(vocab_size=50, d_model=8, num_layers=1, decoder_start_token_id=0)),
+        (
+            "t5",
+            "ForSeq2SeqLM",
+            "text2text-generation-with-past",
+            dict(vocab_size=50, d_model=8, num_layers=1, decoder_start_token_id=0),
+        ),
         ("marian", "ForSeq2SeqLM", "text2text-generation-with-past", PAIR),
         ("whisper", "ForSpeechSeq2Seq", "automatic-speech-recognition-with-past", PAIR),
         ("clip", "", "zero-shot-image-classification", dict(text_config=TINY, vision_config=TINY)),

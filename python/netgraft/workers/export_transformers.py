@@ -1,5 +1,6 @@
 """Exports what a run_transformers.Worker runs, for the architectures that netgraft doesn't build itself."""
 
+import importlib
 import inspect
 from typing import Any
 
@@ -28,7 +29,11 @@ def own_shapes(model: Any, task: str, tokens: str) -> Shapes:
         vision = getattr(config, "vision_config", config)
         size = getattr(vision, "image_size", None) or 224
         batch = "image_batch_size" if shapes else BATCH
-        shapes["pixel_values"] = [batch, getattr(vision, "num_channels", 3), *([size] * 2 if isinstance(size, int) else size)]
+        shapes["pixel_values"] = [
+            batch,
+            getattr(vision, "num_channels", 3),
+            *([size] * 2 if isinstance(size, int) else size),
+        ]
     if model.main_input_name == "input_values":
         shapes["input_values"] = [BATCH, "samples"]
     if not shapes:
@@ -121,7 +126,16 @@ def export(worker: Any, torch: Any, path: str) -> Any:
             {axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(shape) if isinstance(size, str)}
             for shape in shapes.values()
         ]
-        program = torch.export.export(Exported().eval(), (list(examples.values()),), dynamic_shapes=(dynamic,))
+        # Otherwise it takes each dynamic dimension to be at least 2, and so the mask to have at least 4 tokens.
+        with importlib.import_module("torch.fx.experimental._config").patch(backed_size_oblivious=True):
+            program = torch.export.export(Exported().eval(), (list(examples.values()),), dynamic_shapes=(dynamic,))
     torch.export.save(program, path)
     sizes = decoder_sizes(worker.model.config, shapes)
-    return {"path": path, "inputs": shapes, "outputs": outputs, "part": worker.part, "parts": parts, "decoder_sizes": sizes}
+    return {
+        "path": path,
+        "inputs": shapes,
+        "outputs": outputs,
+        "part": worker.part,
+        "parts": parts,
+        "decoder_sizes": sizes,
+    }

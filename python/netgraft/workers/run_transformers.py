@@ -47,7 +47,9 @@ def load(folder: str, task: str) -> Any:
     # Other attentions give other values for padding, or ignore a cap on the scores.
     options = {"attn_implementation": "eager", "torch_dtype": torch.float32, "trust_remote_code": False}
     model, report = kind.from_pretrained(folder, output_loading_info=True, **options)
-    if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name or task != "feature-extraction"):
+    if missing := sorted(
+        name for name in report["missing_keys"] if "pooler" not in name or task != "feature-extraction"
+    ):
         raise ValueError(f"the weights {missing[:6]} are missing, so they would be random")
     return model.eval()
 
@@ -131,7 +133,9 @@ class Worker:
         tensors = {name: torch.as_tensor(x) for name, x in inputs.items()}
         for name, value in pinned(self.settings).items():
             is_for_each_token = name != "use_cache_branch" and not isinstance(value, list)
-            tensors[name] = torch.full_like(tensors["input_ids"], value) if is_for_each_token else torch.as_tensor(value)
+            tensors[name] = (
+                torch.full_like(tensors["input_ids"], value) if is_for_each_token else torch.as_tensor(value)
+            )
         with torch.no_grad():
             results = self.run(tensors)
         if inner := [name for name in names if name not in results]:

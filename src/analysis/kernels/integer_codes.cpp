@@ -277,10 +277,10 @@ Tensor packed_nibbles(const Tensor& bytes, DType dtype, Ints shape) {
     vectorized([=, in = source.data(), pairs = source.size() / 2] {
       for (size_t i = 0; i < pairs; ++i) {
         const auto pair = load<uint16_t>(in, i);
-        out[i] = static_cast<char>(pair | (pair >> 4));
+        out[i] = static_cast<char>((pair & 0x0f) | ((pair >> 4) & 0xf0));
       }
     });
-    if (source.size() % 2 != 0) out[source.size() / 2] = source.view.back();
+    if (source.size() % 2 != 0) out[source.size() / 2] = static_cast<char>(source.view.back() & 0x0f);
   };
   return Tensor::computed_in_parts(dtype, std::move(shape), {&bytes, 1}, fill);
 }

@@ -37,7 +37,7 @@ std::optional<BlockScales> choose_scales(const Tensor& matrix, const CodeFormat&
 Tensor integer_codes(const Tensor& matrix, const BlockScales& scales, const CodeFormat& format);
 /// Signed codes moved up by half their range, to uint8, with each row filled up to whole blocks.
 Tensor unsigned_padded_codes(const Tensor& matrix, const BlockScales& scales, const CodeFormat& format);
-/// Two bytes in one, the first in the low bits. `dtype` is UInt4, or UInt8 with half the elements.
+/// Two bytes in one, the first in the low bits. `dtype` has 4 bits, or is UInt8 with half the elements.
 Tensor packed_nibbles(const Tensor& bytes, DType dtype, Ints shape);
 
 }  // namespace netgraft

@@ -104,10 +104,16 @@ void add_interface(Conversion& conversion, const Tf2OnnxOptions& options) {
 
 void run_tf2onnx(Tf2OnnxOptions& options) {
   if (options.source.empty())
-    throw UsageError("name the model with --saved-model, --graphdef, --checkpoint or --keras");
+    throw UsageError("name the model with --saved-model, --graphdef, --checkpoint, --keras, --tflite or --tfjs");
   if (options.trace && options.reading.has("--signature"))
     not_needed("--signature_def", "--concrete_function chooses what to convert");
   if (options.trace) options.reading.add("--signature", "__call__:" + *options.trace);
+  if (options.source != "--tflite" && options.reading.has("--dequantize")) {
+    not_needed("--dequantize", "it is for TFLite");
+    options.reading.erase("--dequantize");
+  }
+  // tf2onnx knows these by their tensors alone.
+  if (options.source == "--tflite" || options.source == "--tfjs") options.reading.add("--graph-names");
   if (options.source == "--keras" && !options.reading.empty()) {
     not_needed(options.reading.begin()->first, "it is for a SavedModel");
     options.reading = {};
@@ -140,6 +146,10 @@ void add_source_flags(OptionTable& table, Tf2OnnxOptions& options) {
   table.option("--graphdef,--input", "FILE", "A frozen graph", source("--graphdef")).role = Option::Role::Model;
   table.option("--checkpoint", "FILE", "A checkpoint's .meta", source("--checkpoint"));
   table.option("--keras", "FILE", "A Keras model", source("--keras"));
+  table.option("--tflite", "FILE", "A TFLite model", source("--tflite"));
+  table.option("--tfjs", "FILE", "A TF.js model's JSON", source("--tfjs"));
+  table.flag("--dequantize", "Make a float model of a quantised TFLite one",
+             [&] { options.reading.add("--dequantize"); });
   table.option("--tag", "TAG", "The graph of a SavedModel (default: serve)", [&](Text tag) {
     if (!tag.empty()) options.reading.add("--tag", tag);
   });
@@ -169,9 +179,6 @@ void add_obsolete_tf2onnx_flags(OptionTable& table) {
   add_not_needed(table, "--extra_opset", "DOMAIN:N", "every supported operator becomes standard ONNX");
   add_not_needed(table, "--target", "NAMES", "the result is standard ONNX, with no workarounds for one runtime");
   add_not_needed(table, "--output_frozen_graph", "FILE", "no graph is frozen on the way, so none is written");
-  add_refused(table, "--tflite", "FILE", "netgraft doesn't read TFLite; convert the SavedModel that it came from");
-  add_refused(table, "--dequantize", "", "it is for TFLite, which netgraft doesn't read");
-  add_refused(table, "--tfjs", "FILE", "netgraft doesn't read TF.js; convert the model that it came from");
   add_refused(table, "--load_op_libraries", "FILES",
               "netgraft runs no TensorFlow op libraries; use --custom-ops or an operator library");
 }
@@ -180,7 +187,7 @@ void add_obsolete_tf2onnx_flags(OptionTable& table) {
 
 void declare_tf2onnx(Command& compat) {
   Command command =
-      compat.subcommand("tf2onnx", "TensorFlow or Keras to ONNX",
+      compat.subcommand("tf2onnx", "TensorFlow, Keras, TFLite or TF.js to ONNX",
                         "Example:\n  netgraft compat tf2onnx --saved-model saved_model --output model.onnx");
   auto& old = command.state<OldCommand<Tf2OnnxOptions>>();
   OptionTable& table = old.table;

@@ -17,12 +17,14 @@ Recognition probe(const Path& path) {
 
 std::string_view advice(const std::vector<UnsupportedOperator>& /*missing*/) { return keras::kHowToExport; }
 
-std::unique_ptr<Source> open(const ReadRequest& request) {
-  return translated_source(keras::read(request), request,
-                           {.operators = keras::operators, .advice = advice, .is_specialised = false});
-}
+std::unique_ptr<Source> open(const ReadRequest& request) { return keras::source_of(keras::read(request), request); }
 
 }  // namespace
+
+std::unique_ptr<Source> keras::source_of(Model model, const ReadRequest& request) {
+  return translated_source(std::move(model), request,
+                           {.operators = operators, .advice = advice, .is_specialised = false});
+}
 
 Format keras_format() {
   const OptionRows options{

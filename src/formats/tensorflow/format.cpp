@@ -26,11 +26,14 @@ std::string_view advice(const std::vector<UnsupportedOperator>& missing) {
 }
 
 std::unique_ptr<Source> open(const ReadRequest& request) {
-  return translated_source(tensorflow::read(request), request,
-                           {.operators = tensorflow::operators, .settle = tensorflow::settle, .advice = advice});
+  return tensorflow::source_of(tensorflow::read(request), request);
 }
 
 }  // namespace
+
+std::unique_ptr<Source> tensorflow::source_of(Model model, const ReadRequest& request) {
+  return translated_source(std::move(model), request, {.operators = operators, .settle = settle, .advice = advice});
+}
 
 Format tensorflow_format() {
   const OptionRows options{

@@ -23,6 +23,7 @@ constexpr int64_t kReshapePrice = 300;
 constexpr size_t kMostPermutations = 8;
 constexpr size_t kMostSiblings = 16;
 
+bool is_stored(const Value* value) { return value->constant || is_quantized_constant(*value); }
 bool is_unit(const Value* value) { return product(value->shape()) == 1; }
 bool reads_only_sizes(const Node& node) { return node.is("Shape") || node.is("Size"); }
 
@@ -66,7 +67,7 @@ class Layout {
   };
 
   int64_t rank() const { return std::ssize(permutation_); }
-  bool is_tensor(const Value* value) const { return !value->constant && value->rank() == rank(); }
+  bool is_tensor(const Value* value) const { return !is_stored(value) && value->rank() == rank(); }
 
   /// The candidate whose flipping would transpose what passes through this use, or what this value is.
   Candidate* taker(const Use& use) {
@@ -93,7 +94,7 @@ class Layout {
     int64_t price = how.is_slower ? kSlowdownPrice : 0;
     for (size_t i = 0; i < how.operands; ++i) {
       const Value* operand = node.input(i);
-      if (operand->constant || operand->rank() == rank() || is_unit(operand)) continue;
+      if (is_stored(operand) || operand->rank() == rank() || is_unit(operand)) continue;
       Shape raised = operand->shape();
       raised.insert(raised.begin(), rank() - operand->rank(), 1);
       price += kReshapePrice + (keeps_element_order(raised, permutation_) ? 0 : kTransposePrice);

@@ -42,6 +42,14 @@ void set_list(Builder& b, const char* attribute, size_t index, const Tensor& lis
 
 }  // namespace
 
+bool is_quantized_constant(const Value& value) {
+  constexpr uint64_t kLargestCopied = 64 << 10;
+  const Node* node = value.produced_by("DequantizeLinear");
+  const Value* codes = node != nullptr ? node->input(0) : nullptr;
+  return codes != nullptr && codes->constant && bit_width(codes->dtype()) >= 8 && has_scale_of_rank(*node, 0) &&
+         codes->constant->byte_size() <= kLargestCopied;
+}
+
 std::optional<Flippable> flippable(const Node& node, const Ints& permutation, int opset) {
   const auto has_rank = [](const Value* x) { return x != nullptr && x->type.is_tensor() && x->has_rank(); };
   if (!node.is_standard() || node.output_count() == 0 || !has_rank(node.input(0)) || !has_rank(node.output()))
@@ -55,7 +63,7 @@ std::optional<Flippable> flippable(const Node& node, const Ints& permutation, in
     const bool fits = node.output()->rank() == rank && std::ranges::all_of(node.inputs(), is_movable);
     return fits ? std::optional(Flippable{.operands = node.inputs().size()}) : std::nullopt;
   }
-  if (node.input(0)->rank() != rank) return std::nullopt;
+  if (node.input(0)->rank() != rank || is_quantized_constant(*node.output())) return std::nullopt;
   if (is_reduction(node)) return flippable_reduction(node, reduced_axes(node).value_or(Ints()), permutation);
   if (is_arg_reduction(node)) return flippable_reduction(node, {axis_of(node)}, permutation);
   if (is_softmax(node) && opset >= 13) return Flippable{.is_slower = axis_of(node) != permutation.back()};

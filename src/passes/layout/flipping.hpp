@@ -20,4 +20,7 @@ std::optional<Flippable> flippable(const Node& node, const Ints& permutation, in
 /// Emits the flipped node on `inputs`, of which the leading ones are transposed already.
 Values emit_flipped(Builder& b, const Node& node, Values inputs, const Ints& permutation);
 
+/// A small constant behind a DequantizeLinear with one scale, which takes another layout as cheaply as a plain one.
+bool is_quantized_constant(const Value& value);
+
 }  // namespace netgraft

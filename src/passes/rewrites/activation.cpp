@@ -76,6 +76,17 @@ bool recognize_leaky_relu(Node& node, Rewriter& r) {
   return match(exact, node.output(), fuse) || (r.may_move(node.output()) && match(spelled_out, node.output(), fuse));
 }
 
+/// As Keras and TF.js spell it.
+bool recognize_prelu(Node& node, Rewriter& r) {
+  static const Pattern both_halves =
+      op("Add", {op("Relu", {kX}), op("Mul", {op("Relu", {op("Neg", {kX})}), constant().as(kOther)})});
+  return is_fusable(node.output()) && r.opset() >= 7 && match(both_halves, node.output(), [&](const Match& m) {
+           if (!m[kX]->has_rank() || !node.output()->has_rank() || m[kX]->shape() != node.output()->shape())
+             return false;
+           return r.replace(node, r.op("PRelu", {m[kX], r.op("Neg", {m[kOther]})}));
+         });
+}
+
 /// A Clip from 0, or a HardSigmoid, as `height` times a HardSigmoid of `x`.
 struct Ramp {
   double height;
@@ -170,6 +181,7 @@ Rewrites activation_rewrites() {
   static constexpr auto kRewrites = std::to_array<Rewrite>({
       {"fuse-clip", "Clip Max Min Relu", merge_clamps},
       {"fuse-leaky-relu", "Max", recognize_leaky_relu},
+      {"fuse-leaky-relu", "Add", recognize_prelu},
       {"fuse-gelu", "Add Div Mul", recognize_gated<gelu>},
       {"fuse-hard-swish", "Div Mul", recognize_gated<hard_swish>},
       {"fuse-hard-sigmoid", "Clip Div Mul", recognize_hard_sigmoid},

@@ -4,6 +4,7 @@
 
 #include "analysis/rounding.hpp"
 #include "analysis/traits.hpp"
+#include "passes/layout/flipping.hpp"
 #include "passes/rewrites/families.hpp"
 #include "passes/rewrites/patterns.hpp"
 
@@ -105,6 +106,21 @@ bool fuse_transpose_into_weights(Node& node, Rewriter& r) {
   return r.set_input(node, 0, r.op("Flatten", {transpose->input(0)}));
 }
 
+/// Quantised constants are never folded, so their integers are moved instead.
+bool move_integers(Node& node, Rewriter& r) {
+  const Value* x = node.required_input(0);
+  if (!is_quantized_constant(*x)) return false;
+  Values operands = node.inputs();
+  if (!std::ranges::all_of(operands | std::views::drop(1), [](const Value* y) { return y != nullptr && y->constant; }))
+    return false;
+  const Node& dequantizer = *x->producer();
+  operands[0] = r.constant(*dequantizer.input(0)->constant);
+  operands[0]->name = dequantizer.input(0)->name;
+  Values codes = dequantizer.inputs();
+  codes[0] = r.copy(node, operands)[0];
+  return codes[0]->constant && r.replace(node, r.copy(dequantizer, codes));
+}
+
 /// A Reshape costs nothing at run time.
 bool reshape_instead_of_transposing(Node& node, Rewriter& r) {
   Value* x = node.required_input(0);
@@ -129,6 +145,7 @@ Rewrites transpose_rewrites() {
       {kMergeTransposes, "Shape Size", skip_transpose_before_shape},
       {kMergeTransposes, "Squeeze", squeeze_before_transposing},
       {kMergeTransposes, "Transpose", transpose_before_unsqueezing},
+      {kMergeTransposes, "Transpose Unsqueeze", move_integers},
       {"fuse-transpose", "Gemm", fuse_transpose_into_gemm},
       {"fuse-transpose", "Gemm MatMul", fuse_transpose_into_weights},
   });

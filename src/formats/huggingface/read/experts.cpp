@@ -11,7 +11,9 @@ Value* mixture_of_experts(Network& net, Value* x, const Routing& routing,
   Builder& b = net.b;
   Value* rows = merge_axes(b, x, 0, 2);
   Value* scores = b.op("Softmax", {net.linear(rows, routing.gate, routing.experts, Bias::No)}, {{"axis", -1}});
-  const Values best = b.op_n("TopK", {scores, b.ints({routing.chosen})}, 2, {{"axis", -1}});
+  // With a spare row, since ONNX Runtime's TopK divides by the number of rows.
+  Values best = b.op_n("TopK", {b.pad(scores, {1, 0, 0, 0}), b.ints({routing.chosen})}, 2, {{"axis", -1}});
+  for (Value*& part : best) part = b.slice(part, 0, 1);
   Value* shares = routing.renormalizes ? b.div(best[0], b.reduce("ReduceSum", best[0], {1}, true)) : best[0];
 
   // A slot is one choice of one token. In the order of their experts, the slots can be split among those.

@@ -4,6 +4,7 @@
 
 #include "formats/keras/read/keras.hpp"
 #include "formats/keras/read/keras_1.hpp"
+#include "formats/keras/read/named_weights.hpp"
 #include "formats/keras/read/weights.hpp"
 #include "formats/keras/read/wiring.hpp"
 #include "frontend/companions.hpp"
@@ -26,6 +27,8 @@ struct Saved {
   std::optional<Hdf5File> weights;
   bool is_json = false;
   bool has_named_weights = false;
+  /// In place of a file.
+  const std::map<std::string, Tensor>* by_name = nullptr;
 };
 
 bool is_architecture(std::string_view content) {
@@ -119,7 +122,7 @@ Built build(Saved saved, bool freezes_state) {
   Layer root(saved.config, settings.version);
   require(root.is_model(), "the model is of the class {}, whose code is not in the file; {}", root.class_name,
           kHowToExport);
-  require(saved.weights.has_value(), "{}. Name the file of model.save_weights() with --weights",
+  require(saved.weights || saved.by_name != nullptr, "{}. Name the file of model.save_weights() with --weights",
           saved.is_json ? "it holds no weights, and no file beside it has weights under its layers' names"
                         : "it has no model.weights.h5: its weights are elsewhere, in shards or in an .npz file");
   tell_lambdas_apart(root);
@@ -127,10 +130,14 @@ Built build(Saved saved, bool freezes_state) {
   Built built;
   Graph& graph = *built.model.graph;
   graph.name = root.name;
-  assign_weights(root, *saved.weights, settings.version, saved.has_named_weights, graph);
+  if (saved.by_name != nullptr) {
+    assign_named_weights(root, *saved.by_name, graph);
+  } else {
+    assign_weights(root, *saved.weights, settings.version, saved.has_named_weights, graph);
+  }
   built.has_all_weights = !lacks_weights(root);
   if (version == 1) upgrade_keras_1_weights(root, graph);
-  if (is_from_theano(saved, version)) convert_from_theano(root, graph);
+  if (saved.weights && is_from_theano(saved, version)) convert_from_theano(root, graph);
   built.states = wire(root, settings, graph);
   return built;
 }
@@ -202,6 +209,13 @@ bool recognizes(const Path& path) {
   if (!ZipArchive::starts_one(content.view)) return Hdf5File::starts_one(content.view) || is_architecture(content.view);
   const ZipArchive archive(file);
   return archive.has(kConfig) && archive.has(kMetadata);
+}
+
+Model read_with_named_weights(const ModelJson& config, const std::string& version,
+                              const std::map<std::string, Tensor>& weights, const ReadRequest& request) {
+  Built built = build({.config = config, .version = version, .by_name = &weights}, request.freezes_state());
+  announce_state(built.states);
+  return std::move(built.model);
 }
 
 Model read(const ReadRequest& request) {

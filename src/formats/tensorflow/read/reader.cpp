@@ -163,6 +163,15 @@ bool recognizes(const Path& path) {
   return kind_of(FileRange::open(path).read().view).has_value();
 }
 
+Model read_meta_graph(const FileRange& content, const ReadRequest& request) {
+  proto::MetaGraph graph;
+  const wire::Skeleton payloads = parse(content, false, graph);
+  Model model;
+  const Path folder = is_directory(request.path) ? request.path : request.path.parent_path();
+  import_graph(graph, payloads, folder, {}, false, request, *model.graph);
+  return model;
+}
+
 Model read(const ReadRequest& request) {
   const bool is_folder = std::filesystem::is_directory(request.path);
   Path path = is_folder ? saved_model_in(request.path).value_or(request.path / "saved_model.pb") : request.path;

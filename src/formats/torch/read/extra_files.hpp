@@ -2,10 +2,9 @@
 #pragma once
 
 #include "formats/torch/read/storage.hpp"
+#include "frontend/attached_files.hpp"
 
 namespace netgraft::torch {
-
-using Metadata = std::vector<std::pair<std::string, std::string>>;
 
 /// Each text under its name, and the members of a JSON object under theirs as well. `prefix` is their folder.
 Metadata extra_files_of(const Folder& folder, std::string_view prefix);

@@ -87,6 +87,7 @@ class LlamaBuilder {
     for (const size_t i : {0, 1}) {
       const Step normalize = [&](Value* heads) { return norm(heads, name + (i == 0 ? ".q_norm" : ".k_norm")); };
       parts[i] = into_heads(b_, parts[i], size, model_.normalizes_heads ? normalize : Step());
+      net_.enter(name, "Attention");
       if (rotary != nullptr) parts[i] = rotary->turn(b_, parts[i]);
     }
     const KeysAndValues memory = inputs_.cache.extended(b_, {parts[1], into_heads(b_, parts[2], size)});

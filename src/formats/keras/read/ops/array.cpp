@@ -54,7 +54,8 @@ Outputs stack(Context& c) { return tf_op(c, "Pack", promoted(c, items_of(c, "0")
 Outputs unstack(Context& c) {
   Value* x = first(c);
   const int64_t count = is_given(c, "num") ? c.int_attr("num") : x->dim(axis_of(c)).value();
-  return tf_op_n(c, "Unpack", {x}, c.source().output_count(), {{"axis", axis_of(c)}, {"num", count}});
+  return tensorflow::translate_node(c, "Unpack", {x}, c.source().output_count(),
+                                    {{"axis", axis_of(c)}, {"num", count}});
 }
 
 /// A list is of sizes for TensorFlow, and of the places to cut at for keras.ops.
@@ -66,11 +67,12 @@ Outputs split(Context& c) {
   const size_t wanted = c.source().output_count();
   if (parts->rank() > 0 && is_tensorflow(c)) {
     const int64_t count = stated_count > 0 ? stated_count : length_of_list(parts, "sizes");
-    return tf_op_n(c, "SplitV", {x, parts, c.integer(axis)}, wanted, {{"num_split", count}});
+    return tensorflow::translate_node(c, "SplitV", {x, parts, c.integer(axis)}, wanted, {{"num_split", count}});
   }
   auto places = constant_ints(parts);
   require(places.has_value(), "its parts must be known when converting");
-  if (parts->rank() == 0) return tf_op_n(c, "Split", {c.integer(axis), x}, wanted, {{"num_split", places->at(0)}});
+  if (parts->rank() == 0)
+    return tensorflow::translate_node(c, "Split", {c.integer(axis), x}, wanted, {{"num_split", places->at(0)}});
   places->push_back(INT64_MAX);
   Values pieces;
   for (size_t i = 0; i < places->size(); ++i)

@@ -6,8 +6,6 @@
 #include <ranges>
 
 #include "formats/keras/read/ops/quantizers.hpp"
-#include "formats/tensorflow/read/tensorflow.hpp"
-#include "frontend/lowering.hpp"
 
 namespace netgraft::keras {
 namespace {
@@ -158,16 +156,5 @@ Value* Format::checked(Value* x) const {
 }
 
 int64_t spatial_rank(const Context& c) { return c.source_op().at(c.source_op().find_first_of("123")) - '0'; }
-
-Values tf_op_n(Context& c, std::string_view op, const Values& inputs, size_t output_count, Attributes attributes) {
-  Graph graph;
-  for (const Value* input : inputs) graph.add_input("", input->type);
-  Node& node = *graph.add_node(op, graph.inputs(), output_count);
-  node.domain = "tf";
-  node.name = c.source().name;
-  node.attributes = std::move(attributes);
-  for (Value* output : node.outputs()) graph.add_output(output);
-  return Lowering(tensorflow::operators(), c.target_opset()).lower_body(graph, inputs, c);
-}
 
 }  // namespace netgraft::keras

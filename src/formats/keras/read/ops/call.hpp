@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 
+#include "formats/tensorflow/read/lone_node.hpp"
 #include "frontend/context.hpp"
 
 namespace netgraft::keras {
@@ -98,9 +99,8 @@ struct Format {
 int64_t spatial_rank(const Context& c);
 
 /// Translates one of TensorFlow's operators.
-Values tf_op_n(Context& c, std::string_view op, const Values& inputs, size_t output_count, Attributes attributes = {});
 inline Value* tf_op(Context& c, std::string_view op, const Values& inputs, Attributes attributes = {}) {
-  return tf_op_n(c, op, inputs, 1, std::move(attributes))[0];
+  return tensorflow::translate_node(c, op, inputs, 1, std::move(attributes))[0];
 }
 
 }  // namespace netgraft::keras

@@ -75,7 +75,7 @@ Outputs raw_operator(Context& c) {
     }
   }
   require(taken == tensors.size(), "it has too many inputs");
-  return tf_op_n(c, c.text_attr("node_def.op"), inputs, c.source().output_count(), attributes);
+  return tensorflow::translate_node(c, c.text_attr("node_def.op"), inputs, c.source().output_count(), attributes);
 }
 
 }  // namespace

@@ -97,7 +97,8 @@ Outputs normalize(Context& c) {
 
 Outputs top_k(Context& c) {
   c.ignore("sorted");  // Without it any order is right.
-  return tf_op_n(c, "TopKV2", {first(c), is_given(c, "k") ? tensor(c, "k", DType::Int64) : c.integer(1)}, 2);
+  return tensorflow::translate_node(c, "TopKV2",
+                                    {first(c), is_given(c, "k") ? tensor(c, "k", DType::Int64) : c.integer(1)}, 2);
 }
 
 template <bool gives_places>

@@ -72,15 +72,17 @@ Values choose_one_by_one(Builder& b, const Candidates& all, const Rescoring& res
   return {state[kChosen], state[kChosenScores]};
 }
 
-/// Scores decay with overlap, and the overlap threshold plays no part.
-Values suppress_softly(Builder& b, Value* boxes, const Candidates& all, Value* sigma) {
+/// Scores decay with overlap. The overlap threshold plays a part only in TFLite, which `also_suppresses`.
+Values suppress_softly(Builder& b, Value* boxes, const Candidates& all, Value* sigma, bool also_suppresses) {
   const Values corners = b.split(boxes, 1, {2, 2});
   Value* upright = b.concat({b.op("Min", corners), b.op("Max", corners)}, 1);
   Value* rate = b.div(b.real(-0.5), sigma);
   return choose_one_by_one(b, all, [&](Builder& inner, Value* scores, Value* places, Value* chosen) {
     Value* others = inner.gather(upright, places);
     Value* overlap = overlap_of(inner, others, inner.gather(upright, chosen));
-    return inner.mul(scores, inner.op("Exp", {inner.mul(inner.mul(rate, overlap), overlap)}));
+    Value* decayed = inner.mul(scores, inner.op("Exp", {inner.mul(inner.mul(rate, overlap), overlap)}));
+    if (!also_suppresses) return decayed;
+    return inner.where(inner.op("Greater", {overlap, all.overlap_threshold}), inner.real(-kInfinity), decayed);
   });
 }
 
@@ -104,10 +106,12 @@ Outputs hard_or_soft_suppression(Context& c) {
   const Candidates all(c);
   Value* boxes = real_input(c, 0, 2);
   Value* sigma = real_input(c, 5, 0);
+  const bool also_suppresses = c.flag("also_suppresses");
   const DType dtype = c.input(1)->dtype();
   require(dtype == DType::Float32 || constant_scalar(sigma) == 0, "soft suppression in {} is not supported", dtype);
   const Values found = conditional(
-      c, compare(c, "Greater", sigma, 0), [&](Builder& b) { return suppress_softly(b, boxes, all, sigma); },
+      c, compare(c, "Greater", sigma, 0),
+      [&](Builder& b) { return suppress_softly(b, boxes, all, sigma, also_suppresses); },
       [&](Builder& b) { return suppress(b, boxes, all); });
   return counted(c, {c.cast(found[0], DType::Int32), c.cast(found[1], dtype)}, all.most);
 }

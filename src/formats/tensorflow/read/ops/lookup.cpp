@@ -1,4 +1,6 @@
 // Hash tables, as ONNX-ML's LabelEncoder. The reader has given each table its keys and values as inputs.
+#include "formats/tensorflow/read/ops/lookup.hpp"
+
 #include <algorithm>
 #include <array>
 
@@ -22,30 +24,34 @@ Outputs find(Context& c) {
   c.ignore("Tout");  // That of the values.
   const Node* source = past_identities(c.source().input(0))->producer();
   require(source != nullptr && source->op.starts_with("HashTable"), "its table must be known when converting");
-  const Tensor keys = c.constant_input(0, "keys");
+  return look_up(c, c.constant_input(0, "keys"), c.lowered(source->input(1)), c.input(1), c.input(2));
+}
+
+Outputs table_size(Context& c) { return c.integer(distinct_count(c.constant_input(0, "keys"))); }
+
+}  // namespace
+
+Value* look_up(Builder& b, const Tensor& keys, Value* values, Value* queries, Value* fallback) {
   const bool has_texts = keys.dtype() == DType::String;
   require(has_texts || !is_float(keys.dtype()), "keys of type {} are not supported", keys.dtype());
-  Value* choices = c.concat({flattened(c, c.lowered(source->input(1))), c.reshape(c.input(2), Ints{1})}, 0);
-  if (keys.count() == 0) return c.fill(c.shape_of(c.input(1)), as_scalar(c, choices));
+  Value* choices = b.concat({flattened(b, values), b.reshape(fallback, Ints{1})}, 0);
+  if (keys.count() == 0) return b.fill(b.shape_of(queries), as_scalar(b, choices));
 
   Attributes attributes{{"values_int64s", axis_range(0, keys.count())}, {"default_int64", keys.count()}};
   attributes.set(has_texts ? Attribute("keys_strings", keys.strings()) : Attribute("keys_int64s", keys.ints()));
-  Node& places = *c.begin("LabelEncoder", {has_texts ? c.input(1) : c.cast(c.input(1), DType::Int64)}, 1, attributes);
+  Node& places = *b.begin("LabelEncoder", {has_texts ? queries : b.cast(queries, DType::Int64)}, 1, attributes);
   places.domain = "ai.onnx.ml";
-  places.output()->type = {DType::Int64, c.input(1)->type.shape};
-  return c.gather(choices, places.output());
+  places.output()->type = {DType::Int64, queries->type.shape};
+  return b.gather(choices, places.output());
 }
 
-Outputs table_size(Context& c) {
-  const Tensor keys = c.constant_input(0, "keys");
+int64_t distinct_count(const Tensor& keys) {
   const auto distinct = [](auto items) {
     std::ranges::sort(items);
     return std::ranges::unique(items).begin() - items.begin();
   };
-  return c.integer(keys.dtype() == DType::String ? distinct(keys.strings()) : distinct(keys.ints()));
+  return keys.dtype() == DType::String ? distinct(keys.strings()) : distinct(keys.ints());
 }
-
-}  // namespace
 
 Family lookup_ops() {
   static constexpr auto kTranslators = std::to_array<Translator>({

@@ -1,0 +1,35 @@
+// What quantised integers stand for. The reader notes it in a node's attributes, for each operand and result.
+#pragma once
+
+#include <optional>
+
+#include "ir/attributes.hpp"
+
+namespace netgraft::tflite {
+
+/// real = scale * (code - zero point)
+struct Scales {
+  /// Scalars, vectors along `axis`, or with blocks tensors of the codes' rank. The zero points have the codes' type.
+  Tensor scales;
+  Tensor zero_points;
+  int64_t axis = 0;
+  int64_t block = 0;
+  bool has_4_bits = false;
+
+  bool is_uniform() const { return scales.rank() == 0; }
+  /// For the codes after that transposition.
+  Scales transposed(const Ints& permutation) const;
+};
+
+/// A `place` is "_input0" or "_output1".
+std::string input_place(size_t index);
+std::string output_place(size_t index);
+void note_scales(Attributes& attributes, const std::string& place, const Scales& scales);
+std::optional<Scales> noted_scales(const Attributes& attributes, const std::string& place);
+
+/// Further notes. The first is set on all nodes under --dequantize, and the others follow a place.
+inline constexpr const char* kIsDequantized = "_is_dequantized";
+inline constexpr const char* kTypeSuffix = ".type";
+inline constexpr const char* kRankSuffix = ".rank";
+
+}  // namespace netgraft::tflite
