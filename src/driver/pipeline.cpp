@@ -120,7 +120,9 @@ Converted Pipeline::convert(const OpenSource& opened) const {
   result.transposed = transpose_images(model, graph, opened->edits().renames);
   verify_if_asked(*model.graph);
 
-  const OptimizeOptions optimization{.skipped = graph.skipped_passes, .infer_afresh = is_native};
+  const OptimizeOptions optimization{.skipped = graph.skipped_passes,
+                                     .infer_afresh = is_native,
+                                     .centres_norms = !is_native || needs.integer_form == IntegerForm::Runtime};
   if (graph.optimize) optimize(model, optimization);
   if (!is_native) {
     centre_layer_norm_inputs(model);
@@ -139,7 +141,8 @@ Converted Pipeline::convert(const OpenSource& opened) const {
 
   if (legalizer != nullptr) result.refusals = legalizer->legalize(model);
   apply_precision(model, graph.precision, needs.integer_form, data, *calibrated);
-  if (graph.optimize && legalizer != nullptr && needs.integer_form != IntegerForm::Engine && !graph.precision.is_chosen())
+  if (graph.optimize && legalizer != nullptr && needs.integer_form != IntegerForm::Engine &&
+      !graph.precision.is_chosen())
     opened->choose_storage(model);
   copy_passed_sequences(model);
   verify_if_asked(*model.graph);

@@ -37,7 +37,7 @@ std::vector<Rewrite> joined(std::initializer_list<Rewrites> families) {
 }
 
 /// Within one node, rewrites are tried in this order.
-std::vector<Rewrite> early_rewrites() {
+std::vector<Rewrite> early_rewrites(bool centres_norms) {
   return joined({
       identity_rewrites(),
       no_op_rewrites(),
@@ -46,7 +46,7 @@ std::vector<Rewrite> early_rewrites() {
       window_rewrites(),
       linear_rewrites(),
       activation_rewrites(),
-      normalization_rewrites(),
+      centres_norms ? centred_normalization_rewrites() : normalization_rewrites(),
       reshape_rewrites(),
       slice_rewrites(),
       gather_rewrites(),
@@ -62,7 +62,9 @@ std::vector<Rewrite> late_rewrites() { return joined({late_transpose_rewrites(),
 class Optimizer {
  public:
   explicit Optimizer(const OptimizeOptions& options)
-      : options_(options), settings_(settings_for(early_rewrites())), late_settings_(settings_for(late_rewrites())) {}
+      : options_(options),
+        settings_(settings_for(early_rewrites(options.centres_norms))),
+        late_settings_(settings_for(late_rewrites())) {}
 
   /// Returns whether anything changed.
   bool run(Model& model) {
@@ -157,7 +159,7 @@ std::vector<Dim> inferred_facts(const Graph& graph) {
 Strings pass_names() {
   Strings names{kFoldConstants, kMergeNodes,    kMergeConstants, kShapeArithmetic,
                 kLayout,        kListedWeights, kFuseTransformer};
-  for (const Rewrite& rewrite : joined({early_rewrites(), late_rewrites()})) names.emplace_back(rewrite.name);
+  for (const Rewrite& rewrite : joined({early_rewrites(false), late_rewrites()})) names.emplace_back(rewrite.name);
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());
   return names;

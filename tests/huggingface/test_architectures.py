@@ -68,9 +68,9 @@ def test_encoders(model_type, is_changed, flags, folder):
 @pytest.mark.parametrize(
     "keys",
     [
-        dict(relative_attention=True, pos_att_type=["c2p"], max_position_embeddings=150, attention_head_size=8),
-        dict(relative_attention=True, pos_att_type=["p2c"], max_relative_positions=6, legacy=False),
-        dict(relative_attention=True, pos_att_type="c2p|p2c", position_buckets=33, max_relative_positions=100),
+        {"relative_attention": True, "pos_att_type": ["c2p"], "max_position_embeddings": 150, "attention_head_size": 8},
+        {"relative_attention": True, "pos_att_type": ["p2c"], "max_relative_positions": 6, "legacy": False},
+        {"relative_attention": True, "pos_att_type": "c2p|p2c", "position_buckets": 33, "max_relative_positions": 100},
     ],
 )
 def test_other_forms_of_deberta(keys, folder):
@@ -104,23 +104,40 @@ def test_gemma_that_sees_both_sides(folder):
 @pytest.mark.parametrize(
     "scaling",
     [
-        dict(type="linear", factor=3.0),
-        dict(rope_type="dynamic", factor=3.0),
-        dict(
-            rope_type="llama3",
-            factor=8.0,
-            low_freq_factor=1.0,
-            high_freq_factor=4.0,
-            original_max_position_embeddings=12,
-        ),
-        dict(rope_type="yarn", factor=4.0, original_max_position_embeddings=64),
-        dict(
-            rope_type="yarn", factor=4.0, beta_fast=2.0, beta_slow=0.3, truncate=False, mscale=0.7, mscale_all_dim=2.0
-        ),
-        dict(rope_type="yarn", factor=4.0, attention_factor=1.5),
-        dict(rope_type="longrope", short_factor=[1.5] * 8, long_factor=[3.0] * 8, original_max_position_embeddings=7),
-        dict(rope_type="longrope", short_factor=[1.5] * 8, long_factor=[3.0] * 8, factor=5.0, attention_factor=1.3),
-        dict(rope_type="proportional", factor=2.0, partial_rotary_factor=0.5),
+        {"type": "linear", "factor": 3.0},
+        {"rope_type": "dynamic", "factor": 3.0},
+        {
+            "rope_type": "llama3",
+            "factor": 8.0,
+            "low_freq_factor": 1.0,
+            "high_freq_factor": 4.0,
+            "original_max_position_embeddings": 12,
+        },
+        {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64},
+        {
+            "rope_type": "yarn",
+            "factor": 4.0,
+            "beta_fast": 2.0,
+            "beta_slow": 0.3,
+            "truncate": False,
+            "mscale": 0.7,
+            "mscale_all_dim": 2.0,
+        },
+        {"rope_type": "yarn", "factor": 4.0, "attention_factor": 1.5},
+        {
+            "rope_type": "longrope",
+            "short_factor": [1.5] * 8,
+            "long_factor": [3.0] * 8,
+            "original_max_position_embeddings": 7,
+        },
+        {
+            "rope_type": "longrope",
+            "short_factor": [1.5] * 8,
+            "long_factor": [3.0] * 8,
+            "factor": 5.0,
+            "attention_factor": 1.3,
+        },
+        {"rope_type": "proportional", "factor": 2.0, "partial_rotary_factor": 0.5},
     ],
     ids=lambda scaling: scaling.get("rope_type", "linear"),
 )
@@ -200,7 +217,7 @@ def test_vision(model_type, is_changed, flags, folder):
             assert_matches(model, session, inputs)
 
 
-@pytest.mark.parametrize("model_type", sorted(ENCODERS | DECODERS | PAIRS) + ["vit", "dinov2", "clip", "siglip"])
+@pytest.mark.parametrize("model_type", [*sorted(ENCODERS | DECODERS | PAIRS), "vit", "dinov2", "clip", "siglip"])
 def test_sizes_default_to_those_of_the_class(model_type, folder):
     """The weights are holes in a file, which netgraft only has to find the right names and shapes in."""
     with torch.device("meta"):

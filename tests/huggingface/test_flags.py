@@ -24,7 +24,7 @@ from harness.hub_models import (
 from harness.program import EXECUTABLE, checked, netgraft, netgraft_json, refusal, runtime_session, shape_of
 
 TARGET = ["--target", "onnxruntime"]
-WIDE = dict(hidden_size=128, intermediate_size=192, vocab_size=256, num_hidden_layers=2)
+WIDE = {"hidden_size": 128, "intermediate_size": 192, "vocab_size": 256, "num_hidden_layers": 2}
 
 
 @pytest.fixture
@@ -64,8 +64,8 @@ def test_target_fuses_a_decoder_and_describes_it(folder, tmp_path):
     ids=str,
 )
 def test_precisions(model_type, flags, error, folder):
-    keys = WIDE | dict(tie_word_embeddings=True) | (dict(num_experts_per_tok=8) if model_type == "mixtral" else {})
-    model = saved(folder, model_type, "AutoModelForCausalLM", **(dict(n_embd=128) if model_type == "gpt2" else keys))
+    keys = WIDE | {"tie_word_embeddings": True} | ({"num_experts_per_tok": 8} if model_type == "mixtral" else {})
+    model = saved(folder, model_type, "AutoModelForCausalLM", **({"n_embd": 128} if model_type == "gpt2" else keys))
     assert_decodes_alike(model, opened(folder, *flags), sizes=[(1, 6)], compare=within(error))
 
 
@@ -142,7 +142,7 @@ def test_failed_check_writes_nothing_beside_an_earlier_result(folder, tmp_path):
 
 
 def test_another_decoder_through_python(folder):
-    model = saved(folder, "olmo2", "AutoModelForCausalLM", **DECODER | dict(num_hidden_layers=1))
+    model = saved(folder, "olmo2", "AutoModelForCausalLM", **DECODER | {"num_hidden_layers": 1})
     assert_decodes_alike(model, opened(folder, "--python", sys.executable, *TARGET))
     assert (folder.parent / "out/genai_config.json").exists()
 

@@ -17,7 +17,7 @@ from harness.program import netgraft, runtime_session
 MINILM, SMOLLM = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXTS = ["Gravity is", "A slow, careful film, and in the end a very moving one. It was"]
 TARGET = ["--target", "onnxruntime"]
-GREEDY = dict(max_new_tokens=20, min_new_tokens=20, do_sample=False, num_beams=1)
+GREEDY = {"max_new_tokens": 20, "min_new_tokens": 20, "do_sample": False, "num_beams": 1}
 targets = pytest.mark.parametrize("flags", [[], TARGET], ids=["standard", "onnxruntime"])
 
 
@@ -141,9 +141,9 @@ def test_pooling(mode, tmp_path):
     assert_close(embeddings, model.encode(TEXTS))
 
 
-TINY = dict(vocab_size=50, hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8)
-PAIR = dict(vocab_size=50, d_model=12, encoder_layers=1, decoder_layers=1, pad_token_id=1)
-PAIR |= dict(encoder_attention_heads=2, decoder_attention_heads=2, decoder_start_token_id=0)
+TINY = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+PAIR = {"vocab_size": 50, "d_model": 12, "encoder_layers": 1, "decoder_layers": 1, "pad_token_id": 1}
+PAIR |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "decoder_start_token_id": 0}
 
 
 @pytest.mark.parametrize(
@@ -156,12 +156,12 @@ PAIR |= dict(encoder_attention_heads=2, decoder_attention_heads=2, decoder_start
             "t5",
             "ForSeq2SeqLM",
             "text2text-generation-with-past",
-            dict(vocab_size=50, d_model=8, num_layers=1, decoder_start_token_id=0),
+            {"vocab_size": 50, "d_model": 8, "num_layers": 1, "decoder_start_token_id": 0},
         ),
         ("marian", "ForSeq2SeqLM", "text2text-generation-with-past", PAIR),
         ("whisper", "ForSpeechSeq2Seq", "automatic-speech-recognition-with-past", PAIR),
-        ("clip", "", "zero-shot-image-classification", dict(text_config=TINY, vision_config=TINY)),
-        ("siglip", "", "zero-shot-image-classification", dict(text_config=TINY, vision_config=TINY)),
+        ("clip", "", "zero-shot-image-classification", {"text_config": TINY, "vision_config": TINY}),
+        ("siglip", "", "zero-shot-image-classification", {"text_config": TINY, "vision_config": TINY}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -181,10 +181,30 @@ def test_what_has_no_kernel_is_rewritten_or_listed(tmp_path):
     inputs = [np.array([1, -300, 7], np.int16), np.array([True, False, False])]
     assert run(runtime_session(tmp_path / "out.onnx"), inputs)[0].tolist() == [1, 300, -7]
 
-    source = saved("g (double[1,1,3] x) => (double[1,1,3] y) { y = Atanh(x) }", tmp_path)
+    source = saved("g (double[1,1,3] x) => (double[1,1,3] y) { y = Erf(x) }", tmp_path)
     assert (
         "no CPU kernel for float64" in netgraft("convert", source, "-o", tmp_path / "no.onnx", *TARGET, status=1).stderr
     )
+
+
+FORMULAS = {
+    **{f"A{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name.title(): getattr(np, name) for name in ("cos", "tan", "sinh", "cosh")},
+    "Softplus": lambda x: np.logaddexp(x, 0),
+    "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    "Softsign": lambda x: x / (1 + abs(x)),
+    "Elu": lambda x: np.where(x > 0, x, np.expm1(x)),
+    "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+}
+
+
+@pytest.mark.parametrize("op", FORMULAS)
+def test_float64_functions_are_spelled_out_to_their_precision(op, tmp_path):
+    convert(saved(f"g (double[n] x) => (double[n] y) {{ y = {op}(x) }}", tmp_path), tmp_path / "out.onnx", *TARGET)
+    sizes = np.array([0, 1e-200, 1e-9, 0.3, 1 - 1e-12, 1, 1 + 1e-12, 2.5, 30, 700, 1e200 if op[0] == "A" else 5])
+    x = np.concatenate([sizes, -sizes])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(run(runtime_session(tmp_path / "out.onnx"), [x])[0], FORMULAS[op](x), rtol=1e-12)
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (1, 1), (2, 0)])

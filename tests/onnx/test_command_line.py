@@ -57,7 +57,7 @@ def test_a_bad_file_gets_one_message(content, cause, tmp_path):
 
 
 def test_a_folder_without_a_model(tmp_path):
-    assert "holds no saved_model.pb and no Paddle program" in refusal(tmp_path, tmp_path / "m.onnx")
+    assert "holds no saved_model.pb, no Paddle program" in refusal(tmp_path, tmp_path / "m.onnx")
 
 
 def test_a_failure_while_writing_leaves_the_old_output(tmp_path):

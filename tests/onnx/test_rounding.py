@@ -6,7 +6,7 @@ from onnx import numpy_helper
 
 from harness.half import emulated
 from harness.onnx_text import parse, saved
-from harness.program import assert_same, convert, operators_of, run
+from harness.program import assert_same, convert, operators_of, run, runtime_session
 from harness.short_text import model_of
 
 RANDOM = np.random.default_rng(0)
@@ -71,6 +71,13 @@ def test_no_bit_changes(name, tmp_path):
     model = model_of(f"float[n,{x.shape[1]}] x", EXACT[name][1])
     result = convert(saved(model, tmp_path), tmp_path / "out.onnx")
     np.testing.assert_array_equal(run(result, [x])[0], run(model, [x])[0])
+
+
+def test_a_large_mean_survives_the_optimiser_of_the_target(tmp_path):
+    x = np.float32(EXACT["norm of a residual"][0])
+    model = model_of("float[n,16] x", EXACT["norm of a residual"][1])
+    convert(saved(model, tmp_path), tmp_path / "out.onnx", "--target", "onnxruntime")
+    np.testing.assert_allclose(run(runtime_session(tmp_path / "out.onnx"), [x])[0], run(model, [x])[0], atol=1e-4)
 
 
 def test_a_trained_layer_shields_what_lies_before_it(tmp_path):

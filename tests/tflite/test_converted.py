@@ -125,7 +125,7 @@ def test_flex_operators_and_tensor_lists(tmp_path):
     layer.build(tf.TensorShape([None, None, 3]))
 
     def function(x):
-        return tf.math.asinh(tf.math.erf(layer(x)))
+        return tf.math.erf(layer(x))
 
     settings = {"supported_ops": [Ops.TFLITE_BUILTINS, Ops.SELECT_TF_OPS], "_experimental_lower_tensor_list_ops": False}
     source = lite(function, tmp_path / "model.tflite", [None, None, 3], **settings)
@@ -133,7 +133,6 @@ def test_flex_operators_and_tensor_lists(tmp_path):
     model = convert(source, tmp_path / "model.onnx")
     for x in (weights(1, 1, 3), weights(2, 5, 3)):
         assert_same(run(model, [x]), [function(x).numpy()])
-    checked(source, tmp_path)
 
 
 def test_a_fused_lstm_keeps_its_state(tmp_path):

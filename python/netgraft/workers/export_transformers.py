@@ -41,9 +41,9 @@ def own_shapes(model: Any, task: str, tokens: str) -> Shapes:
     return shapes
 
 
-def examples_for(shapes: Shapes, torch: Any) -> Arrays:
+def examples_for(shapes: Shapes, torch: Any, named: dict[str, int] = SIZES) -> Arrays:
     def example(name: str, shape: list[Any]) -> Any:
-        sizes = [SIZES.get(size, 3) if isinstance(size, str) else size for size in shape]
+        sizes = [named.get(size, 3) if isinstance(size, str) else size for size in shape]
         return torch.ones(sizes, dtype=torch.int64) if name.endswith(("_ids", "_mask")) else torch.randn(sizes)
 
     return {name: example(name, shape) for name, shape in shapes.items()}
@@ -98,6 +98,25 @@ def decoder_sizes(config: Any, shapes: Shapes) -> list[int]:
     return [*sizes, config.vocab_size, config.max_position_embeddings]
 
 
+def allow_sizes_of_1(program: Any, module: Any, shapes: Shapes, torch: Any) -> None:
+    """Asking whether there are several tokens or rows leaves guards. They go if the answer changes nothing."""
+    others = [guard for guard in program._guards_code if not guard.endswith((" != 1", " > 1"))]
+    if others == program._guards_code:
+        return
+    weights = program.state_dict | program.constants
+    stored = [weights[spec.target] for spec in program.graph_signature.input_specs if spec.target]
+    for batch, tokens, past in ((1, 1, 0), (1, 5, 1), (2, 1, 4)):
+        sizes = {name: past if name.startswith("past") else tokens for name in SIZES if name.endswith("length")}
+        sizes |= {BATCH: batch, "image_batch_size": batch, "total_sequence_length": past + tokens}
+        inputs = list(examples_for(shapes, torch, SIZES | sizes).values())
+        try:
+            results = tuple(program.graph_module(*stored, *inputs))
+            torch.testing.assert_close(results, module(inputs), rtol=1e-4, atol=1e-4)
+        except (AssertionError, RuntimeError):
+            return
+    program._guards_code = others
+
+
 def export(worker: Any, torch: Any, path: str) -> Any:
     if worker.task == "sentence-similarity":
         raise ValueError("only the architectures that netgraft builds get pooling; use --task feature-extraction")
@@ -129,6 +148,7 @@ def export(worker: Any, torch: Any, path: str) -> Any:
         # Otherwise it takes each dynamic dimension to be at least 2, and so the mask to have at least 4 tokens.
         with importlib.import_module("torch.fx.experimental._config").patch(backed_size_oblivious=True):
             program = torch.export.export(Exported().eval(), (list(examples.values()),), dynamic_shapes=(dynamic,))
+        allow_sizes_of_1(program, Exported(), shapes, torch)
     torch.export.save(program, path)
     sizes = decoder_sizes(worker.model.config, shapes)
     return {

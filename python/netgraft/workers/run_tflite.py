@@ -1,4 +1,4 @@
-"""Runs a TFLite model with LiteRT's reference kernels, or with TensorFlow's if it has operators of TensorFlow's."""
+"""Runs a TFLite model with LiteRT's reference kernels."""
 
 import importlib
 from typing import Any
@@ -10,17 +10,8 @@ litert: Any = None
 
 def import_framework(settings: Settings) -> str:
     global litert
-    with open(settings["path"], "rb") as file:
-        has_flex_operators = b"\0Flex" in file.read(1 << 31)
-    try:
-        package = importlib.import_module("tensorflow" if has_flex_operators else "ai_edge_litert")
-    except ImportError:
-        package = importlib.import_module("tensorflow")
-    is_litert = package.__name__ == "ai_edge_litert"
-    litert = importlib.import_module(
-        "ai_edge_litert.interpreter" if is_litert else "tensorflow.lite.python.interpreter"
-    )
-    return f"{'LiteRT' if is_litert else 'TensorFlow Lite'} {package.__version__}"
+    litert = importlib.import_module("ai_edge_litert.interpreter")
+    return f"LiteRT {importlib.import_module('ai_edge_litert').__version__}"
 
 
 def scaling(details: Any) -> Any:

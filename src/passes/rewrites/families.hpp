@@ -24,6 +24,7 @@ Rewrites linear_rewrites();
 Rewrites window_rewrites();
 Rewrites activation_rewrites();
 Rewrites normalization_rewrites();
+Rewrites centred_normalization_rewrites();
 
 /// These run once the layout is chosen, because their results hide what it and the fusions look for.
 Rewrites late_transpose_rewrites();

@@ -77,7 +77,7 @@ std::optional<Norm> norm_of(const Match& m) {
   return Norm{.axis = *axis, .epsilon = line->terms[0][0], .gain = numerator != nullptr ? numerator : m[kGain]};
 }
 
-bool replace_with_norm(Node& node, const Match& m, Rewriter& r) {
+bool replace_with_norm(Node& node, const Match& m, Rewriter& r, bool may_centre) {
   const std::optional<Norm> norm = norm_of(m);
   if (!norm) return false;
   const auto [axis, epsilon, gain] = *norm;
@@ -88,7 +88,8 @@ bool replace_with_norm(Node& node, const Match& m, Rewriter& r) {
     return false;
   if (!r.may_move(node.output())) return false;
   // ONNX Runtime's kernel would cancel, and its optimiser fuses what is left spelled out. Centred rows are safe.
-  if (may_have_large_mean(*x, axis)) x = m[kCentered];
+  if (may_have_large_mean(*x, axis)) x = may_centre ? m[kCentered] : nullptr;
+  if (x == nullptr) return false;
   // A gain that fits becomes the scale at once, since only one over the last axis would be fused later.
   const auto fits = [&](const Value* v) { return v != nullptr && v->constant->shape() == *sizes; };
   Value* scale = fits(gain) ? gain : r.fill(r.ints(*sizes), r.scalar_like(x, 1));
@@ -100,10 +101,11 @@ bool replace_with_norm(Node& node, const Match& m, Rewriter& r) {
 }
 
 /// (x - mean) / deviation
+template <bool may_centre>
 bool recognize_quotient(Node& node, Rewriter& r) {
   static const Pattern quotient = either({op("Div", {centered(), deviation()}), op("Mul", {inverse(), centered()})});
   return r.has("LayerNormalization") &&
-         match(quotient, node.output(), [&](const Match& m) { return replace_with_norm(node, m, r); });
+         match(quotient, node.output(), [&](const Match& m) { return replace_with_norm(node, m, r, may_centre); });
 }
 
 /// x * inverse + (bias - mean * inverse), as TensorFlow and Keras have it.
@@ -114,6 +116,7 @@ Pattern shifted_product() {
   return either({op("Add", {product, shift}), op("Sub", {product, kSubtracted})});
 }
 
+template <bool may_centre>
 bool recognize_sum(Node& node, Rewriter& r) {
   static const Pattern sum = shifted_product();
   return r.has("LayerNormalization") && match(sum, node.output(), [&](const Match& m) {
@@ -121,7 +124,7 @@ bool recognize_sum(Node& node, Rewriter& r) {
            const Value* term = adds ? m[kAdded] : m[kSubtracted];
            const auto offset = polynomial_of(term, m[kMean], m[kInverse]);
            if (!offset || !offset->matches({{{{}, {0, adds ? -1.0 : 1.0}}}}, term->dtype())) return false;
-           return replace_with_norm(node, m, r);
+           return replace_with_norm(node, m, r, may_centre);
          });
 }
 
@@ -130,8 +133,16 @@ bool recognize_sum(Node& node, Rewriter& r) {
 
 Rewrites normalization_rewrites() {
   static constexpr auto kRewrites = std::to_array<Rewrite>({
-      {"fuse-layer-norm", "Div Mul", layer_norm::recognize_quotient},
-      {"fuse-layer-norm", "Add Sub", layer_norm::recognize_sum},
+      {"fuse-layer-norm", "Div Mul", layer_norm::recognize_quotient<false>},
+      {"fuse-layer-norm", "Add Sub", layer_norm::recognize_sum<false>},
+  });
+  return kRewrites;
+}
+
+Rewrites centred_normalization_rewrites() {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"fuse-layer-norm", "Div Mul", layer_norm::recognize_quotient<true>},
+      {"fuse-layer-norm", "Add Sub", layer_norm::recognize_sum<true>},
   });
   return kRewrites;
 }

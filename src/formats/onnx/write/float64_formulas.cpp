@@ -17,7 +17,8 @@ class Formulas {
     if (op == "Atan") return odd(atan_of(size()));
     if (op == "Asin") return odd(atan_of(b_.div(size(), root(b_.mul(one_minus(size()), one_plus(size()))))));
     if (op == "Acos") return twice(atan_of(root(b_.div(one_minus(x_), one_plus(x_)))));
-    if (op == "Tan") return b_.div(b_.op("Sin", {x_}), b_.op("Cos", {x_}));
+    if (op == "Cos") return cosine();
+    if (op == "Tan") return b_.div(b_.op("Sin", {x_}), cosine());
     if (op == "Sinh") return odd(sinh_of(size()));
     if (op == "Cosh") return one_plus(twice(square(sinh_of(half(size())))));
     if (op == "Asinh")
@@ -45,6 +46,7 @@ class Formulas {
   Value* twice(Value* x) { return b_.mul(x, number(2)); }
   Value* half(Value* x) { return b_.mul(x, number(0.5)); }
   Value* square(Value* x) { return b_.mul(x, x); }
+  Value* cosine() { return one_minus(twice(square(b_.op("Sin", {half(x_)})))); }
   Value* root(Value* x) { return b_.op("Sqrt", {x}); }
   Value* hypotenuse(Value* x) { return root(one_plus(square(x))); }
   Value* odd(Value* of_size) { return b_.mul(of_size, b_.where(has_minus_sign(b_, x_), number(-1), number(1))); }
