@@ -6,8 +6,9 @@ export PYTHONDONTWRITEBYTECODE := 1
 # Each is a folder of tests/ and an environment of environments/. Paddle's tests run in Paddle 2 as well.
 # Keras's are among TensorFlow's, and TF.js's among TFLite's.
 FORMATS := caffe huggingface onnx paddle tensorflow tflite torch
-SUITES := $(FORMATS) paddle2 tensorrt x2paddle
+SUITES := $(FORMATS) litert paddle2 tensorrt x2paddle
 # A folder with a package's name would hide that package.
+folder.litert := to_tflite
 folder.paddle2 := paddle
 folder.tensorrt := engines
 folder.torch := pytorch

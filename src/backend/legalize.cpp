@@ -51,6 +51,10 @@ void require_no_missing_operator(const Refusals& refusals, std::string_view targ
       fmt::format("these operators can't be written for {}; cut them off with --inputs or --outputs", target);
   for (const auto& [op, count, example, skeleton, obstacle] : missing)
     message += fmt::format("\n  {} ({} in all, such as {})", op, count, example);
+  for (const Refusal& refusal : refusals) {
+    if (refusal.missing_operator.empty() && !refusal.is_rewritten)
+      message += fmt::format("\n  {}: {}", refusal.place, refusal.reason);
+  }
   throw UnsupportedOperators(message, std::move(missing));
 }
 

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "backend/legalize.hpp"
+#include "backend/own_precision.hpp"
 #include "frontend/edits.hpp"
+#include "passes/optimize.hpp"
 #include "passes/quantize/integer_form.hpp"
 #include "support/options.hpp"
 #include "workers/runner.hpp"
@@ -47,6 +49,14 @@ struct Summary {
   std::string fields = "{}";
 };
 
+/// Nodes that are written, but that some way of running the result doesn't take.
+struct Caveats {
+  /// For JSON, and to follow the word "nodes".
+  std::string_view key;
+  std::string_view title;
+  Refusals nodes;
+};
+
 /// Has the model's interface, and `what` and the number of nodes for a headline.
 Summary summary_of(const Model& model, std::string_view what);
 
@@ -55,6 +65,9 @@ class TargetWriter {
  public:
   virtual ~TargetWriter() = default;
 
+  /// How to simplify between the steps of legalize(). Nothing if the user wants no simplifying.
+  std::optional<OptimizeOptions> simplification = OptimizeOptions();
+
   virtual Needs needs() const { return {}; }
   /// Tells the OutputTransaction of files besides `output`, and starts what must not fail after the work is done.
   virtual void prepare(const Path& /*output*/, const Strings& /*pythons*/) {}
@@ -62,6 +75,12 @@ class TargetWriter {
   virtual Refusals objections(const Model& /*model*/) const { return {}; }
   /// Rewrites an inferred model. Returns all that was in the way, and whether it still is.
   virtual Refusals legalize(Model& /*model*/) { return {}; }
+  /// For a target that has its own precisions. Returns the error of 8 bits, if that was measured.
+  virtual std::optional<double> lower_precision(Model& /*model*/, const OwnPrecision& /*precision*/) {
+    return std::nullopt;
+  }
+  /// Of a model that is legalised.
+  virtual std::vector<Caveats> caveats(const Model& /*model*/) const { return {}; }
   /// Through the OutputTransaction. Returns the size. `source_format` is a frontend's name.
   virtual uint64_t write(Model& model, const Path& output, std::string_view source_format) = 0;
   /// Runs what was written, for --check. `model` is the last form of it in the IR's operators. Null has the result read
@@ -94,8 +113,10 @@ struct Target {
   /// The IR's operators that it takes, sorted. Null if there is no such list.
   Strings (*operators)() = nullptr;
   /// If so, legalize() comes last and leaves the IR's operators behind, and a refusal stops the conversion. Options for
-  /// opsets, lower precisions and custom nodes then don't apply. Otherwise it comes before the precision is lowered.
+  /// opsets and custom nodes then don't apply, nor do lower precisions unless it has its own. Otherwise it comes before
+  /// the precision is lowered.
   bool has_own_operators = false;
+  bool has_own_precisions = false;
   /// For a target that writes another's files, made for one runtime: the name of that other. `convert --target` takes
   /// these.
   std::string_view variant_of;

@@ -19,8 +19,8 @@ struct CalibrationOptions {
   };
 
   Source source = Source::Given;
-  /// entropy, minmax or percentile.
-  std::string method = "entropy";
+  /// entropy, minmax or percentile. Empty leaves it to the target.
+  std::string method;
   /// The share of the values that percentile keeps.
   double quantile = 0.9999;
   /// It is read if it has content, and otherwise written, unless `source` says otherwise.

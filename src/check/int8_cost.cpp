@@ -6,6 +6,7 @@
 
 #include "analysis/traits.hpp"
 #include "check/activations.hpp"
+#include "check/error_meter.hpp"
 #include "inspect/statistics.hpp"
 #include "ir/copy_model.hpp"
 #include "passes/quantize/matrices.hpp"
@@ -46,29 +47,17 @@ Values judged_tensors(const Graph& graph) {
   return outputs;
 }
 
-/// Holds the first sets of inputs, and what float32 makes of them.
 class CostMeter {
  public:
   CostMeter(const Model& model, const Int8Layers& layers, const InputOptions& data)
       : model_(model), layers_(layers), judged_(judged_tensors(*model.graph)) {
-    constexpr size_t kMostSets = 32;
-    constexpr uint64_t kMostBytes = 128 << 20;
     if (judged_.empty()) return;
     Model probe = copy_model(model);
     keep_only(*probe.graph, counterparts(judged_, model, probe));
-    LoadedModel loaded(probe);
-    const InputSets sets(*model.graph, data, kMostSets);
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < std::min(sets.size(), kMostSets) && bytes < kMostBytes; ++i) {
-      inputs_.push_back(sets[i]);
-      expected_.push_back(loaded.run(inputs_.back()));
-      for (const NamedTensors* list : {&inputs_.back(), &expected_.back()}) {
-        for (const auto& [name, tensor] : *list) bytes += tensor.byte_size();
-      }
-    }
+    meter_.emplace(probe, data);
   }
 
-  bool can_measure() const { return !inputs_.empty(); }
+  bool can_measure() const { return meter_.has_value(); }
 
   double error_with(const Int8Plan& plan, size_t most_sets = SIZE_MAX) const {
     Model probe = copy_model(model_);
@@ -76,51 +65,14 @@ class CostMeter {
     smooth(probe, plan.smoothing, layers_.is_chosen);
     quantize(probe, plan.ranges, plan.means, layers_);
     keep_only(*probe.graph, judged);
-    // Its fusions round in other places than the nodes as they stand.
-    LoadedModel loaded(probe, RuntimeOptimizer::On);
-    std::vector<Moments> moments(judged.size());
-    for (const auto& [inputs, expected] :
-         std::views::zip(inputs_, expected_) | std::views::take(std::min(most_sets, inputs_.size()))) {
-      const NamedTensors results = loaded.run(inputs);
-      for (size_t i = 0; i < results.size(); ++i) moments[i].add(expected[i].second, results[i].second);
-    }
-    return std::ranges::max(moments | std::views::transform(&Moments::relative_error));
+    return meter_->error_of(probe, most_sets);
   }
 
  private:
-  struct Moments {
-    void add(const Tensor& expected, const Tensor& actual) {
-      const Reals found = actual.reals();
-      expected.stream_reals([&](std::span<const double> values, int64_t index) {
-        for (const double x : values) {
-          const double error = index < std::ssize(found) ? found[index] - x : HUGE_VAL;
-          ++index;
-          if (!std::isfinite(x)) continue;
-          ++count;
-          sum += x;
-          squares += x * x;
-          errors += std::isnan(error) ? HUGE_VAL : error * error;
-        }
-      });
-    }
-
-    /// A result that hardly varies is judged by a share of its size.
-    double relative_error() const {
-      constexpr double kLeastSpread = 0.01;
-      return errors == 0 ? 0 : std::sqrt(errors / std::max(squares - (sum * sum / count), kLeastSpread * squares));
-    }
-
-    double count = 0;
-    double sum = 0;
-    double squares = 0;
-    double errors = 0;
-  };
-
   const Model& model_;
   const Int8Layers& layers_;
   Values judged_;
-  std::vector<NamedTensors> inputs_;
-  std::vector<NamedTensors> expected_;
+  std::optional<ErrorMeter> meter_;
 };
 
 /// What rounding with one range does to a tensor.

@@ -17,6 +17,8 @@ struct Int8Plan {
   std::optional<double> error;
 };
 
+inline constexpr double kUsualInt8Error = 0.1;
+
 struct Int8Budget {
   double most_error;
   /// A calibration cache can't hold the factors.

@@ -147,8 +147,8 @@ Rounding rounding_between(const Route& first, const Route& second) {
 
 }  // namespace
 
-Rounding rounded_activations() {
-  Rounding rounding = kQuantized;
+Rounding lowered_rounding(int bits) {
+  Rounding rounding = bits == 4 ? kFourBits : bits == 8 ? kQuantized : kFloat16;
   rounding.is_lowered = true;
   return rounding;
 }

@@ -23,8 +23,8 @@ struct Rounding {
   bool holds_codes = false;
 };
 
-/// Where only one side rounds its activations to 8 bits.
-Rounding rounded_activations();
+/// Where only one side has so few bits: 4, 8, or the 16 of float16.
+Rounding lowered_rounding(int bits);
 
 /// By the names of the outputs of `first`. What both models share counts for little: the same weights are exact, and
 /// the same quantisation seldom differs. A null `second` stands for one in float32.

@@ -39,7 +39,8 @@ ConversionCheck::ConversionCheck(const OpenSource& opened, Pipeline pipeline, co
       options_(options),
       data_(pipeline_.data),
       source_contents_(count_contents(opened->interface())),
-      source_rounds_activations_(opened->request().findings->rounds_activations) {
+      unseen_rounding_(opened->request().findings->rounds_activations ? std::optional(lowered_rounding(8))
+                                                                      : std::nullopt) {
   interface_.inputs = names_of(opened->interface().graph->inputs());
   interface_.stated = opened->stated_inputs();
   const auto& sample = opened->request().findings->sample_inputs;
@@ -58,6 +59,7 @@ void ConversionCheck::start(const OpenSource& opened, const Converted& result) {
     interface_.output_types.push_back(graph.outputs()[i]->type);
   }
   interface_.transposed = result.transposed;
+  interface_.layout = pipeline_.graph.layout.value_or(ImageLayout::ChannelsFirst);
   converted_ = std::make_unique<ModelRunner>(copy_model(result.model), "the result");
   const Progress progress("Starting the source's framework");
   source_ = source_runner(opened, pipeline_, interface_);
@@ -217,9 +219,8 @@ Comparison ConversionCheck::compare(const Path& output, Runner& result) {
     Pipeline quantized = in_full_precision(pipeline_);
     quantized.source.options.erase("--dequantize");
     blank.set_roundings(*converted_->model(), reconverted(quantized)->model());
-  } else if (source_rounds_activations_) {
-    blank.allow_for(rounded_activations());
   }
+  if (unseen_rounding_) blank.allow_for(*unseen_rounding_);
   const Tolerances& tolerances = options_.tolerances;
   Trials trials;
   Comparison comparison = in_a_telling_range(data_, [&](const InputOptions& data) {
@@ -233,7 +234,7 @@ Comparison ConversionCheck::compare(const Path& output, Runner& result) {
     warn_if_insensitive(comparison, trials.runs[0].inputs, trials.runs[0].outputs);
     trials.data.float_range = pipeline_.data.float_range;
     // Its integers end at the usual range.
-    if (!pipeline_.source.options.has("--dequantize") && !source_rounds_activations_)
+    if (!pipeline_.source.options.has("--dequantize") && !unseen_rounding_)
       try_wide_range(comparison, trials.data, result, std::move(full));
     if (!comparison.matches() || options_.report.empty()) return comparison;
   }

@@ -13,6 +13,8 @@ class ConversionCheck {
   /// Takes a source that is cut, and not yet lowered. The last two must outlive this.
   ConversionCheck(const OpenSource& opened, Pipeline pipeline, const Target& target, const CompareOptions& options);
 
+  /// For what the target does after start().
+  void allow_for(const Rounding& rounding) { unseen_rounding_ = rounding; }
   /// Starts the source's framework.
   void start(const OpenSource& opened, const Converted& result);
   /// The model that start() had.
@@ -40,7 +42,8 @@ class ConversionCheck {
   InputOptions data_;
   ResultInterface interface_;
   Contents source_contents_;
-  bool source_rounds_activations_;
+  /// Of the source's framework or of the target, where the IR doesn't show it.
+  std::optional<Rounding> unseen_rounding_;
   std::unique_ptr<Runner> source_;
   std::unique_ptr<ModelRunner> converted_;
 };

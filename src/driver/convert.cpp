@@ -11,6 +11,7 @@
 #include "driver/conversion_check.hpp"
 #include "driver/files.hpp"
 #include "driver/format_options.hpp"
+#include "driver/own_precision.hpp"
 #include "driver/registry.hpp"
 #include "driver/result_folder.hpp"
 #include "driver/source_options.hpp"
@@ -29,7 +30,7 @@ namespace {
 using Text = const std::string&;
 
 void require_options_for(const Target& target, const ConvertRequest& request) {
-  if (request.graph.precision.weights && target.file_format() != native_target().name)
+  if (request.graph.precision.weights && target.file_format() != native_target().name && !target.has_own_precisions)
     throw UsageError(fmt::format("--quantize doesn't apply to {}", target.title));
   if (!target.variant_of.empty() && !request.graph.optimize) throw UsageError("--target doesn't go with --no-optimize");
   if (!target.has_own_operators) return;
@@ -38,7 +39,8 @@ void require_options_for(const Target& target, const ConvertRequest& request) {
   };
   if (request.graph.opset) refuse("--opset");
   if (request.graph.min_opset) refuse("--min-opset");
-  if (request.graph.precision.is_lowered()) refuse("a lower precision");
+  if (request.graph.precision.is_lowered() && !target.has_own_precisions) refuse("a lower precision");
+  if (target.has_own_precisions) require_fit_for_own(request.graph.precision, target);
   if (request.source.operators.keep_unsupported) refuse("--keep-unsupported");
 }
 
@@ -131,6 +133,11 @@ class Conversion {
     Pipeline pipeline{request_.source, request_.graph, writer_->needs(), request_.data};
     if (pipeline.data.shapes.empty()) pipeline.data.shapes = pipeline.needs.data_shapes;
     if (!target_.has_own_operators) pipeline.legalizer = writer_.get();
+    const Precision& precision = request_.graph.precision;
+    if (target_.has_own_precisions) pipeline.graph.precision = left_to_passes(precision);
+    writer_->simplification = request_.graph.optimize
+                                  ? std::optional(OptimizeOptions{.skipped = request_.graph.skipped_passes})
+                                  : std::nullopt;
     pipeline.cut(opened_);
     std::optional<ConversionCheck> check;
     if (request_.checks) check.emplace(opened_, pipeline, target_, request_.comparing);
@@ -141,6 +148,10 @@ class Conversion {
 
     model_ = std::make_shared<Model>(std::move(converted.model));
     if (target_.has_own_operators) require_none(writer_->legalize(*model_), target_.title);
+    if (const auto rounding = target_.has_own_precisions ? rounding_in_target(precision) : std::nullopt) {
+      int8_error_ = lower_in_target(*writer_, *model_, precision, pipeline.data);
+      if (check) check->allow_for(*rounding);
+    }
     bytes_ = writer_->write(*model_, request_.output, opened_.frontend->name);
     if (check) compare_result(*check);
   }

@@ -62,11 +62,12 @@ Inspection inspection_of(const InspectRequest& request) {
 }
 
 /// What a conversion would meet, and for a file in the IR's own operators also what simplifying spares it.
-Refusals refusals_by(TargetWriter& writer, const InspectRequest& request) {
+Refusals refusals_by(TargetWriter& writer, const InspectRequest& request, std::vector<Caveats>& caveats) {
   Pipeline pipeline{.source = request.source, .needs = writer.needs()};
   pipeline.source.operators.keep_unsupported = true;
   Model model = pipeline.run().model;
   Refusals refusals = writer.legalize(model);
+  if (refusals.empty()) caveats = writer.caveats(model);
   if (!frontend_for(request.source).is_native()) return refusals;
   pipeline.graph.optimize = false;
   for (Refusal& refusal : writer.objections(pipeline.run().model)) {
@@ -76,8 +77,8 @@ Refusals refusals_by(TargetWriter& writer, const InspectRequest& request) {
   return refusals;
 }
 
-std::string refusals_text(const Refusals& refusals, const Target& target) {
-  std::string text = fmt::format("\n---- {} Refusal(s) by {} ----\n", refusals.size(), target.title);
+std::string refusals_text(const Refusals& refusals, const std::string& title) {
+  std::string text = fmt::format("\n---- {} {} ----\n", refusals.size(), title);
   for (const Refusal& refusal : refusals)
     text +=
         fmt::format("{}: {}{}\n", refusal.place, refusal.reason, refusal.is_rewritten ? " (netgraft rewrites it)" : "");
@@ -120,17 +121,22 @@ Report inspect(const InspectRequest& request) {
   const auto writer = target != nullptr ? open_target(*target, request.target_options) : nullptr;
   const auto inspection = std::make_shared<Inspection>();
   Refusals refusals;
+  std::vector<Caveats> caveats;
   naming_model(request.source.path, [&] {
     *inspection = inspection_of(request);
-    if (writer != nullptr) refusals = refusals_by(*writer, request);
+    if (writer != nullptr) refusals = refusals_by(*writer, request, caveats);
   });
   const ListingOptions listing = request.listing;
   const auto text = [=] {
-    return inspection_text(*inspection, listing) + (target != nullptr ? refusals_text(refusals, *target) : "");
+    std::string all = inspection_text(*inspection, listing);
+    if (target != nullptr) all += refusals_text(refusals, fmt::format("Refusal(s) by {}", target->title));
+    for (const Caveats& list : caveats) all += refusals_text(list.nodes, fmt::format("Node(s) {}", list.title));
+    return all;
   };
   const auto json = [=] {
     Json all = inspection_json(*inspection, listing);
     if (target != nullptr) all[std::string(target->name)] = refusals_json(refusals);
+    for (const Caveats& list : caveats) all[fmt::format("{}_{}", target->name, list.key)] = refusals_json(list.nodes);
     return json_text(all);
   };
   return {text, json};

@@ -42,7 +42,7 @@ void advise_on_what_is_left(const Graph& graph) {
 }
 
 Strings transpose_images(Model& model, const GraphOptions& options, const NamePairs& renames) {
-  Strings names = options.channels_first ? make_interface_channels_first(model) : Strings();
+  Strings names = options.layout ? turn_interface(model, *options.layout) : Strings();
   for (std::string name : options.as_nchw) {
     const auto renamed = std::ranges::find_if(
         renames, [&](const auto& rename) { return goes_by(rename.first, name) || goes_by(name, rename.first); });
@@ -81,9 +81,10 @@ void add_options(OptionTable& table, GraphOptions& options) {
                [&](Text text) { options.opset = parse_number(text, kOldestTarget, kNewestOpset); });
   table.option("--min-opset", "N", "This opset, or the lowest above it that fits",
                [&](Text text) { options.min_opset = parse_number(text, kOldestTarget, kNewestOpset); });
-  table.option("--layout", "nchw", "Make NHWC image inputs and outputs NCHW",
-               [&](Text text) { options.channels_first = parse_choice(text, {"nchw"}) == "nchw"; });
-  table.list("--as-nchw", "NAME", "The same for these inputs and outputs alone", append_to(options.as_nchw));
+  table.option("--layout", "nchw|nhwc", "Give image inputs and outputs this layout", [&](Text text) {
+    options.layout = text == "nchw" ? ImageLayout::ChannelsFirst : ImageLayout::ChannelsLast;
+  });
+  table.list("--as-nchw", "NAME", "Make only these NHWC inputs and outputs NCHW", append_to(options.as_nchw));
   table.flag("--no-optimize", "Don't simplify", [&] { options.optimize = false; });
   table.list("--skip-passes", "NAME", "Simplify without these passes",
              [&](Text text) { options.skipped_passes.push_back(known_pass(text)); });
@@ -92,6 +93,8 @@ void add_options(OptionTable& table, GraphOptions& options) {
 
 void require_consistent(const GraphOptions& options, const Needs& needs) {
   if (options.opset && options.min_opset) throw UsageError("--opset and --min-opset exclude each other");
+  if (options.layout == ImageLayout::ChannelsLast && !options.as_nchw.empty())
+    throw UsageError("--layout nhwc and --as-nchw exclude each other");
   if (!options.optimize && !options.skipped_passes.empty())
     throw UsageError("--skip-passes doesn't apply with --no-optimize");
   require_consistent(options.precision, options.opset, needs.integer_form);

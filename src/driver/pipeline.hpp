@@ -4,12 +4,13 @@
 #include "backend/target.hpp"
 #include "driver/open.hpp"
 #include "driver/precision.hpp"
+#include "surgery/image_layout.hpp"
 
 namespace netgraft {
 
 struct GraphOptions {
   /// Whether NHWC images at the interface become NCHW.
-  bool channels_first = false;
+  std::optional<ImageLayout> layout;
   /// The same for these inputs and outputs alone, whatever they look like.
   Strings as_nchw;
   std::optional<int> opset;

@@ -35,7 +35,8 @@ void add_calibration_options(OptionTable& table, Precision& precision) {
                  const double error = calibration().most_error.emplace(parse_real(text).value_or(0));
                  if (!(error > 0)) throw UsageError(fmt::format("'{}' is not a number above 0", text));
                });
-  table.option("--calibration-method", "entropy|minmax|percentile", "How ranges are chosen (default: entropy)",
+  table.option("--calibration-method", "entropy|minmax|percentile",
+               "How ranges are chosen (default: entropy, or minmax for TFLite)",
                [calibration](Text text) { calibration().method = text; });
   table.option(
       "--calib-base-cls,--calibration-base-class", "CLASS", "The same, by the name of a calibrator class",
@@ -86,11 +87,11 @@ bool is_among(const Node& node, const Strings& names) {
 }
 
 Int8Plan plan_for(Model& model, const Precision& precision, const Int8Layers& layers, const InputOptions& data) {
-  constexpr double kUsualError = 0.1;
-  const CalibrationOptions options = precision.calibration.value_or(CalibrationOptions());
+  CalibrationOptions options = precision.calibration.value_or(CalibrationOptions());
+  if (options.method.empty()) options.method = "entropy";
   // Single nodes are the user's own choice, and the old command lines know no bound.
   const bool is_bounded = precision.int8 && options.source != CalibrationOptions::Source::FirstFound;
-  const Int8Budget budget{.most_error = options.most_error.value_or(is_bounded ? kUsualError : HUGE_VAL),
+  const Int8Budget budget{.most_error = options.most_error.value_or(is_bounded ? kUsualInt8Error : HUGE_VAL),
                           .may_smooth = options.cache.empty()};
   Int8Plan plan;
   Ranges ranges = calibrate(model, tensors_to_calibrate(*model.graph, layers), data, options, [&](Ranges& measured) {

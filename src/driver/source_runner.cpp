@@ -49,7 +49,7 @@ class Adapter final : public Runner {
     for (auto& result : results) {
       const std::string output = output_holding(result.first, output_names_).value();
       result.first.replace(0, output.size(), output_names_.at(output));
-      if (is_transposed(result)) result.second = transposed(result.second, {0, 3, 1, 2});
+      if (is_transposed(result)) result.second = transposed(result.second, permutation_to(interface_.layout));
     }
     return results;
   }
@@ -69,7 +69,7 @@ class Adapter final : public Runner {
     std::vector<size_t> batched;
     for (size_t i = 0; i < inputs.size(); ++i) {
       auto& [name, tensor] = inputs[i];
-      if (is_transposed(inputs[i])) tensor = transposed(tensor, {0, 2, 3, 1});
+      if (is_transposed(inputs[i])) tensor = transposed(tensor, inverse_permutation(permutation_to(interface_.layout)));
       const size_t place = std::ranges::find(interface_.inputs, name) - interface_.inputs.begin();
       name = source_name(name, renames_);
       const DType dtype = place < interface_.stated.size() ? interface_.stated[place].dtype : DType::Undefined;

@@ -15,6 +15,7 @@ struct ResultInterface {
   std::vector<Type> stated;
   /// The names of those that went from NHWC to NCHW.
   Strings transposed;
+  ImageLayout layout = ImageLayout::ChannelsFirst;
 };
 
 /// It has the result's interface. A batch of another size than the source states is run in pieces. Throws if the source

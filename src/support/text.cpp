@@ -57,6 +57,12 @@ std::string lowercase(std::string_view text) {
   return result;
 }
 
+std::string uppercase(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return result;
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   for (size_t end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {

@@ -12,6 +12,7 @@ namespace netgraft {
 /// `text` with control characters other than line feeds escaped, so that a name can't drive the terminal.
 std::string printable(std::string_view text);
 std::string lowercase(std::string_view text);
+std::string uppercase(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trimmed(std::string_view text);
 /// The number that the whole of `text` spells, if it does.

@@ -56,18 +56,19 @@ std::optional<ImageLayout> layout_by_shape(const Shape& shape) {
   return lead == 0 ? std::nullopt : std::optional(lead > 0 ? ChannelsLast : ChannelsFirst);
 }
 
-std::string turn_input(Model& model, Value* input) {
+std::string turn_input(Model& model, Value* input, ImageLayout wanted = ChannelsFirst) {
   const std::vector<Use> uses(input->uses().begin(), input->uses().end());
-  input->type.shape = permuted(input->shape(), {0, 3, 1, 2});
+  input->type.shape = permuted(input->shape(), permutation_to(wanted));
   input->extras.clear();
-  Value* as_before = Builder(*model.graph, model.opset(), model.graph->first()).channels_last(input);
+  Value* as_before = Builder(*model.graph, model.opset(), model.graph->first())
+                         .transpose(input, inverse_permutation(permutation_to(wanted)));
   for (const Use& use : uses) use.user->set_input(use.index, as_before);
   return input->name;
 }
 
-std::string turn_output(Model& model, size_t index) {
+std::string turn_output(Model& model, size_t index, ImageLayout wanted = ChannelsFirst) {
   Graph& graph = *model.graph;
-  graph.set_output(index, Builder(graph, model.opset()).channels_first(graph.outputs()[index]));
+  graph.set_output(index, Builder(graph, model.opset()).transpose(graph.outputs()[index], permutation_to(wanted)));
   GraphOutput& info = graph.output_info(index);
   info = {.name = info.name};
   return info.name;
@@ -85,7 +86,7 @@ std::optional<ImageLayout> layout_of_picture(const Shape& shape) {
   return few(3) ? ChannelsLast : ChannelsFirst;
 }
 
-Strings make_interface_channels_first(Model& model) {
+Strings turn_interface(Model& model, ImageLayout wanted) {
   Strings turned;
   Graph& graph = *model.graph;
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
@@ -94,17 +95,15 @@ Strings make_interface_channels_first(Model& model) {
     const GraphOutput& info = graph.output_info(i);
     const auto layout = layout_by_use(*output, false);
     if (!layout) log::warning("The output '{}' keeps its layout, as nothing shows that it is an image", info.name);
-    if (layout != ChannelsLast) continue;
-    turned.push_back(turn_output(model, i));
+    if (layout && layout != wanted) turned.push_back(turn_output(model, i, wanted));
   }
   for (Value* input : graph.inputs()) {
     if (!is_image(input) || input->default_value) continue;
     const auto layout = layout_of_input(*input);
     require(layout.has_value(),
-            "it is not clear whether the input '{}' of shape {} is NHWC, so --layout can't be applied", input->name,
-            to_string(input->shape()));
-    if (layout != ChannelsLast) continue;
-    turned.push_back(turn_input(model, input));
+            "it is not clear whether the input '{}' of shape {} is NHWC or NCHW, so --layout can't be applied",
+            input->name, to_string(input->shape()));
+    if (layout != wanted) turned.push_back(turn_input(model, input, wanted));
   }
   return turned;
 }

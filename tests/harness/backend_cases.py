@@ -87,6 +87,23 @@ def with_constants(case, first=0):
     return replace(case, model=model, inputs=inputs)
 
 
+def operators_in(case):
+    return {node.op_type for node in all_nodes(case.model.graph)}
+
+
+def with_free_sizes(case):
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    for info in model.graph.input[:1]:
+        for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+            if dim.dim_value > 1:
+                dim.dim_param = f"{case.name}_{axis}"
+    for info in model.graph.output:
+        for dim in info.type.tensor_type.shape.dim:
+            dim.Clear()
+    return replace(case, model=model)
+
+
 def batches(cases, size):
     alike = defaultdict(list)
     for case in cases:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.surgeon import with_weights
+from harness.onnx_text import with_weights
 
 
 def trained(text, opset=18, **weights):

@@ -18,6 +18,16 @@ def parse(text, opset=18):
     return onnx.parser.parse_model(f'<ir_version: {max(version, 4)}, opset_import: ["" : {opset}]>\n{text}')
 
 
+def with_weights(text, opset=18, **weights):
+    """A weight is an array, or a shape for seeded floats."""
+    model = parse(text, opset)
+    rng = np.random.default_rng(0)
+    for name, weight in weights.items():
+        array = rng.standard_normal(weight, np.float32) if isinstance(weight, tuple) else weight
+        model.graph.initializer.append(numpy_helper.from_array(array, name))
+    return model
+
+
 def saved(model, folder, name="model.onnx"):
     onnx.save(parse(model), folder / name)
     return folder / name

@@ -4,14 +4,13 @@ import argparse
 import contextlib
 import io
 
-import numpy as np
 import onnx
 from onnx import numpy_helper
 from polygraphy.logger import G_LOGGER
 from polygraphy.tools._main import main
 from polygraphy.tools.surgeon import Surgeon as SurgeonTool
 
-from harness.onnx_text import parse, saved
+from harness.onnx_text import saved
 from harness.program import netgraft
 
 
@@ -28,16 +27,6 @@ def polygraphy(*arguments):
 def polygraphy_flags(command):
     tool = next(tool for tool in SurgeonTool().get_subtools()[1] if tool.name == command)
     return set(tool.setup_parser(argparse.ArgumentParser().add_subparsers())._option_string_actions)
-
-
-def with_weights(text, opset=18, **weights):
-    """A weight is an array, or a shape for seeded floats."""
-    model = parse(text, opset)
-    rng = np.random.default_rng(0)
-    for name, weight in weights.items():
-        array = rng.standard_normal(weight, np.float32) if isinstance(weight, tuple) else weight
-        model.graph.initializer.append(numpy_helper.from_array(array, name))
-    return model
 
 
 def weights_of(model):

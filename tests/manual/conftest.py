@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 from harness.caffemodel import caffemodel
-from harness.onnx_text import saved
+from harness.onnx_text import saved, with_weights
 from harness.program import ROOT, environment, netgraft
-from harness.surgeon import with_weights
 
 NETWORK = """g (float[N,3,H,W] x) => (float[N,4] y) {
     a = Conv<strides = [4,4]>(x, w) b = Relu(a) features = Dropout(b)

@@ -142,6 +142,7 @@ def test_pooling(mode, tmp_path):
 
 
 TINY = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+IMAGES = {key: value for key, value in TINY.items() if key != "vocab_size"}
 PAIR = {"vocab_size": 50, "d_model": 12, "encoder_layers": 1, "decoder_layers": 1, "pad_token_id": 1}
 PAIR |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "decoder_start_token_id": 0}
 
@@ -160,8 +161,8 @@ PAIR |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "decoder_st
         ),
         ("marian", "ForSeq2SeqLM", "text2text-generation-with-past", PAIR),
         ("whisper", "ForSpeechSeq2Seq", "automatic-speech-recognition-with-past", PAIR),
-        ("clip", "", "zero-shot-image-classification", {"text_config": TINY, "vision_config": TINY}),
-        ("siglip", "", "zero-shot-image-classification", {"text_config": TINY, "vision_config": TINY}),
+        ("clip", "", "zero-shot-image-classification", {"text_config": TINY, "vision_config": IMAGES}),
+        ("siglip", "", "zero-shot-image-classification", {"text_config": TINY, "vision_config": IMAGES}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

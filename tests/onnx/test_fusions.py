@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from harness.onnx_text import check_rewrite, saved
+from harness.onnx_text import check_rewrite, saved, with_weights
 from harness.program import convert, operators_of
 from harness.short_text import check_simplified, model_of
-from harness.surgeon import weights_of, with_weights
+from harness.surgeon import weights_of
 
 IMAGE = "float[n,1,4,4] x"
 # Long fractions, as trained weights have. Scales are not fused into exact ones.

@@ -2,9 +2,9 @@ import numpy as np
 import onnx
 import pytest
 
-from harness.onnx_text import saved
+from harness.onnx_text import saved, with_weights
 from harness.program import netgraft, netgraft_json
-from harness.surgeon import polygraphy, with_weights
+from harness.surgeon import polygraphy
 
 MODEL = """
 <ir_version: 8, opset_import: ["" : 18, "com.example" : 2]>

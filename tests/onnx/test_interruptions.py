@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.onnx_text import saved
+from harness.onnx_text import saved, with_weights
 from harness.program import EXECUTABLE, ROOT, netgraft
-from harness.surgeon import with_weights
 
 TARGETS = {
     "one file": "-o out/m.onnx",

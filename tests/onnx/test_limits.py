@@ -11,9 +11,8 @@ import pytest
 from onnx import TensorProto, helper
 
 from harness.caffemodel import field
-from harness.onnx_text import parse, saved
+from harness.onnx_text import parse, saved, with_weights
 from harness.program import ROOT, convert, modest_refusal, netgraft, refusal
-from harness.surgeon import with_weights
 
 HEADER = '<ir_version: 8, opset_import: ["" : 18, "local" : 1]>'
 

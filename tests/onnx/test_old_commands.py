@@ -9,9 +9,9 @@ import pytest
 from polygraphy.tools.convert import Convert
 
 from harness.drop_in import assert_interchangeable
-from harness.onnx_text import random_inputs, saved
+from harness.onnx_text import random_inputs, saved, with_weights
 from harness.program import EXECUTABLE, assert_same, netgraft, operators_of
-from harness.surgeon import polygraphy, polygraphy_flags, with_weights
+from harness.surgeon import polygraphy, polygraphy_flags
 
 MODEL = with_weights(
     "g (float[N,4] x) => (float[N,300] y) { t = Transpose(w) p = MatMul(x, t) r = Relu(p) y = Tanh(r) }", w=(300, 4)

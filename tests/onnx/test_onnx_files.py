@@ -5,9 +5,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from harness.onnx_text import parse, saved
+from harness.onnx_text import parse, saved, with_weights
 from harness.program import assert_same, convert, netgraft, operators_of, refusal, run, shape_of
-from harness.surgeon import Surgeon, weights_of, with_weights
+from harness.surgeon import Surgeon, weights_of
 
 SMALL_TYPES = [
     "FLOAT8E4M3FN",

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import pytest
 
-from harness.onnx_text import parse, random_inputs, saved, structure
+from harness.onnx_text import parse, random_inputs, saved, structure, with_weights
 from harness.program import assert_same, netgraft, operators_of, run, shape_of
-from harness.surgeon import Surgeon, names_of, polygraphy_flags, weights_of, with_weights
+from harness.surgeon import Surgeon, names_of, polygraphy_flags, weights_of
 
 CHAIN = """
 chain (float[N,4] x, float[N,4] z) => (float[N,4] y) <float[4] bias = {1,2,3,4}> {

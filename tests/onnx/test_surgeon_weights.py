@@ -6,9 +6,9 @@ import onnx
 import pytest
 from onnx import helper
 
-from harness.onnx_text import random_inputs, saved
+from harness.onnx_text import random_inputs, saved, with_weights
 from harness.program import run
-from harness.surgeon import Surgeon, weights_of, with_weights
+from harness.surgeon import Surgeon, weights_of
 
 
 @pytest.fixture

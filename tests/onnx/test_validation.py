@@ -5,9 +5,8 @@ import onnx
 import pytest
 
 from harness.folders import scaling
-from harness.onnx_text import saved
+from harness.onnx_text import saved, with_weights
 from harness.program import netgraft, netgraft_json, refusal
-from harness.surgeon import with_weights
 
 CUSTOM = '<ir_version: 8, opset_import: ["" : 18, "custom" : 1]>'
 RESIZE = with_weights(

@@ -5,9 +5,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from harness.onnx_text import saved
+from harness.onnx_text import saved, with_weights
 from harness.program import netgraft
-from harness.surgeon import with_weights
 
 GRAPH = """g (float[1,{columns}] x) => (float[1,{rows}] y) {{
     scaled = Mul(w, factors) t = Transpose(scaled) y = MatMul(x, t) }}"""

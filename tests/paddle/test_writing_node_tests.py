@@ -6,14 +6,22 @@ refused_node_tests.txt lists the refusals.
 import functools
 import re
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-from harness.backend_cases import DATA, all_nodes, assert_close, in_batches, load_case, side_by_side, with_constants
+from harness.backend_cases import (
+    DATA,
+    assert_close,
+    in_batches,
+    load_case,
+    operators_in,
+    side_by_side,
+    with_constants,
+    with_free_sizes,
+)
 from harness.listed import assert_as_listed
 from harness.paddle_runs import assert_every_way_gives, to_paddle
 from harness.program import netgraft
@@ -30,29 +38,12 @@ PARTS = 4
 REFUSALS = Path(__file__).with_name("refused_node_tests.txt")
 
 
-def operators_in(case):
-    return {node.op_type for node in all_nodes(case.model.graph)}
-
-
 @functools.cache
 def node_tests():
     # An expanded test repeats another with simpler operators.
     folders = [folder for folder in sorted((DATA / "node").iterdir()) if "_expanded" not in folder.name]
     cases = [load_case(folder) for folder in folders if folder.name not in LEFT_OUT]
     return [case for case in cases if operators_in(case) <= LISTED - ELSEWHERE]
-
-
-def with_free_sizes(case):
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    for info in model.graph.input[:1]:
-        for axis, dim in enumerate(info.type.tensor_type.shape.dim):
-            if dim.dim_value > 1:
-                dim.dim_param = f"{case.name}_{axis}"
-    for info in model.graph.output:
-        for dim in info.type.tensor_type.shape.dim:
-            dim.Clear()
-    return replace(case, model=model)
 
 
 def write_batch(cases, folder):

@@ -1,4 +1,4 @@
-"""Runs a TFLite model with LiteRT's reference kernels."""
+"""Runs a TFLite model in LiteRT: a source with the reference kernels, and a result with the default ones."""
 
 import importlib
 from typing import Any
@@ -23,7 +23,7 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         require_whole(settings)
         self.settings = settings
-        self.kernels = litert.OpResolverType.BUILTIN_REF
+        self.kernels = litert.OpResolverType.AUTO if settings.get("is_result") else litert.OpResolverType.BUILTIN_REF
         try:
             self.load().allocate_tensors()
         except (RuntimeError, ValueError):
@@ -80,7 +80,9 @@ class Worker:
             index = own_outputs.get(plain, by_tensor.get(plain))
             if index is None:
                 continue
-            results[name] = wrapped.GetTensor(index, self.subgraph)
+            # LiteRT's Python can't pass a tensor that has no elements.
+            like = numpy.empty(wrapped.TensorSize(index, self.subgraph), details[index]["dtype"])
+            results[name] = wrapped.GetTensor(index, self.subgraph) if like.size else like
             if self.settings["dequantize"] and (steps := scaling(details[index])):
                 results[name] = (results[name].astype("float32") - steps[1]) * numpy.float32(steps[0])
         return results

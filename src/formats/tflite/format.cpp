@@ -2,6 +2,7 @@
 
 #include "formats/tflite/read/storage.hpp"
 #include "formats/tflite/read/tflite.hpp"
+#include "formats/tflite/write/target.hpp"
 #include "sources/translated_source.hpp"
 
 namespace netgraft {
@@ -36,7 +37,9 @@ Format tflite_format() {
                                .probe = probe,
                                .open = open,
                                .operators = tflite::operators,
-                               .worker = "run_tflite"}};
+                               .worker = "run_tflite"},
+          .targets = {tflite::target()},
+          .example = "model.pt2 -o model.tflite --layout nhwc --int8 --load-inputs images/"};
 }
 
 }  // namespace netgraft

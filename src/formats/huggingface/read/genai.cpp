@@ -7,6 +7,16 @@
 
 namespace netgraft::huggingface {
 
+void name_tokenizer(const Path& folder, std::vector<SideFile>& files) {
+  const auto file = std::ranges::find(files, "tokenizer_config.json", &SideFile::name);
+  if (file == files.end() || read_config(folder).text("model_type", "") != "gpt2" ||
+      read_config(folder, file->name).has("tokenizer_class"))
+    return;
+  Json settings = Json::parse(file->content.view);
+  settings["tokenizer_class"] = "GPT2Tokenizer";
+  file->content = Bytes::owning(json_text(settings));
+}
+
 SideFile genai_config(const Path& folder, const DecoderSizes& sizes, const Path& model_file) {
   const Config config = read_config(folder);
   const bool has_own_file = exists(folder / "generation_config.json");

@@ -80,7 +80,9 @@ std::unique_ptr<Source> open_folder(const Path& folder, ReadRequest request) {
   if (!request.options.has("--model-only")) {
     request.findings->side_files = [folder, sizes = built.decoder_sizes](const Path& result, std::string_view target) {
       std::vector<SideFile> files = files_for_consumers(folder);
-      if (sizes && target == "onnxruntime") files.push_back(genai_config(folder, *sizes, result));
+      if (!sizes || target != "onnxruntime") return files;
+      name_tokenizer(folder, files);
+      files.push_back(genai_config(folder, *sizes, result));
       return files;
     };
   }

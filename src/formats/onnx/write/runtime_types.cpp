@@ -2,7 +2,7 @@
 
 #include "analysis/traits.hpp"
 #include "builder/builder.hpp"
-#include "formats/onnx/write/float64_formulas.hpp"
+#include "builder/formulas.hpp"
 #include "formats/onnx/write/missing_kernels.hpp"
 #include "ir/edit.hpp"
 #include "onnx/schema.hpp"
@@ -43,7 +43,8 @@ bool try_type(Node& node, DType narrow, DType wide, int opset) {
 
 bool rewrite(Node& node, DType dtype, int opset) {
   Builder b = Builder::before(node, opset);
-  if (Value* result = by_float64_formula(b, node)) {
+  if (Value* result =
+          kernel_type(node) == DType::Float64 && (node).input(0) != nullptr ? by_formula(b, node) : nullptr) {
     hand_over(node.output(), result);
     return true;
   }

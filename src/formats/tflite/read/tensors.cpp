@@ -4,6 +4,7 @@
 
 #include "analysis/kernels/kernels.hpp"
 #include "formats/tflite/read/sparse.hpp"
+#include "formats/tflite/types.hpp"
 #include "support/limits.hpp"
 
 namespace netgraft::tflite {
@@ -12,10 +13,6 @@ namespace {
 constexpr int kResourceType = 13;
 
 DType stored_dtype(const fb::Tensor& tensor) {
-  using enum DType;
-  constexpr std::array kTypes{Float32,   Float16, Int32,    UInt8,      Int64,  String,       Bool,      Int16,
-                              Complex64, Int8,    Float64,  Complex128, UInt64, Undefined,    Undefined, UInt32,
-                              UInt16,    Int4,    BFloat16, Int2,       UInt4,  Float8E4M3FN, Float8E5M2};
   require(tensor.type() >= 0 && tensor.type() < std::ssize(kTypes), "its type number {} is unknown", tensor.type());
   return kTypes[tensor.type()];
 }

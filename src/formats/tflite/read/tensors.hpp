@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/tflite/read/file.hpp"
-#include "formats/tflite/read/scales.hpp"
+#include "formats/tflite/scales.hpp"
 
 namespace netgraft::tflite {
 

@@ -7,19 +7,11 @@
 namespace netgraft::paddle {
 namespace {
 
-/// With the lesser corner first. Paddle's overlap is the same whichever axis comes first.
-Value* corners_of(Mapping& c) {
-  const Values halves = c.split_evenly(c.input(), 2, 2);
-  if (!c.attributes.flag("center_point_box")) return c.concat({c.op("Min", halves), c.op("Max", halves)}, 2);
-  Value* reach = times(c, halves[1], 0.5);
-  return c.concat({c.sub(halves[0], reach), c.add(halves[0], reach)}, 2);
-}
-
 /// A loop over images and classes. Paddle fails on empty tensors, so each class gives at least one row, with a flag.
 Outputs suppress(Mapping& c) {
   const auto overlap = c.node.input(3) != nullptr ? constant_scalar(c.input(3)) : 0;
   require(overlap.has_value(), "for Paddle its iou_threshold must be known when converting");
-  Value* boxes = corners_of(c);
+  Value* boxes = spellings::corners_of(c);
   Value* scores = merge_axes(c, c.input(1), 0, 2);
   Value* classes = size_of(c, c.input(1), 1);
   Value* most = c.node.input(2) != nullptr ? as_index(c, c.input(2)) : c.integer(0);

@@ -7,14 +7,10 @@
 namespace netgraft::paddle {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 template <OpName op>
 Outputs as(Mapping& c) {
   return c.emit(op.view().empty() ? lowercase(c.node.op) : op.view(), c.node.inputs());
 }
-
-Outputs identity(Mapping& c) { return c.input(); }
 
 Outputs multiply(Mapping& c) {
   for (const size_t side : {1, 0}) {
@@ -48,32 +44,14 @@ Outputs power(Mapping& c) {
   return c.cast(y, dtype);
 }
 
-/// Of any number of operands.
 template <OpName op>
-Outputs folded(Mapping& c) {
-  Values inputs = c.node.inputs();
-  if (inputs.size() == 1) return inputs[0];
-  if (inputs.size() == 2) return as<op>(c);
-  Value* last = inputs.back();
-  inputs.pop_back();
-  return c.op(c.node.op, {c.op(c.node.op, inputs), last});
-}
-
-Outputs sum(Mapping& c) { return sum_of(c, c.node.inputs()); }
-
-Outputs mean(Mapping& c) {
-  Value* total = sum_of(c, c.node.inputs());
-  return c.div(total, c.scalar_like(total, static_cast<double>(c.node.inputs().size())));
+Outputs of_two(Mapping& c) {
+  return c.node.inputs().size() == 2 ? as<op>(c) : spelled(c);
 }
 
 Outputs negate(Mapping& c) { return c.mul(c.input(), c.scalar_like(c.input(), -1)); }
 
-Outputs sign(Mapping& c) {
-  Value* x = c.input();
-  return is_float(x->dtype()) ? as<"sign">(c)
-                              : c.op("Sub", {c.cast(compare(c, "Greater", x, 0), x->dtype()),
-                                             c.cast(compare(c, "Less", x, 0), x->dtype())});
-}
+Outputs sign(Mapping& c) { return is_float(c.input()->dtype()) ? as<"sign">(c) : spelled(c); }
 
 Outputs reciprocal(Mapping& c) {
   const Node* root = c.input()->produced_by("Sqrt");
@@ -84,19 +62,6 @@ Outputs reciprocal(Mapping& c) {
 Outputs equal(Mapping& c) {
   if (!is_float(c.input()->dtype())) return as<"equal">(c);
   return c.op("And", {c.op("LessOrEqual", c.node.inputs()), c.op("GreaterOrEqual", c.node.inputs())});
-}
-
-Outputs is_infinite(Mapping& c) {
-  const bool positive = c.attributes.flag("detect_positive", true);
-  const bool negative = c.attributes.flag("detect_negative", true);
-  if (!positive && !negative) return c.fill(c.shape_of(c.input()), c.scalar(DType::Bool, 0));
-  return compare(c, "GreaterOrEqual",
-                 positive && negative ? c.op("Abs", {c.input()}) : times(c, c.input(), positive ? 1 : -1), kInfinity);
-}
-
-Outputs bit_shift(Mapping& c) {
-  Value* factor = c.op("Pow", {c.scalar_like(c.input(), 2), c.op("Min", {c.input(1), c.scalar_like(c.input(), 16)})});
-  return c.op(c.attributes.text("direction") == "LEFT" ? "Mul" : "Div", {c.input(), factor});
 }
 
 Outputs cast(Mapping& c) {
@@ -119,16 +84,10 @@ Outputs clip(Mapping& c) {
     if (std::isfinite(bounds->first) && std::isfinite(bounds->second))
       return c.emit("clip", {x}, {{"min", bounds->first}, {"max", bounds->second}});
   }
-  if (c.node.input(1) != nullptr && constant_scalar(c.input(1)) != -kInfinity)
-    x = c.op("Max", {x, as_scalar(c, c.input(1))});
-  return c.node.input(2) != nullptr && constant_scalar(c.input(2)) != kInfinity
-             ? c.op("Min", {x, as_scalar(c, c.input(2))})
-             : x;
+  return spelled(c);
 }
 
-Outputs relu(Mapping& c) {
-  return is_float(c.input()->dtype()) ? as<"relu">(c) : c.op("Max", {c.input(), c.scalar_like(c.input(), 0)});
-}
+Outputs relu(Mapping& c) { return is_float(c.input()->dtype()) ? as<"relu">(c) : spelled(c); }
 Outputs elu(Mapping& c) { return c.emit("elu", {c.input()}, {{"alpha", c.attributes.real("alpha", 1)}}); }
 Outputs gelu(Mapping& c) {
   return c.emit("gelu", {c.input()}, {{"approximate", c.attributes.text("approximate", "none") == "tanh"}});
@@ -137,19 +96,9 @@ Outputs leaky_relu(Mapping& c) {
   return c.emit("leaky_relu", {c.input()}, {{"negative_slope", c.attributes.real("alpha", 0.01)}});
 }
 
-Outputs selu(Mapping& c) {
-  return times(c, c.op("Elu", {c.input()}, {{"alpha", c.attributes.real("alpha", 1.67326319217681884765625)}}),
-               c.attributes.real("gamma", 1.05070102214813232421875));
-}
-
 Outputs hard_sigmoid(Mapping& c) {
   return c.emit("hardsigmoid", {c.input()},
                 {{"slope", c.attributes.real("alpha", 0.2)}, {"offset", c.attributes.real("beta", 0.5)}});
-}
-
-Outputs thresholded_relu(Mapping& c) {
-  Value* x = c.input();
-  return c.op("Where", {compare(c, "Greater", x, c.attributes.real("alpha", 1)), x, c.scalar_like(x, 0)});
 }
 
 Outputs prelu(Mapping& c) {
@@ -160,39 +109,7 @@ Outputs prelu(Mapping& c) {
   if (is_float(x->dtype()) && x->rank() > 1 && (count == 1 || is_by_channel)) {
     return c.emit("prelu", {x, flattened(c, slopes)}, {{"mode", std::string(count == 1 ? "all" : "channel")}});
   }
-  return c.op("Where", {compare(c, "Less", x, 0), c.mul(x, slopes), x});
-}
-
-Outputs dropout(Mapping& c) {
-  const auto is_zero = [&](size_t index) {
-    return c.node.input(index) != nullptr && constant_scalar(c.input(index)) == 0;
-  };
-  require(c.node.input(2) == nullptr || is_zero(2) || is_zero(1), "dropout in training mode is not supported");
-  return {c.input(), c.fill(c.shape_of(c.input()), c.scalar(DType::Bool, 1))};
-}
-
-/// The scale and the zero point, aligned with input 0.
-Values quantization_of(Mapping& c, DType dtype) {
-  require(c.attributes.integer("block_size", 0) == 0, "quantisation in blocks is not supported");
-  Values parameters{c.cast(c.input(1), dtype),
-                    c.node.input(2) != nullptr ? c.cast(c.input(2), dtype) : c.scalar(dtype, 0)};
-  for (Value*& x : parameters)
-    x = product(x->shape()) == 1 ? as_scalar(c, x) : c.unsqueeze(x, axis_range(1, c.input()->rank() - c.axis(1)));
-  return parameters;
-}
-
-Outputs quantize(Mapping& c) {
-  const DType dtype = c.output()->dtype();
-  require(is_integer(dtype), "it can't quantise to {}", dtype);
-  const Values parameters = quantization_of(c, DType::Float32);
-  Value* levels = c.add(c.op("Round", {c.div(c.cast(c.input(), DType::Float32), parameters[0])}), parameters[1]);
-  const double lowest = is_unsigned(dtype) ? 0 : -std::ldexp(1, bit_width(dtype) - 1);
-  return c.cast(clipped(c, levels, lowest, lowest + std::ldexp(1, bit_width(dtype)) - 1), dtype);
-}
-
-Outputs dequantize(Mapping& c) {
-  const Values parameters = quantization_of(c, DType::Float32);
-  return c.cast(c.mul(c.sub(c.cast(c.input(), DType::Float32), parameters[1]), parameters[0]), c.output()->dtype());
+  return spelled(c);
 }
 
 Outputs random(Mapping& c) {
@@ -223,10 +140,8 @@ Mappers elementwise_mappers() {
       {"Div", divide},
       {"Mod", modulo},
       {"Pow", power},
-      {"Max", folded<"maximum">},
-      {"Min", folded<"minimum">},
-      {"Sum", sum},
-      {"Mean", mean},
+      {"Max", of_two<"maximum">},
+      {"Min", of_two<"minimum">},
       {"Neg", negate},
       {"Sign", sign},
       {"Reciprocal", reciprocal},
@@ -235,7 +150,6 @@ Mappers elementwise_mappers() {
       {"GreaterOrEqual", as<"greater_equal">},
       {"Less", as<"less_than">},
       {"LessOrEqual", as<"less_equal">},
-      {"IsInf", is_infinite},
       {"And", as<"logical_and">, Takes::Bools},
       {"Or", as<"logical_or">, Takes::Bools},
       {"Xor", as<"logical_xor">, Takes::Bools},
@@ -244,25 +158,18 @@ Mappers elementwise_mappers() {
       {"BitwiseOr", as<"bitwise_or">},
       {"BitwiseXor", as<"bitwise_xor">},
       {"BitwiseNot", as<"bitwise_not">},
-      {"BitShift", bit_shift},
       {"Cast CastLike", cast, Takes::Anything},
-      {"Identity", identity, Takes::Anything},
       {"Where", where, Takes::Anything},
       {"Clip", clip},
       {"Relu", relu},
       {"Elu", elu},
-      {"Selu", selu},
       {"Gelu", gelu},
       {"HardSigmoid", hard_sigmoid},
       {"LeakyRelu", leaky_relu},
       {"PRelu", prelu},
-      {"ThresholdedRelu", thresholded_relu},
-      {"Dropout", dropout, Takes::Anything},
-      {"QuantizeLinear", quantize, Takes::Anything},
-      {"DequantizeLinear", dequantize, Takes::Anything},
       {"Bernoulli RandomNormal RandomNormalLike RandomUniform RandomUniformLike", random, Takes::Anything},
       // Paddle 2 rounds halves away from zero.
-      {"Celu DynamicQuantizeLinear Round Shrink", nullptr},
+      {"Round", nullptr},
   });
   return kMappers;
 }

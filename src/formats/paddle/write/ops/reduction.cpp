@@ -5,14 +5,6 @@
 namespace netgraft::paddle {
 namespace {
 
-Ints axes_of(const Mapping& c) {
-  const auto axes = reduced_axes(c.node);
-  require(axes.has_value(), "for Paddle its axes must be known when converting");
-  return *axes;
-}
-
-bool keeps(const Mapping& c) { return c.attributes.flag("keepdims", true); }
-Value* total(Mapping& c, Value* x) { return c.reduce("ReduceSum", x, axes_of(c), keeps(c)); }
 /// Paddle's sums and products of int32 are int64.
 Value* to_accumulate(Mapping& c) {
   return c.cast(c.input(), is_float(c.input()->dtype()) ? c.input()->dtype() : DType::Int64);
@@ -20,36 +12,22 @@ Value* to_accumulate(Mapping& c) {
 
 template <OpName op>
 Outputs reduce(Mapping& c) {
-  const Ints axes = axes_of(c);
+  const Ints axes = c.reduced_axes();
   if (axes.empty()) return c.input();
   require(product(c.input()->shape()) != 0, "Paddle can't reduce a tensor that has no elements");
   Value* x = to_accumulate(c);
   if (op.view() == "mean" && !is_float(x->dtype()))
-    return c.cast(c.div(total(c, x), count_along(c, x, axes)), c.output()->dtype());
-  const Attributes attributes{{"axis", axes}, {"keepdim", keeps(c)}, {"dtype", x->dtype()}};
+    return c.cast(c.div(c.reduce("ReduceSum", x, axes, c.keeps_axes()), count_along(c, x, axes)), c.output()->dtype());
+  const Attributes attributes{{"axis", axes}, {"keepdim", c.keeps_axes()}, {"dtype", x->dtype()}};
   return c.cast(c.emit_as({x->dtype(), c.output()->shape()}, op.view(), {x}, attributes), c.output()->dtype());
 }
 
-/// Computes in floats, as the operators that take a root or a logarithm do for integers too.
-template <Value* (*compute)(Mapping&, Value*)>
-Outputs in_floats(Mapping& c) {
-  return c.cast(compute(c, c.cast(c.input(), is_float(c.input()->dtype()) ? c.input()->dtype() : DType::Float64)),
-                c.output()->dtype());
-}
-
-Value* euclidean(Mapping& c, Value* x) { return c.op("Sqrt", {total(c, c.mul(x, x))}); }
-Value* log_of_sum(Mapping& c, Value* x) { return c.op("Log", {total(c, x)}); }
-
-Value* log_sum_exp(Mapping& c, Value* x) { return logarithm_of_exponentials(c, x, axes_of(c), keeps(c)); }
-
-Outputs sum_of_sizes(Mapping& c) { return total(c, c.op("Abs", {c.input()})); }
-Outputs sum_of_squares(Mapping& c) { return total(c, c.mul(c.input(), c.input())); }
 Outputs place_of_extreme(Mapping& c) {
   const int64_t axis = c.axis(0);
   const bool takes_last = c.attributes.flag("select_last_index");
   Value* place =
       c.emit(c.node.op == "ArgMax" ? "argmax" : "argmin", {takes_last ? flipped(c, c.input(), {axis}) : c.input()},
-             {{"axis", axis}, {"keepdims", keeps(c)}});
+             {{"axis", axis}, {"keepdims", c.keeps_axes()}});
   return takes_last ? c.sub(c.op("Sub", {size_of(c, c.input(), axis), c.integer(1)}), place) : place;
 }
 
@@ -102,19 +80,8 @@ Outputs top(Mapping& c) {
   return {c.op("Slice", {sorted[0], c.ints({0}), c.input(1), c.ints({axis})}), places};
 }
 
+/// Not LogSoftmax, as Paddle's own stops at -64.
 Outputs softmax(Mapping& c) { return c.emit("softmax", {c.input()}, {{"axis", c.axis(-1)}}); }
-
-/// Paddle's own stops at -64.
-Outputs log_softmax(Mapping& c) {
-  Value* shifted = c.sub(c.input(), c.reduce("ReduceMax", c.input(), {c.axis(-1)}, true));
-  return c.sub(shifted, c.op("Log", {c.reduce("ReduceSum", c.op("Exp", {shifted}), {c.axis(-1)}, true)}));
-}
-
-Outputs hardmax(Mapping& c) {
-  const int64_t axis = c.axis(-1);
-  Value* place = c.op("ArgMax", {c.input()}, {{"axis", axis}, {"keepdims", false}});
-  return c.cast(one_hot_mask(c, place, size_of(c, c.input(), axis), axis), c.input()->dtype());
-}
 
 }  // namespace
 
@@ -125,18 +92,10 @@ Mappers reduction_mappers() {
       {"ReduceMax", reduce<"max">},
       {"ReduceMin", reduce<"min">},
       {"ReduceProd", reduce<"prod">},
-      {"ReduceL1", sum_of_sizes},
-      {"ReduceL2", in_floats<euclidean>},
-      {"ReduceLogSum", in_floats<log_of_sum>},
-      {"ReduceLogSumExp", in_floats<log_sum_exp>},
-      {"ReduceSumSquare", sum_of_squares},
       {"ArgMax ArgMin", place_of_extreme},
       {"CumSum", running_sum},
       {"TopK", top},
       {"Softmax", softmax},
-      {"LogSoftmax", log_softmax},
-      {"Hardmax", hardmax},
-      {"NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", nullptr},
   });
   return kMappers;
 }

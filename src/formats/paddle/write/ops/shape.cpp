@@ -1,18 +1,10 @@
 // Shapes, and the operators that only move elements.
 #include <ranges>
 
-#include "analysis/infer.hpp"
 #include "formats/paddle/write/mapping.hpp"
-#include "passes/opset/tools.hpp"
 
 namespace netgraft::paddle {
 namespace {
-
-Outputs constant(Mapping& c) {
-  const auto content = content_of_constant(c.node);
-  require(content.has_value(), "sparse tensors are not supported");
-  return c.constant(*content);
-}
 
 Outputs shape(Mapping& c) {
   Value* x = c.input();
@@ -24,8 +16,6 @@ Outputs shape(Mapping& c) {
   const auto [first, last] = shape_span(c.node);
   return last - first == x->rank() ? all : c.slice(all, 0, first, last);
 }
-
-Outputs size(Mapping& c) { return count_along(c, c.input(), all_axes(c.input())); }
 
 /// Where its operand is empty, Paddle 3 takes a 0 in the target for a size, and not for "as before". So a 0 stays only
 /// for an operand's one dynamic axis, where both mean the same.
@@ -63,26 +53,9 @@ Outputs flatten(Mapping& c) {
   return merge_axes(c, merge_axes(c, x, axis, x->rank()), 0, axis);
 }
 
-/// The shape after a Squeeze or an Unsqueeze whose axes come at run time.
-Value* shape_for_axes(Mapping& c) {
-  Value* x = c.input();
-  const bool squeezes = c.node.op == "Squeeze";
-  const int64_t count = length_of_list(c.input(1), "axes");
-  const int64_t rank = squeezes ? x->rank() - count : x->rank() + count;
-  Value* longer_rank = c.integer(std::max(rank, x->rank()));
-  Value* marks = one_hot_mask(c, opset::from_front(c, c.input(1), longer_rank), longer_rank, -1);
-  Value* is_kept = c.sub(c.integer(1), c.reduce("ReduceMax", c.cast(marks, DType::Int64), {0}, false));
-  // For each axis of the longer shape its place in the shorter one, counted from 1, or else 0.
-  Value* places = c.mul(c.op("CumSum", {is_kept, c.integer(0)}), is_kept);
-  if (!squeezes) return c.gather(c.concat({c.ints({1}), c.shape_of(x)}, 0), places);
-  Value* is_there = c.op("Equal", {c.unsqueeze(c.ints(axis_range(1, rank + 1)), {1}), places});
-  return c.reduce("ReduceSum", c.mul(c.cast(is_there, DType::Int64), c.shape_of(x)), {1}, false);
-}
-
 Outputs change_unit_axes(Mapping& c) {
   const auto axes = unit_axes(c.node);
-  if (!axes && c.node.input(1) != nullptr) return c.reshape(c.input(), shape_for_axes(c));
-  require(axes.has_value(), "for Paddle its axes must be known when converting; fix the sizes with --input-shapes");
+  if (!axes) return spelled(c);
   const Node* opposite = c.input()->produced_by(c.node.op == "Squeeze" ? "Unsqueeze" : "Squeeze");
   if (opposite != nullptr && unit_axes(*opposite) == axes) return opposite->input(0);
   return axes->empty() ? c.input()
@@ -110,23 +83,8 @@ Outputs split(Mapping& c) {
     sections.push_back(part->has_rank() ? part->dim(axis).constant().value_or(0) : 0);
   }
   if (count > 1 && !std::ranges::contains(sections, 0))
-    return emit(c, types, "split", {x}, {{"sections", sections}, {"axis", axis}});
-  Value* even = c.op("Div", {c.op("Add", {c.sizes_of(x, {axis}), c.ints({count - 1})}), c.ints({count})});
-  Values parts;
-  Value* start = c.ints({0});
-  for (int64_t i = 0; i < count; ++i) {
-    Value* end = c.add(start, c.node.input(1) != nullptr ? list_item(c, c.input(1), i) : even);
-    parts.push_back(c.op("Slice", {x, std::exchange(start, end), end, c.ints({axis})}));
-  }
-  return parts;
-}
-
-/// Counted from the front, and kept within `lowest` and `highest`.
-Value* clamped(Builder& b, Value* place, Value* size, Value* lowest, Value* highest) {
-  if (!is_non_negative(place))
-    place =
-        b.op("Where", {compare(b, "Less", place, 0), b.add(b.op("Max", {place, b.ints({-INT32_MAX})}), size), place});
-  return b.op("Min", {b.op("Max", {place, lowest}), highest});
+    return c.emit_n(types, "split", {x}, {{"sections", sections}, {"axis", axis}});
+  return spelled(c);
 }
 
 Outputs slice(Mapping& c) {
@@ -155,9 +113,9 @@ Outputs slice(Mapping& c) {
     } else {
       Value* zero = c.ints({0});
       Value* ascends = compare(c, "Greater", step, 0);
-      start = clamped(c, start, size, zero, choose(c, ascends, size, c.sub(size, c.ints({1}))));
+      start = spellings::clamped_place(c, start, size, zero, choose(c, ascends, size, c.sub(size, c.ints({1}))));
       Value* lowest = choose(c, ascends, start, c.ints({-1}));
-      end = clamped(c, end, size, lowest, choose(c, ascends, size, start));
+      end = spellings::clamped_place(c, end, size, lowest, choose(c, ascends, size, start));
     }
     if (is_dense) {
       dense_axes.push_back(axes[i]);
@@ -193,60 +151,16 @@ Outputs expand(Mapping& c) {
   return c.emit("expand", {x, c.sizes(given)});
 }
 
-Outputs fill(Mapping& c) {
-  Value* value = c.constant(fill_value(c.node));
-  return c.op("Expand", {value, c.input()});
-}
-
 Outputs tile(Mapping& c) {
   return c.input()->rank() == 0 ? c.input() : c.emit("tile", {c.input(), c.sizes(c.input(1))});
 }
 
-/// Not Paddle's pad, whose oneDNN kernel crashes on most shapes.
-Value* padded_along(Mapping& c, Value* x, int64_t axis, Value* before, Value* after, const std::string& mode) {
-  Value* filler = c.node.input(2) != nullptr ? as_scalar(c, c.input(2)) : c.scalar_like(x, 0);
-  if (mode == "constant" && constant_scalar(before) >= 0 && constant_scalar(after) >= 0) {
-    const auto border = [&](Value* width) {
-      const Values sizes{c.sizes_of(x, axis_range(0, axis)), as_index_list(c, width),
-                         c.sizes_of(x, axis_range(axis + 1, x->rank()))};
-      return c.fill(c.concat(sizes, 0), filler);
-    };
-    return c.concat({border(before), x, border(after)}, axis);
-  }
-  Value* size = size_of(c, x, axis);
-  if (mode != "constant") return c.gather(x, padding_sources(c, mode, size, before, after), axis);
-  Value* places = c.op("Range", {c.op("Neg", {before}), c.add(size, after), c.integer(1)});
-  Value* nearest = c.op("Min", {c.op("Max", {places, c.integer(0)}), c.sub(size, c.integer(1))});
-  Value* y = c.gather(x, nearest, axis);
-  Value* is_inside = c.unsqueeze(c.op("Equal", {places, nearest}), axis_range(1, x->rank() - axis));
-  return c.where(is_inside, y, filler);
-}
-
-Outputs pad(Mapping& c) {
-  Value* x = c.input();
-  const std::string mode = c.attributes.text("mode", "constant");
-  const Ints axes = c.node.input(3) != nullptr ? normalize_axes(c.known_ints(3, "axes"), x->rank()) : all_axes(x);
-  for (const auto& [i, axis] : std::views::enumerate(axes)) {
-    const Values sides{c.gather(c.input(1), c.integer(i)), c.gather(c.input(1), c.integer(i + std::ssize(axes)))};
-    if (constant_scalar(sides[0]) != 0 || constant_scalar(sides[1]) != 0)
-      x = padded_along(c, x, axis, sides[0], sides[1], mode);
-  }
-  return x;
-}
-
 Outputs depth_to_space(Mapping& c) {
   Value* x = c.input();
+  if (!is_float(x->dtype())) return spelled(c);
   const int64_t block = c.attributes.integer("blocksize");
   if (c.attributes.text("mode", "DCR") == "DCR") x = shuffle_channels(c, x, block * block);
-  if (is_float(x->dtype())) return c.emit("pixel_shuffle", {x}, {{"upscale_factor", block}});
-  Value* blocks = split_axis(c, split_axis(c, x, 1, -1, block * block), 2, block, block);
-  return merge_axes(c, merge_axes(c, c.transpose(blocks, {0, 1, 4, 2, 5, 3}), 4, 6), 2, 4);
-}
-
-Outputs space_to_depth(Mapping& c) {
-  const int64_t block = c.attributes.integer("blocksize");
-  return merge_axes(
-      c, c.transpose(split_axis(c, split_axis(c, c.input(), 3, -1, block), 2, -1, block), {0, 3, 5, 1, 2, 4}), 1, 4);
+  return c.emit("pixel_shuffle", {x}, {{"upscale_factor", block}});
 }
 
 /// Paddle refuses a range that leads nowhere.
@@ -266,18 +180,11 @@ Outputs range(Mapping& c) {
   return counts ? steps : c.add(c.mul(c.cast(steps, dtype), bounds[2]), bounds[0]);
 }
 
-Outputs eye(Mapping& c) {
-  Value* rows = c.op("Add", {positions(c, size_of(c, c.input(), 0), 1), c.integer(c.attributes.integer("k", 0))});
-  return c.cast(c.op("Equal", {rows, positions(c, size_of(c, c.input(), 1))}), c.output()->dtype());
-}
-
 }  // namespace
 
 Mappers shape_mappers() {
   static constexpr auto kMappers = std::to_array<Mapper>({
-      {"Constant", constant},
       {"Shape", shape, Takes::Anything},
-      {"Size", size, Takes::Anything},
       {"Reshape", reshape, Takes::Bools},
       {"Flatten", flatten},
       {"Squeeze Unsqueeze", change_unit_axes, Takes::Bools},
@@ -286,14 +193,10 @@ Mappers shape_mappers() {
       {"Split", split},
       {"Slice", slice},
       {"Expand", expand, Takes::Bools},
-      {"ConstantOfShape", fill},
       {"Tile", tile},
-      {"Pad", pad},
+      // Pad is spelled out, as Paddle's oneDNN kernel for it crashes on most shapes.
       {"DepthToSpace", depth_to_space},
-      {"SpaceToDepth", space_to_depth},
       {"Range", range},
-      {"EyeLike", eye, Takes::Anything},
-      {"CenterCropPad ReverseSequence Trilu", nullptr},
   });
   return kMappers;
 }

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "formats/tflite/read/scales.hpp"
+#include "formats/tflite/scales.hpp"
 #include "frontend/context.hpp"
 
 namespace netgraft::tflite {

@@ -1,4 +1,4 @@
-// What quantised integers stand for. The reader notes it in a node's attributes, for each operand and result.
+// What quantised integers stand for. It is noted in a node's attributes, for each operand and result.
 #pragma once
 
 #include <optional>
@@ -16,6 +16,7 @@ struct Scales {
   int64_t block = 0;
   bool has_4_bits = false;
 
+  bool operator==(const Scales&) const = default;
   bool is_uniform() const { return scales.rank() == 0; }
   /// For the codes after that transposition.
   Scales transposed(const Ints& permutation) const;

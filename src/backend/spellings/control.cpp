@@ -1,18 +1,19 @@
-// If, Loop and Scan as Paddle's if and while.
+// If, Loop and Scan as the target's "if" and "while". A "while" takes its first condition and then its state, and its
+// body gives the next of each.
 #include <ranges>
 
 #include "analysis/iteration.hpp"
+#include "backend/spellings.hpp"
 #include "builder/slicing.hpp"
-#include "formats/paddle/write/mapping.hpp"
 
-namespace netgraft::paddle {
+namespace netgraft::spellings {
 namespace {
 
 Outputs branch(Mapping& c) {
   std::vector<Type> types;
   for (const Value* output : c.node.outputs()) types.push_back(output->type);
   std::erase_if(types, [&, index = size_t{0}](const Type&) mutable { return !c.is_wanted(index++); });
-  const Values results = emit(c, types, "if", {as_scalar(c, c.input())});
+  const Values results = c.emit_n(types, "if", {as_scalar(c, c.input())});
   for (const Region& old : c.node.regions()) {
     Graph& region = results[0]->producer()->add_region(old.name);
     region.absorb(*old.graph, nullptr);
@@ -49,7 +50,8 @@ Values iterate(Mapping& c, const Iteration& iteration, const Steps& loop) {
   for (size_t i = 0; i < carried; ++i) {
     operands.push_back(c.node.required_input(iteration.first_input + i));
     types.push_back(old.inputs()[iteration.first_input + i]->type);
-    require(types.back().shape.has_value(), "the rank of what it carries changes, which Paddle can't follow");
+    require(types.back().shape.has_value(), "the rank of what it carries changes, which {} can't follow",
+            c.rules.title);
   }
   const Values gathered =
       old.outputs() | std::views::drop(iteration.first_output + carried) | std::ranges::to<Values>();
@@ -57,10 +59,11 @@ Values iterate(Mapping& c, const Iteration& iteration, const Steps& loop) {
     operands.insert(operands.end(), {c.unsqueeze(c.scalar_like(item, 0), {0}), c.ints(Ints(item->rank() + 1, 1))});
     types.insert(types.end(), {{item->dtype(), unknown_shape(1)}, {DType::Int64, Shape{item->rank() + 1}}});
   }
-  // Paddle's loop writes into its operands.
-  for (Value*& operand : operands) operand = c.emit_as(operand->type, "assign", {operand});
+  if (const std::string_view copy = c.rules.copy_for_loop; !copy.empty()) {
+    for (Value*& operand : operands) operand = c.emit_as(operand->type, copy, {operand});
+  }
 
-  const Values last = emit(c, types, "while", operands);
+  const Values last = c.emit_n(types, "while", operands);
   Graph& body = last[0]->producer()->add_region("body");
   Builder b = c.inside(body);
   for (const Type& type : types) body.add_input("", type);
@@ -129,4 +132,4 @@ Mappers control_mappers() {
   return kMappers;
 }
 
-}  // namespace netgraft::paddle
+}  // namespace netgraft::spellings

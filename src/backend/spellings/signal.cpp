@@ -1,23 +1,24 @@
-// Fourier transforms, as products with their matrices: Paddle's own work on complex tensors, which ONNX lacks.
+// Fourier transforms, as products with their matrices. Runtimes' own work on complex tensors, which ONNX lacks.
 #include <numbers>
 
-#include "formats/paddle/write/mapping.hpp"
+#include "backend/spellings.hpp"
 
-namespace netgraft::paddle {
+namespace netgraft::spellings {
 namespace {
 
 /// From [..., samples, 1 or 2] to [..., frequencies, 2]. Missing samples count as zeros.
 Value* transformed(Mapping& c, Value* x, Value* length, bool is_halved, bool is_inverse) {
   constexpr int64_t kLongest = 8192;
-  require(x->dim(-1).is_constant() && constant_scalar(length) <= kLongest, "for Paddle its length can be at most {}",
-          kLongest);
+  require(x->dim(-1).is_constant() && constant_scalar(length) <= kLongest, "for {} its length can be at most {}",
+          c.rules.title, kLongest);
   x = c.op("Slice", {x, c.ints({0}), as_index_list(c, length), c.ints({x->rank() - 2})});
   Value* frequencies = is_halved ? c.op("Add", {c.div(length, c.integer(2)), c.integer(1)}) : length;
   Value* steps = floor_modulo(c, c.op("Mul", {positions(c, size_of(c, x, -2), 1), positions(c, frequencies)}), length);
-  Value* angles = c.op("Div", {times(c, c.cast(steps, DType::Float64), (is_inverse ? 2 : -2) * std::numbers::pi),
-                               c.cast(length, DType::Float64)});
-  const Values waves{c.op("Cos", {angles}), c.op("Sin", {angles})};
-  x = c.cast(x, DType::Float64);
+  const DType exact = steps->constant ? DType::Float64 : c.rules.widest_float;
+  Value* angles =
+      c.op("Div", {times(c, c.cast(steps, exact), (is_inverse ? 2 : -2) * std::numbers::pi), c.cast(length, exact)});
+  x = c.cast(x, c.rules.widest_float);
+  const Values waves{c.cast(c.op("Cos", {angles}), x->dtype()), c.cast(c.op("Sin", {angles}), x->dtype())};
   const auto product = [&](int64_t part, size_t wave) {
     return c.op("MatMul", {c.gather(x, c.integer(part), x->rank() - 1), waves[wave]});
   };
@@ -54,4 +55,4 @@ Mappers signal_mappers() {
   return kMappers;
 }
 
-}  // namespace netgraft::paddle
+}  // namespace netgraft::spellings

@@ -1,4 +1,4 @@
-#include "formats/onnx/write/float64_formulas.hpp"
+#include "builder/formulas.hpp"
 
 #include <numbers>
 
@@ -55,6 +55,7 @@ class Formulas {
   /// Of a number that isn't negative. Three halvings of an angle of at most pi/4 leave one for which a short series
   /// does.
   Value* atan_of(Value* x) {
+    if (x->dtype() == DType::Float32) return b_.op("Atan", {x});
     constexpr int kHalvings = 3;
     constexpr int kTerms = 9;
     Value* is_steep = compare(b_, "Greater", x, 1);
@@ -98,8 +99,6 @@ class Formulas {
 
 }  // namespace
 
-Value* by_float64_formula(Builder& b, const Node& node) {
-  return node.input(0) != nullptr && node.input(0)->dtype() == DType::Float64 ? Formulas(b, node).result() : nullptr;
-}
+Value* by_formula(Builder& b, const Node& node) { return Formulas(b, node).result(); }
 
 }  // namespace netgraft

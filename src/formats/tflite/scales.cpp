@@ -1,4 +1,4 @@
-#include "formats/tflite/read/scales.hpp"
+#include "formats/tflite/scales.hpp"
 
 #include <fmt/format.h>
 

@@ -1,0 +1,70 @@
+// The GPU's rules follow gpu_compatibility.cc of LiteRT 2.4, and Micro's its micro_mutable_op_resolver.h. The lists
+// hold only operators that netgraft writes.
+#include "formats/tflite/write/backends.hpp"
+
+#include "formats/tflite/write/integer_rules.hpp"
+#include "formats/tflite/write/mapping.hpp"
+#include "support/text.hpp"
+
+namespace netgraft::tflite {
+namespace {
+
+bool is_among(const Node& node, std::string_view ops) { return std::ranges::contains(split(ops, ' '), node.op); }
+
+bool has_tensor(const Node& node, const std::function<bool(const Value&)>& is_such) {
+  const auto is_computed_and_such = [&](const Value* x) { return x != nullptr && !x->constant && is_such(*x); };
+  return std::ranges::any_of(node.inputs(), is_computed_and_such) ||
+         std::ranges::any_of(node.outputs(), is_computed_and_such);
+}
+
+bool has_dynamic_dimension(const Node& node) {
+  return has_tensor(node, [](const Value& x) { return !x.type.fixed_shape(); });
+}
+
+std::string why_not_on_gpu(const Node& node) {
+  constexpr std::string_view kLacking =
+      "ARG_MIN BITWISE_XOR BROADCAST_TO CONV_3D FILL NON_MAX_SUPPRESSION_V4 RANDOM_STANDARD_NORMAL RANDOM_UNIFORM "
+      "RANGE SHAPE "
+      "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM WHERE if while";
+  if (is_among(node, kLacking)) return fmt::format("the GPU has no {}", uppercase(node.op));
+  if (has_dynamic_dimension(node)) return "it has a dynamic dimension; fix that with --input-shapes";
+  if (has_tensor(node, [](const Value& x) { return x.rank() > kGpuRank; })) return "it has more than 4 axes";
+  if (has_tensor(node, [](const Value& x) { return bit_width(x.dtype()) == 64; })) return "it has numbers of 64 bits";
+  if (node.op == "GATHER" && node.input(1)->rank() != 1) return "its indices are not a vector";
+  if (node.op == "STRIDED_SLICE" && constant_ints(node.input(3)).transform(std::ranges::min) < 0)
+    return "it steps backwards";
+  return "";
+}
+
+std::string why_not_in_micro(const Node& node) {
+  constexpr std::string_view kLacking =
+      "ATAN2 BITWISE_XOR CONV_3D GELU NON_MAX_SUPPRESSION_V4 POW RANDOM_STANDARD_NORMAL RANDOM_UNIFORM RANGE "
+      "REDUCE_PROD RELU_N1_TO_1 "
+      "SIGN TILE TOPK_V2 UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM WHERE";
+  if (is_among(node, kLacking)) return fmt::format("Micro has no {}", node.op);
+  if (has_dynamic_dimension(node)) return "it has a dynamic dimension; fix that with --input-shapes";
+  if (node.op == "DEQUANTIZE" && node.input(0)->dtype() == DType::Float16) return "Micro has no float16";
+  if (rule_for(node) == IntegerRule::Layer && is_float(node.output()->dtype()) && !is_float(node.input(1)->dtype()))
+    return "its weights alone are quantised; use --int8";
+  if (rule_for(node) == IntegerRule::Layer && node.output()->dtype() == DType::UInt8)
+    return "Micro computes in int8, and not in uint8";
+  if (node.op != "CONCATENATION" && node.op != "RESHAPE" &&
+      has_tensor(node, [](const Value& x) { return bit_width(x.dtype()) == 64; }))
+    return "it has numbers of 64 bits";
+  return "";
+}
+
+}  // namespace
+
+std::vector<Caveats> caveats_of(const Graph& graph) {
+  std::vector<Caveats> caveats{{"gpu", "that will leave the GPU"}, {"micro", "that TFLite Micro lacks"}};
+  for (const Node* node : graph.all_nodes()) {
+    for (const auto& [list, reason] :
+         {std::pair(caveats.data(), why_not_on_gpu(*node)), std::pair(&caveats[1], why_not_in_micro(*node))}) {
+      if (!reason.empty()) list->nodes.push_back({node->describe(), reason});
+    }
+  }
+  return caveats;
+}
+
+}  // namespace netgraft::tflite

@@ -1,0 +1,112 @@
+#include "formats/tflite/write/integer_rules.hpp"
+
+#include <cmath>
+#include <map>
+
+#include "analysis/kernels/kernels.hpp"
+#include "platform/error.hpp"
+#include "support/text.hpp"
+
+namespace netgraft::tflite {
+namespace {
+
+/// Calls `map` with each element, its scale and its zero point.
+template <typename Map>
+Tensor mapped(const Tensor& source, const Scales& scales, DType dtype, Map map) {
+  const int64_t inner =
+      scales.is_uniform() ? std::max<int64_t>(source.count(), 1) : row_major_strides(source.shape())[scales.axis];
+  const auto fill = [=, steps = scales.scales.reals(), zeros = scales.zero_points.reals()](
+                        char* out, std::span<const Tensor> operands, int64_t first, int64_t count) {
+    Reals values(count);
+    decode(operands[0].dtype(), operands[0].part(first, count).data(), values);
+    for (int64_t i = 0; i < count;) {
+      const size_t channel = ((first + i) / inner) % steps.size();
+      for (const int64_t end = std::min(count, i + inner - ((first + i) % inner)); i < end; ++i)
+        values[i] = map(values[i], steps[channel], zeros[channel]);
+    }
+    encode(values, dtype, out);
+  };
+  return Tensor::computed_in_parts(dtype, source.shape(), {&source, 1}, fill);
+}
+
+}  // namespace
+
+IntegerRule rule_for(const Node& node, DType codes) {
+  using enum IntegerRule;
+  static const auto rules = [] {
+    const std::map<IntegerRule, std::string_view> lists{
+        {Moves,
+         "ARG_MAX ARG_MIN BROADCAST_TO DEPTH_TO_SPACE GATHER MAX_POOL_2D MIRROR_PAD PAD PADV2 REDUCE_MAX REDUCE_MIN "
+         "RESHAPE RESIZE_NEAREST_NEIGHBOR SHAPE SLICE SPACE_TO_DEPTH SPLIT STRIDED_SLICE TILE TRANSPOSE"},
+        {Averages, "AVERAGE_POOL_2D RESIZE_BILINEAR"},
+        {Joins, "CONCATENATION MAXIMUM MINIMUM"},
+        {Layer, "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"},
+        {Rescales,
+         "ABS ADD BATCH_MATMUL ELU EXP GELU HARD_SWISH LEAKY_RELU MEAN MUL PRELU RELU RELU6 RELU_N1_TO_1 RSQRT SUB "
+         "SUM"},
+        {Fixed, "LOGISTIC SOFTMAX TANH"}};
+    std::map<std::string_view, IntegerRule> all;
+    for (const auto& [rule, ops] : lists) {
+      for (const std::string_view op : split(ops, ' ')) all[op] = rule;
+    }
+    return all;
+  }();
+  constexpr std::array kOnlySigned{"ABS", "BATCH_MATMUL", "ELU", "EXP", "RSQRT"};
+  const auto found = rules.find(node.op);
+  return found == rules.end() || (codes == DType::UInt8 && std::ranges::contains(kOnlySigned, node.op)) ? None
+                                                                                                        : found->second;
+}
+
+Scales fixed_scales(const Node& node) {
+  return node.op == "TANH" ? uniform_scales(1.0 / 128, 0) : uniform_scales(1.0 / 256, -128);
+}
+
+size_t data_place(const Node& node) { return node.op == "TRANSPOSE_CONV" ? 2 : node.op == "SPLIT" ? 1 : 0; }
+size_t bias_place(const Node& layer) { return layer.op == "TRANSPOSE_CONV" ? 3 : 2; }
+int64_t channel_axis(const Node& layer) { return layer.op == "DEPTHWISE_CONV_2D" ? 3 : 0; }
+
+Scales uniform_scales(double scale, int64_t zero_point, DType codes) {
+  return {Tensor::scalar(DType::Float32, scale), Tensor::scalar(codes, static_cast<double>(zero_point))};
+}
+
+Scales recoded(const Scales& scales, DType codes) {
+  if (scales.zero_points.dtype() == codes) return scales;
+  Ints zeros = scales.zero_points.ints();
+  for (int64_t& zero : zeros) zero += codes == DType::UInt8 ? 128 : -128;
+  return {scales.scales, Tensor::of_ints(codes, scales.zero_points.shape(), zeros), scales.axis};
+}
+
+Tensor codes_for(const Tensor& reals, const Scales& scales) {
+  const DType dtype = scales.zero_points.dtype();
+  const double count = std::ldexp(1, bit_width(dtype));
+  const double lowest = is_unsigned(dtype) ? 0 : -count / 2;
+  return mapped(reals, scales, dtype, [=](double x, double step, double zero) {
+    return std::clamp(std::rint(x / step) + zero, lowest, lowest + count - 1);
+  });
+}
+
+Tensor reals_for(const Tensor& codes, const Scales& scales) {
+  return mapped(codes, scales, DType::Float32,
+                [](double code, double step, double zero) { return (code - zero) * step; });
+}
+
+Scales scales_for_weights(const Tensor& weights, std::optional<int64_t> axis, const Reals& least) {
+  Reals steps(axis ? weights.shape()[*axis] : 1);
+  const int64_t inner = axis ? row_major_strides(weights.shape())[*axis] : std::max<int64_t>(weights.count(), 1);
+  weights.stream_reals([&](std::span<const double> piece, int64_t first) {
+    for (int64_t i = 0; i < std::ssize(piece);) {
+      double& step = steps[((first + i) / inner) % steps.size()];
+      for (const int64_t end = std::min(std::ssize(piece), i + inner - ((first + i) % inner)); i < end; ++i) {
+        require(std::isfinite(piece[i]), "weights that aren't finite can't be quantised");
+        step = std::max(step, std::abs(piece[i]));
+      }
+    }
+  });
+  for (double& step : steps) step = std::max(step / 127, 1e-12);
+  for (size_t i = 0; i < least.size(); ++i) steps[i % steps.size()] = std::max(steps[i % steps.size()], least[i]);
+  const Ints shape = steps.size() > 1 ? Ints{std::ssize(steps)} : Ints();
+  return {Tensor::of_reals(DType::Float32, shape, steps), broadcast_to(Tensor::scalar(DType::Int8, 0), shape),
+          shape.empty() ? 0 : *axis};
+}
+
+}  // namespace netgraft::tflite

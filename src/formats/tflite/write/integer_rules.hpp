@@ -1,0 +1,44 @@
+// What LiteRT's integer kernels ask of the scales of their operands and results.
+#pragma once
+
+#include "formats/tflite/scales.hpp"
+#include "ir/graph.hpp"
+
+namespace netgraft::tflite {
+
+enum class IntegerRule : uint8_t {
+  /// There is no integer kernel.
+  None,
+  /// The results have the operand's scale, and are exact.
+  Moves,
+  /// The same, but they are rounded.
+  Averages,
+  /// All operands and the result have one scale.
+  Joins,
+  /// Weights with a scale for each channel, and a bias in the scale of the products.
+  Layer,
+  /// Each operand and the result have a scale of their own.
+  Rescales,
+  /// The result has the scales of fixed_scales().
+  Fixed,
+};
+
+IntegerRule rule_for(const Node& node, DType codes = DType::Int8);
+Scales fixed_scales(const Node& node);
+
+/// The place of the operand that flows through it. A layer's weights are operand 1.
+size_t data_place(const Node& node);
+size_t bias_place(const Node& layer);
+/// The axis of a layer's weights that counts the channels of its result.
+int64_t channel_axis(const Node& layer);
+
+Scales uniform_scales(double scale, int64_t zero_point, DType codes = DType::Int8);
+/// The same real numbers in int8 or uint8.
+Scales recoded(const Scales& scales, DType codes);
+/// The integers nearest to `reals`, and the reverse.
+Tensor codes_for(const Tensor& reals, const Scales& scales);
+Tensor reals_for(const Tensor& codes, const Scales& scales);
+/// Symmetric, in int8. No scale is below its entry in `least`, which may be empty.
+Scales scales_for_weights(const Tensor& weights, std::optional<int64_t> axis, const Reals& least = {});
+
+}  // namespace netgraft::tflite

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "backend/target.hpp"
+
+namespace netgraft::tflite {
+
+Target target();
+
+}  // namespace netgraft::tflite

@@ -1,0 +1,69 @@
+"""Layout, the GPU path, and what the summary and `inspect` say."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from harness.edge_networks import ENCODER, NETWORKS, SHUFFLE
+from harness.litert_runs import check_written, operators_in_file, run_on_gpu, run_tflite, to_tflite
+from harness.onnx_text import random_inputs, saved
+from harness.program import assert_same, netgraft, netgraft_json, run
+from harness.tflite_files import read_model
+
+
+# Trap 16. The transposes that are left are those of the interface.
+@pytest.mark.parametrize(("name", "transposes"), [("shuffle", 1), ("detector", 2), ("spotter", 1)])
+def test_no_transposes_inside(name, transposes, tmp_path):
+    operators = check_written(NETWORKS[name], tmp_path)
+    assert operators.count("TRANSPOSE") == transposes and "RELU" not in operators
+
+
+def test_layout_nhwc_removes_the_last(tmp_path):
+    path, x = (
+        to_tflite(SHUFFLE, tmp_path, "--layout", "nhwc", "--check", "--python", sys.executable),
+        random_inputs(SHUFFLE)["x"],
+    )
+    assert "TRANSPOSE" not in operators_in_file(path)
+    assert_same(run_tflite(path, {"x": x.transpose(0, 2, 3, 1)})[0], run(SHUFFLE, [x]))
+
+
+# Traps 21 and 23 are in the encoder.
+@pytest.mark.parametrize("name", NETWORKS)
+def test_all_runs_on_the_gpu(name, tmp_path):
+    path, feed = to_tflite(NETWORKS[name], tmp_path), random_inputs(NETWORKS[name])
+    is_whole, results = run_on_gpu(path, feed)
+    assert is_whole
+    assert_same(results, run(NETWORKS[name], feed))
+    assert netgraft_json("inspect", tmp_path / "model.onnx", "--target", "tflite")["tflite_gpu"] == []
+
+
+def test_gathering_and_expanding_stay_on_the_gpu(tmp_path):
+    """Traps 21 and 22."""
+    text = """g (float[1,4,6] x) => (float[1,4,2,6] y) <int64[2,2] places = {0,3,0,1}, int64[4] shape = {1,4,2,6}>
+        { rows = GatherND(x, places)  y = Expand(rows, shape) }"""
+    assert not {"GATHER_ND", "BROADCAST_TO"} & set(check_written(text, tmp_path))
+
+
+def test_inspect_lists_what_the_gpu_and_micro_lack(tmp_path):
+    source = saved("g (float[1,4,4,4] x) => (int64[4,n] y) { [found] y = NonZero(x) }", tmp_path)
+    report = netgraft_json("inspect", source, "--target", "tflite")
+    assert report["tflite"] == [] and "WHERE" in str(report["tflite_gpu"]) and "found" in str(report["tflite_micro"])
+    assert "Micro has no GELU" in netgraft("inspect", saved(ENCODER, tmp_path), "--target", "tflite").stdout
+
+
+def test_versions_are_the_lowest_and_the_summary_states_the_runtime(tmp_path):
+    report = netgraft_json("convert", saved(SHUFFLE, tmp_path), "-o", tmp_path / "model.tflite")
+    assert report["oldest_runtime"] == "1.15"
+    assert {code.version for code in read_model(tmp_path / "model.tflite").operatorCodes} == {1}
+    assert "2.9 or later, for GELU" in netgraft("convert", saved(ENCODER, tmp_path), "-o", tmp_path / "m.tflite").stdout
+
+
+def test_the_interface_is_the_source_s(tmp_path):
+    text = "g (float[N,2] z, int64[N] a) => (int64[N] second, float[N,2] first) { first = Neg(z)  second = Neg(a) }"
+    model = read_model(to_tflite(text, tmp_path))
+    (signature,), tensors = model.signatureDefs, model.subgraphs[0].tensors
+    assert signature.signatureKey == b"serving_default"
+    assert [entry.name for entry in signature.inputs + signature.outputs] == [b"z", b"a", b"second", b"first"]
+    assert [tensors[index].name for index in model.subgraphs[0].outputs] == [b"second", b"first"]
+    np.testing.assert_array_equal(tensors[model.subgraphs[0].inputs[0]].shapeSignature, [-1, 2])
