@@ -103,7 +103,7 @@ format:
 docs: build
 	$(call python,lint) scripts/generate_docs.py
 
-bench: $(FORMATS:%=bench-%) bench-x2paddle bench-transformers bench-scale bench-large bench-small bench-limits
+bench: $(FORMATS:%=bench-%) bench-to_tflite bench-x2paddle bench-transformers bench-scale bench-large bench-small bench-limits
 
 bench-small: release
 	WIDTH=768 $(call python,onnx) bench/large_bench.py --layers 300 --runs 9 onnx
@@ -114,6 +114,8 @@ bench-%: release
 bench-scale bench-large bench-limits: BENCH_ENVIRONMENT := onnx
 bench-huggingface: BENCH_ENVIRONMENT := optimum
 bench-paddle: BENCH_ENVIRONMENT := paddle2
+bench-tflite: BENCH_ENVIRONMENT := tensorflow
+bench-to_tflite: BENCH_ENVIRONMENT := litert
 bench-transformers: BENCH_ENVIRONMENT := transformer-peers
 
 clean:

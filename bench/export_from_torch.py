@@ -16,6 +16,14 @@ def resnet50() -> tuple[Any, Any]:
     return torchvision.models.resnet50(), torch.randn(1, 3, 224, 224)
 
 
+def mobilenet_v3() -> tuple[Any, Any]:
+    return torchvision.models.mobilenet_v3_small(), torch.randn(1, 3, 224, 224)
+
+
+def shufflenet_v2() -> tuple[Any, Any]:
+    return torchvision.models.shufflenet_v2_x1_0(), torch.randn(1, 3, 224, 224)
+
+
 def swin_t() -> tuple[Any, Any]:
     return torchvision.models.swin_t(), torch.randn(1, 3, 224, 224)
 
@@ -34,7 +42,8 @@ class Positional(torch.nn.Module):  # type: ignore[misc]
 
 def built(name: str) -> tuple[Any, Any]:
     torch.manual_seed(0)
-    network, example = {"bert": bert, "resnet50": resnet50, "swin_t": swin_t}[name]()
+    makers = (bert, mobilenet_v3, resnet50, shufflenet_v2, swin_t)
+    network, example = next(make for make in makers if make.__name__ == name)()
     # Initial biases and scales are all equal, which would let a simplifier share or drop them.
     for parameter in network.parameters():
         if parameter.ndim == 1:

@@ -1,7 +1,6 @@
 """One conversion to ONNX beside a peer's and `cp`: a row of the table in docs/performance.md."""
 
-import statistics
-import time
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,26 +9,18 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from timing import NETGRAFT, measure, measure_copy
+from timing import NETGRAFT, in_turns, measure, measure_copy
 
 HEADER = ["Route", "netgraft", "Peer", "Times faster", "`cp`", "Nodes", "In ONNX Runtime"]
 
 
 def inference_times(models: Sequence[Path], x: Any) -> str:
-    """Of two models, with the runtime's own optimiser on. They take turns to go first, so noise hits both alike."""
+    """Of two models, with the runtime's own optimiser on."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     sessions = [onnxruntime.InferenceSession(str(model), options) for model in models]
-
-    def timed(session: Any) -> float:
-        start = time.perf_counter()
-        session.run(None, {session.get_inputs()[0].name: x})
-        return 1000 * (time.perf_counter() - start)
-
-    rounds = [[timed(session) for session in sessions[::order]][::order] for order in [1, -1] * 42][4:]
-    ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
-    return f"{ours:.1f} / {theirs:.1f} ms: {statistics.median(first / second for first, second in rounds):.2f}"
+    return in_turns([functools.partial(session.run, None, {session.get_inputs()[0].name: x}) for session in sessions])
 
 
 def image(*shape: int) -> Any:

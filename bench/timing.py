@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +70,19 @@ def measure(command: Sequence[str | Path], runs: int, output: Path) -> Timing:
 def measure_copy(source: Path, output: Path, runs: int = 9) -> Timing:
     """A real copy of a file or a folder, even where the file system could share its blocks."""
     return measure(["cp", "-r", "--reflink=never", source, output], runs, output)
+
+
+def in_turns(calls: Sequence[Callable[[], object]]) -> str:
+    """The times of two calls, and their ratio. They take turns to go first, so noise hits both alike."""
+
+    def timed(call: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        call()
+        return 1000 * (time.perf_counter() - start)
+
+    rounds = [[timed(call) for call in calls[::order]][::order] for order in [1, -1] * 42][4:]
+    ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
+    return f"{ours:.1f} / {theirs:.1f} ms: {statistics.median(first / second for first, second in rounds):.2f}"
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

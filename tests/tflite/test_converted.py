@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 import tf_keras as keras
 
-from harness.cases import weights
+from harness.cases import ints, weights
 from harness.program import (
     assert_same,
     checked,
@@ -16,7 +16,7 @@ from harness.program import (
     run,
     runtime_session,
 )
-from harness.tflite_files import interpreter_for, invoke, read_model, run_litert
+from harness.tflite_files import interpreter_for, invoke, read_model, run_litert, schema
 
 Ops = tf.lite.OpsSet
 
@@ -154,3 +154,19 @@ def test_check_names_the_first_node_that_differs(tmp_path):
     (tmp_path / "library.txt").write_text('<domain: "tflite", opset_import: ["": 18]>\nSIN (x) => (y) { y = Cos(x) }')
     found = checked(source, tmp_path, "--op-library", tmp_path / "library.txt", status=1)
     assert found["first_difference"]["node"] == "wave"
+
+
+def test_what_netgraft_writes_loads_in_tensorflow_and_comes_back(tmp_path):
+    network, x = image_network(), weights(2, 16, 16, 3)
+    network.save(tmp_path / "model.h5")
+    netgraft("convert", tmp_path / "model.h5", "-o", tmp_path / "model.tflite")
+    assert_same(invoke(tf.lite.Interpreter(str(tmp_path / "model.tflite")), [x]), [network(x).numpy()])
+    assert_same(run(convert(tmp_path / "model.tflite", tmp_path / "model.onnx"), [x]), [network(x).numpy()])
+
+
+def test_a_round_trip_stays_full_integer(full_integer, tmp_path):
+    convert(full_integer, tmp_path / "model.onnx")
+    netgraft("convert", tmp_path / "model.onnx", "-o", tmp_path / "model.tflite")
+    assert {tensor.type for tensor in read_model(tmp_path / "model.tflite").subgraphs[0].tensors} == {schema.TensorType.INT8, schema.TensorType.INT32}
+    x = ints(1, 16, 16, 3, low=-128, high=127, dtype=np.int8).value
+    np.testing.assert_allclose(run_litert(tmp_path / "model.tflite", [x])[0], run_litert(full_integer, [x])[0], atol=1)

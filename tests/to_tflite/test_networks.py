@@ -7,7 +7,7 @@ import pytest
 
 from harness.edge_networks import ENCODER, NETWORKS, SHUFFLE
 from harness.litert_runs import check_written, operators_in_file, run_on_gpu, run_tflite, to_tflite
-from harness.onnx_text import random_inputs, saved
+from harness.onnx_text import random_inputs, saved, with_weights
 from harness.program import assert_same, netgraft, netgraft_json, run
 from harness.tflite_files import read_model
 
@@ -36,6 +36,13 @@ def test_all_runs_on_the_gpu(name, tmp_path):
     assert is_whole
     assert_same(results, run(NETWORKS[name], feed))
     assert netgraft_json("inspect", tmp_path / "model.onnx", "--target", "tflite")["tflite_gpu"] == []
+
+
+def test_dividing_three_channels_gives_no_nan_on_the_gpu(tmp_path):
+    text = "g (float[1,3,8,8] x) => (float[1,4,6,6] y) { d = Div(x, deviations)  r = Tanh(d)  y = Conv(r, w) }"
+    model = with_weights(text, deviations=(3, 1, 1), w=(4, 3, 3, 3))
+    feed = random_inputs(model)
+    assert_same(run_on_gpu(to_tflite(model, tmp_path), feed)[1], run(model, feed))
 
 
 def test_gathering_and_expanding_stay_on_the_gpu(tmp_path):

@@ -17,8 +17,8 @@ from harness.litert_runs import KERNELS, run_tflite
 from harness.program import assert_same, netgraft
 
 LISTED = set(netgraft("ops", "--to", "tflite").stdout.split())
-# ONNX has no test of these, or only with one random draw. test_operators.py has them.
-ELSEWHERE = {"Bernoulli", "GlobalLpPool", "ai.onnx.ml.LinearRegressor"} | {
+# ONNX has no test of these, or only with one random draw or in float64. test_operators.py has them.
+ELSEWHERE = {"Bernoulli", "Einsum", "ReduceLogSumExp", "GlobalLpPool", "ai.onnx.ml.LinearRegressor"} | {
     f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
 }
 REFUSALS = Path(__file__).with_name("refused_node_tests.txt")

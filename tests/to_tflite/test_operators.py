@@ -28,6 +28,9 @@ LAYERS = {
     "GlobalLpPool<p = 3>(x)": {},
     "InstanceNormalization(x, w, b)": {"w": (4,), "b": (4,)},
     "PRelu(x, w)": {"w": (4, 1, 1)},
+    "ReduceLogSumExp(x, axes)": {"axes": np.int64([1, 3])},
+    'Einsum<equation = "nchw,dc->ndhw">(x, w)': {"w": (5, 4)},
+    "Pad(x, pads)": {"pads": np.int64([0, 1, -2, 3, 0, -1, 1, -2])},
     "LRN<size = 3>(x)": {},
     'DepthToSpace<blocksize = 2, mode = "CRD">(x)': {},
 }
@@ -83,8 +86,16 @@ def test_suppression_over_images_and_classes(tmp_path):
 
 def test_a_sum_that_is_reshaped_twice_is_not_overwritten(tmp_path):
     text = """g (float[2,6] x) => (float[3,4] y, float[4,3] z) <int64[2] wide = {3,4}, int64[2] tall = {4,3}> {
-        n = Neg(x)  s = Add(n, x2)  a = Reshape(s, wide)  b = Reshape(s, tall)  c = Mul(a, w)  y = Sin(c)  z = Cos(b) }"""
+        n = Neg(x)  s = Add(n, x2)  a = Reshape(s, wide)  b = Reshape(s, tall)
+        c = Mul(a, w)  y = Sin(c)  z = Cos(b) }"""
     check_written(with_weights(text, x2=(2, 6), w=(3, 4)), tmp_path)
+
+
+def test_a_quotient_beyond_32_bits_stops_the_run(tmp_path):
+    text = "g (int64[2] a, int64[2] b) => (int64[2] y) { y = Div(a, b) }"
+    check_written(text, tmp_path, inputs={"a": np.int64([-7, 2**31 - 1]), "b": np.int64([2, -3])})
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        run_tflite(tmp_path / "model.tflite", {"a": np.int64([2**32 + 6, 1]), "b": np.int64([2, 1])})
 
 
 def test_the_last_of_several_updates_counts(tmp_path):

@@ -48,9 +48,9 @@ int32_t from_float16(uint16_t bits) {
   return choose(magnitude < (0x7c00 << 13), finite, magnitude | kInfinity) | ((bits & 0x8000) << 16);
 }
 
-template <typename Formula>
+template <typename Bits = int32_t, typename Formula>
 void map_bits(char* __restrict out, const char* in, int64_t count, Formula formula) {
-  for (int64_t i = 0; i < count; ++i) store(out, i, formula(load<int32_t>(in, i)));
+  for (int64_t i = 0; i < count; ++i) store(out, i, formula(load<Bits>(in, i)));
 }
 
 #ifdef __x86_64__
@@ -143,9 +143,7 @@ Tensor halved(const Tensor& floats, DType dtype) {
 Tensor doubled(const Tensor& halves) {
   const auto widen_with = [&](auto formula) {
     return mapped_floats(halves, DType::Float32, [formula](char* out, const char* in, int64_t count) {
-      vectorized([=] {
-        for (int64_t i = 0; i < count; ++i) store<int32_t>(out, i, formula(load<uint16_t>(in, i)));
-      });
+      vectorized([=] { map_bits<uint16_t>(out, in, count, formula); });
     });
   };
   const Tensor result = halves.dtype() == DType::Float16 ? widen_with([](uint16_t bits) { return from_float16(bits); })

@@ -189,6 +189,13 @@ void round_run(char* __restrict out, const char* weights, int64_t count, float s
   }
 }
 
+void pack_pairs(char* __restrict out, const char* bytes, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    const auto pair = load<uint16_t>(bytes, i);
+    out[i] = static_cast<char>((pair & 0x0f) | ((pair >> 4) & 0xf0));
+  }
+}
+
 /// Each row of the result has `length` codes, with `offset` added.
 Tensor rounded_matrix(const Tensor& matrix, const BlockScales& chosen, const CodeFormat& format, int64_t length,
                       int offset) {
@@ -274,12 +281,7 @@ Tensor packed_nibbles(const Tensor& bytes, DType dtype, Ints shape) {
   const int64_t per_element = bit_width(dtype) / 4;
   const auto fill = [per_element](char* out, std::span<const Tensor> operands, int64_t first, int64_t count) {
     const Bytes source = operands[0].part(first * per_element, count * per_element);
-    vectorized([=, in = source.data(), pairs = source.size() / 2] {
-      for (size_t i = 0; i < pairs; ++i) {
-        const auto pair = load<uint16_t>(in, i);
-        out[i] = static_cast<char>((pair & 0x0f) | ((pair >> 4) & 0xf0));
-      }
-    });
+    vectorized([&] { pack_pairs(out, source.data(), source.size() / 2); });
     if (source.size() % 2 != 0) out[source.size() / 2] = static_cast<char>(source.view.back() & 0x0f);
   };
   return Tensor::computed_in_parts(dtype, std::move(shape), {&bytes, 1}, fill);

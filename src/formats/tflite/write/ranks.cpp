@@ -143,29 +143,26 @@ class Reduction {
     return !is_arithmetic || node_.output()->rank() > kGpuRank + 1;
   }
 
+  /// Each step brings the longest run of axes that it can to its place, by swapping two neighbouring groups of four.
   Values transposition() {
-    const Ints permutation = *permutation_of(node_);
-    Ints units = all_axes(x_);
-    std::erase_if(units, [&](int64_t axis) { return x_->dim(axis) != 1; });
-    const Ints places = inverse_permutation(permutation);
-    Cuts cuts = cuts_for(x_->rank(), [&](int64_t a, int64_t b) {
-      return places[b] == places[a] + 1 && x_->dim(a) != 1 && x_->dim(b) != 1;
-    });
-    for (const int64_t axis : units | std::views::reverse) {
-      if (std::ssize(cuts) > kGpuRank + 1) std::erase(cuts, axis == 0 ? cuts[1] : axis);
-    }
-    if (std::ssize(cuts) > x_->rank()) return {};
-    // A group goes where its first axis of another size than 1 does.
-    const auto place_of = [&](int64_t group) {
-      int64_t axis = cuts[group];
-      while (axis + 1 < cuts[group + 1] && x_->dim(axis) == 1) ++axis;
-      return places[axis];
+    const Ints wanted = *permutation_of(node_);
+    Ints order = all_axes(x_);
+    Ints goal = wanted;
+    for (Ints* axes : {&order, &goal}) std::erase_if(*axes, [&](int64_t axis) { return x_->dim(axis) == 1; });
+    const auto size_of_group = [&](auto first, auto last) {
+      return as_index_list(b_, count_along(b_, x_, Ints(first, last)));
     };
-    Ints order = axis_range(0, std::ssize(cuts) - 1);
-    std::ranges::sort(order, {}, place_of);
-    Value* merged = grouped(b_, x_, cuts);
-    const bool is_idle = std::ranges::is_sorted(order);
-    return {is_idle ? merged : b_.transpose(merged, order)};
+    Value* y = x_;
+    while (order != goal) {
+      const auto [place, next] = std::ranges::mismatch(order, goal);
+      const auto start = std::ranges::find(order, *next);
+      const auto end = std::mismatch(start, order.end(), next, goal.end()).first;
+      const Values sizes{size_of_group(order.begin(), place), size_of_group(place, start), size_of_group(start, end),
+                         size_of_group(end, order.end())};
+      y = b_.transpose(b_.reshape(y, b_.concat(sizes, 0)), {0, 2, 1, 3});
+      std::rotate(place, start, end);
+    }
+    return {y};
   }
 
   Node& node_;

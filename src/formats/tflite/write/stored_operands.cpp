@@ -1,6 +1,9 @@
 #include "formats/tflite/write/stored_operands.hpp"
 
+#include <cmath>
+
 #include "analysis/kernels/kernels.hpp"
+#include "analysis/rounding.hpp"
 #include "analysis/traits.hpp"
 #include "formats/tflite/write/mapping.hpp"
 #include "ir/edit.hpp"
@@ -24,6 +27,18 @@ Tensor evaluated(const Node& node) {
   return converted(Session(model).run({}).at(0).second, node.output()->dtype());
 }
 
+/// The simplifier leaves a small constant that two nodes read as it is. The GPU takes no node without a real operand.
+Value* folded(Builder& b, const Node& node) {
+  constexpr uint64_t kLargestCopy = 4 << 20;
+  Values copies;
+  for (const Value* x : node.inputs()) {
+    if (x != nullptr && x->constant->byte_size() > kLargestCopy) return nullptr;
+    copies.push_back(x != nullptr ? b.constant(*x->constant) : nullptr);
+  }
+  Value* result = b.op(node.op, copies, node.attributes);
+  return result->constant ? result : nullptr;
+}
+
 Value* settled(Node& node, Builder& b) {
   const bool is_constant =
       std::ranges::all_of(node.inputs(), [](const Value* x) { return x == nullptr || x->constant; });
@@ -32,10 +47,22 @@ Value* settled(Node& node, Builder& b) {
   if (is_quantization(node) && is_constant && is_arithmetic(node.output()->dtype()) &&
       (node.is("QuantizeLinear") || !stated_scales(node)))
     return b.constant(evaluated(node));
+  if (is_constant && node.regions().empty()) return folded(b, node);
   const Node* dequantizer = node.input(0) != nullptr ? node.input(0)->produced_by("DequantizeLinear") : nullptr;
   if (node.is("Transpose") && dequantizer != nullptr && dequantizer->input(0)->constant && stated_scales(*dequantizer))
     return transposed_weights(b, node.input(0), *permutation_of(node));
   return nullptr;
+}
+
+/// The GPU fills channels up to fours with zeros, divides those too, and a convolution then spreads the NaN.
+Value* as_product(Builder& b, const Node& division) {
+  const Value* divisors = division.input(1);
+  if (!divisors->constant || divisors->dtype() != DType::Float32 || divisors->constant->count() == 1) return nullptr;
+  Reals factors = divisors->constant->reals();
+  for (double& factor : factors) factor = 1 / factor;
+  if (!std::ranges::all_of(factors, [](double factor) { return std::isnormal(static_cast<float>(factor)); }))
+    return nullptr;
+  return b.mul(division.input(0), b.constant(Tensor::of_reals(DType::Float32, divisors->constant->shape(), factors)));
 }
 
 /// The real numbers that `codes` stand for, moved as the codes were.
@@ -54,10 +81,12 @@ Value* reals_of(Builder& b, Value* codes, const Node& dequantizer, int depth = 0
 }  // namespace
 
 void settle_stored_operands(Graph& graph) {
+  const Sensitivity sensitivity(graph);
   for (Node* node : graph.all_nodes()) {
     if (node->output_count() != 1 || !node->is_standard()) continue;
     Builder b = Builder::before(*node, kLoweringOpset);
     Value* result = settled(*node, b);
+    if (result == nullptr && node->is("Div") && sensitivity.may_move(node->output())) result = as_product(b, *node);
     const bool reads_moved_codes = node->is("DequantizeLinear") && node->input(0)->producer() != nullptr &&
                                    node->input(0)->produced_by("QuantizeLinear") == nullptr;
     if (reads_moved_codes && node->output()->dtype() == DType::Float32 && stated_scales(*node) &&

@@ -35,10 +35,18 @@ Outputs broadcasting(Mapping& c) {
 
 Outputs unary(Mapping& c) { return c.emit(uppercase(c.node.op), {c.input()}); }
 
+/// For an operator that TFLite lacks for int64. A larger operand stops the run, with an index that is out of bounds.
 Value* in_32_bits(Mapping& c, std::string_view op) {
-  require(std::ranges::all_of(c.node.inputs(), fits_32_bits),
-          "TFLite has it only for integers of 32 bits; give the inputs that type with --tensor-dtypes");
-  const Values operands{c.cast(c.input(0), DType::Int32), c.cast(c.input(1), DType::Int32)};
+  Values operands;
+  for (Value* x : c.node.inputs()) {
+    Value* narrow = c.cast(x, DType::Int32);
+    if (!fits_32_bits(x)) {
+      require(!x->constant, "TFLite has it only for integers of 32 bits");
+      Value* is_lost = c.cast(c.op("Not", {c.op("Equal", {c.cast(narrow, x->dtype()), x})}), DType::Int32);
+      narrow = c.add(narrow, c.emit_as(narrow->type, "GATHER", {int32s(c, {0}), is_lost}, {{"axis", 0}}));
+    }
+    operands.push_back(narrow);
+  }
   return c.cast(c.emit_as({DType::Int32, c.output()->type.shape}, op, operands), c.output()->dtype());
 }
 
@@ -241,7 +249,7 @@ Mappers elementwise_mappers() {
       {"PRelu", prelu},
       {"Mish", mish},
       {"Bernoulli RandomNormal RandomNormalLike RandomUniform RandomUniformLike", random, Takes::Anything},
-      {"BitwiseNot BlackmanWindow HammingWindow HannWindow", nullptr},
+      {"BitwiseNot", nullptr},
   });
   return kMappers;
 }

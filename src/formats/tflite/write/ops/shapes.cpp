@@ -38,6 +38,7 @@ Value* size_after_reshaping(Mapping& c, int64_t axis) {
 Outputs reshape(Mapping& c) {
   if (c.node.op.ends_with("queeze") && !unit_axes(c.node)) return spelled(c);
   const Shape& shape = c.output()->shape();
+  if (c.input()->constant && to_ints(shape)) return c.constant(c.input()->constant->reshaped(*to_ints(shape)));
   const bool has_one_gap =
       std::ranges::count(shape, false, &Dim::is_constant) == 1 && !std::ranges::contains(shape, Dim(0));
   Values parts{c.ints({})};
@@ -83,12 +84,17 @@ Value* fixed_slice(Mapping& c) {
   const auto sizes = c.output()->type.fixed_shape();
   if (!ranges || !sizes || !c.input()->type.fixed_shape()) return nullptr;
   Ints starts(sizes->size());
+  Ints ends = *sizes;
+  Ints steps(sizes->size(), 1);
   for (const SliceRange& range : *ranges) {
     const auto start = resolve(range, c.input()->dim(range.axis)).first.constant();
-    if (range.step != 1 || !start) return nullptr;
+    if (range.step < 1 || !is_modest_amount(range.step) || !start || (*sizes)[range.axis] == 0) return nullptr;
     starts[range.axis] = *start;
+    ends[range.axis] = *start + (((*sizes)[range.axis] - 1) * range.step) + 1;
+    steps[range.axis] = range.step;
   }
-  return c.emit("SLICE", {c.input(), int32s(c, starts), int32s(c, *sizes)});
+  if (steps == Ints(steps.size(), 1)) return c.emit("SLICE", {c.input(), int32s(c, starts), int32s(c, *sizes)});
+  return c.emit("STRIDED_SLICE", {c.input(), int32s(c, starts), int32s(c, ends), int32s(c, steps)});
 }
 
 /// Its bounds are Python's, which differ from ONNX's only for a step backwards.
@@ -139,12 +145,38 @@ Outputs tile(Mapping& c) {
   return c.input()->rank() == 0 ? c.input() : c.emit("TILE", {c.input(), c.cast(c.input(1), DType::Int32)});
 }
 
+/// For amounts that come at run time, or that cut something off.
+Value* pad_and_crop(Mapping& c) {
+  Value* x = c.input();
+  Value* amounts = c.input(1);
+  Value* pairs = c.transpose(c.reshape(c.op("Max", {amounts, c.integer(0)}), Ints{2, x->rank()}), {1, 0});
+  Type type{x->dtype(), unknown_shape(x->rank())};
+  Value* y = c.emit_as(
+      type, "PADV2",
+      {x, c.cast(pairs, DType::Int32), c.node.input(2) != nullptr ? as_scalar(c, c.input(2)) : c.scalar_like(x, 0)});
+  const Values cuts = c.split_evenly(c.op("Min", {amounts, c.integer(0)}), 0, 2);
+  return c.op("Slice", {y, c.op("Neg", {cuts[0]}), c.add(c.shape_of(y), cuts[1])});
+}
+
 Outputs pad(Mapping& c) {
   constexpr int64_t kHighestRank = 5;
   Value* x = c.input();
   const std::string mode = c.attributes.text("mode", "constant");
   const auto pads = pads_of(c.node).and_then(to_ints);
-  if (!pads || x->rank() == 0 || x->rank() > kHighestRank || std::ranges::min(*pads) < 0) return spelled(c);
+  if (x->rank() == 0 || x->rank() > kHighestRank) return spelled(c);
+  if (!pads && mode == "constant" && c.node.input(3) == nullptr) return pad_and_crop(c);
+  if (!pads) return spelled(c);
+  if (std::ranges::min(*pads) < 0) {
+    if (mode != "constant") return spelled(c);
+    std::vector<SliceRange> ranges;
+    for (const int64_t axis : all_axes(x)) {
+      const int64_t end = (*pads)[x->rank() + axis];
+      ranges.push_back({axis, std::max<int64_t>(-(*pads)[axis], 0), end < 0 ? end : INT64_MAX});
+    }
+    Ints added = *pads;
+    std::ranges::replace_if(added, [](int64_t amount) { return amount < 0; }, 0);
+    return c.slice(c.pad(x, added, mode, c.node.input(2)), ranges);
+  }
   Ints pairs;
   bool is_within = true;
   for (const int64_t axis : all_axes(x)) {

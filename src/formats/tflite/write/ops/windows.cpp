@@ -3,6 +3,7 @@
 
 #include <ranges>
 
+#include "builder/pooling.hpp"
 #include "builder/slicing.hpp"
 #include "formats/tflite/write/mapping.hpp"
 
@@ -168,7 +169,31 @@ Value* pool(Mapping& c, Value* x, const Window& window) {
   return c.div(y, c.op("AveragePool", {pad_for_window(c, ones, window, 2)}, plain));
 }
 
-Outputs pooling(Mapping& c) { return spellings::pooling(c, pool); }
+/// The first place of each maximum in the flattened input, found one axis after another.
+Value* places_of_maxima(Mapping& c) {
+  Value* x = c.input();
+  const auto stated = spellings::with_stated_pads(x, spellings::known_window(c));
+  require(stated && !c.attributes.flag("storage_order"), "its indices need explicit padding, and the order by rows");
+  const Window window = c.attributes.flag("ceil_mode") ? with_ceiling(x, *stated) : *stated;
+  Value* nowhere = c.scalar(DType::Int32, INT32_MAX);
+  Value* places = reshape_to(c, c.cast(positions(c, count_along(c, x, all_axes(x))), DType::Int32), c.shape_of(x));
+  places = pad_for_window(c, places, window, 2, nowhere);
+  x = pad_for_window(c, c.cast(x, DType::Float32), window, 2, c.real(-HUGE_VAL));
+  for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
+    Value* taps = windows_along(c, x, window, axis);
+    x = c.reduce("ReduceMax", taps, {2 + axis}, true);
+    places = c.reduce("ReduceMin",
+                      c.op("Where", {c.op("Equal", {taps, x}), windows_along(c, places, window, axis), nowhere}),
+                      {2 + axis}, false);
+    x = c.squeeze(x, {2 + axis});
+  }
+  return c.cast(places, DType::Int64);
+}
+
+Outputs pooling(Mapping& c) {
+  if (!c.is_wanted(1)) return spellings::pooling(c, pool);
+  return {c.op("MaxPool", {c.input()}, c.attributes), places_of_maxima(c)};
+}
 
 Value* resized(Mapping& c, Value* sizes, spellings::Sampling sampling) {
   using enum spellings::Sampling;
