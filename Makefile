@@ -50,7 +50,8 @@ test-install: build
 
 # Real public models, which are kept outside the repository: a folder of cases for each format that has a suite.
 test-corpus: build
-	$(call python,onnx) $(CHECK_CASES) --converter build/bin/netgraft $(CORPUS)
+	$(call python,onnx) $(CHECK_CASES) --converter build/bin/netgraft $(CORPUS) $(wildcard $(CORPUS)-edge)
+	$(call python,litert) $(CHECK_CASES) --converter build/bin/netgraft --to tflite $(wildcard $(CORPUS)/onnx)
 	PYTHONPATH=tests $(call python,paddle) tests/paddle/compare_corpus.py $(CORPUS)/paddle
 	PYTHONPATH=tests $(call python,paddle) tests/paddle/write_corpus.py $(dir $(wildcard $(CORPUS)/*/*/case.json))
 
@@ -63,6 +64,7 @@ test-models: build
 # The property tests with many seeds, and the sweeps at every size.
 test-long: build
 	$(call python,torch) -m pytest -m long tests/huggingface $(PYTEST)
+	SEEDS=0:2000 $(call python,litert) -m pytest -m 'long or not long' tests/to_tflite $(PYTEST)
 	SEEDS=0:2500 $(call python,onnx) -m pytest tests/onnx/test_random_graphs.py $(PYTEST)
 	SEEDS=0:2000 $(call python,paddle) -m pytest tests/paddle/test_writing_random.py $(PYTEST)
 	SEEDS=0:160 SWEEP=all $(call python,torch) -m pytest tests/pytorch/test_{new_sizes,sweeps}.py $(PYTEST)

@@ -35,7 +35,9 @@ def beside_onnx2tf(source: Path, folder: Path) -> list[object]:
     ours, theirs = folder / "netgraft.tflite", folder / "peer"
     own = measure([NETGRAFT, "convert", source, "-o", ours, "--layout", "nhwc", "--batch-size", "1"], 9, ours)
     prefix = environment("onnx2tf")
-    peer = measure(["env", f"PATH={prefix}/bin:/usr/bin:/bin", "onnx2tf", "-i", source, "-o", theirs, "-b", "1"], 1, theirs)
+    peer = measure(
+        ["env", f"PATH={prefix}/bin:/usr/bin:/bin", "onnx2tf", "-i", source, "-o", theirs, "-b", "1"], 1, theirs
+    )
     result = next(theirs.glob("*float32.tflite"))
     counts = f"{counts_of(ours)} / {counts_of(result)}"
     return [source.stem, own, peer, f"{peer.seconds / own.seconds:.0f}", counts, inference_times([ours, result])]
@@ -50,7 +52,9 @@ def beside_tensorflow(folder: Path) -> list[object]:
 
 
 if __name__ == "__main__":
-    sources = [*map(Path, sys.argv[1:])] or list(map(exported_from_torch, ["resnet50", "mobilenet_v3", "shufflenet_v2"]))
+    sources = [*map(Path, sys.argv[1:])] or list(
+        map(exported_from_torch, ["resnet50", "mobilenet_v3", "shufflenet_v2"])
+    )
     with tempfile.TemporaryDirectory() as scratch:
         rows = [*(beside_onnx2tf(source, Path(scratch)) for source in sources), beside_tensorflow(Path(scratch))]
     print_table(["Model", "netgraft", "onnx2tf", "Times faster", "Operators, transposes", "In XNNPACK"], rows)

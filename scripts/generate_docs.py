@@ -18,6 +18,9 @@ LISTS = {
     "[PyTorch](torch.md)": "--from torch",
     "[Paddle](paddle.md)": "--from paddle",
     "[Caffe](caffe.md)": "--from caffe",
+    "[TFLite](tflite.md)": "--from tflite",
+    "[Hugging Face](huggingface.md) architectures": "--from huggingface",
+    "ONNX, [written as TFLite](to-tflite.md)": "--to tflite",
     "ONNX, [written as Paddle](to-paddle.md)": "--to paddle",
 }
 SERIES = {"cp": "#8b949e", "netgraft": "#1f77d0", "The peer": "#d9730d"}

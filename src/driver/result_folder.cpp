@@ -16,6 +16,17 @@ bool holds(const Path& file, const Bytes& content) {
   return is_regular_file(file, ignored) && FileRange::open(file).read().view == content.view;
 }
 
+/// Whether a model lies beside `output` that is none of the `owned` files.
+bool has_neighbour(const Path& output, const std::vector<Path>& owned) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(absolute(output).parent_path(), ignored)) {
+    const Path path = output.parent_path() / entry.path().filename();
+    const bool is_model = path.extension() == output.extension() && !path.filename().native().contains(".failed");
+    if (is_model && path != output && !std::ranges::contains(owned, path)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Path path_of_part(const Path& output, const std::string& part) {
@@ -32,7 +43,13 @@ ResultFolder::ResultFolder(const Path& output, const Strings& parts, std::vector
     require(parts.empty(), "{} is a device or a pipe, and the result has several files", output.string());
     return;
   }
-  owned_ = own_recorded_files(folder_, record_);
+  owned_ = recorded_files(folder_, record_);
+  // Another model in the folder reads the same config and tokenizer.
+  if (has_neighbour(output, owned_)) {
+    std::erase_if(
+        owned_, [&](const Path& path) { return path.extension() != output.extension() && path != folder_ / record_; });
+  }
+  for (const Path& path : owned_) OutputTransaction::current().add_owned(path);
   for (const std::string& part : parts) {
     const Path& file = parts_.emplace_back(path_of_part(output, part));
     // A result that is a folder has a list of its own.

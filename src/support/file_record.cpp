@@ -73,8 +73,8 @@ std::string with_file_record(std::string script, const Path& name, const std::ve
   return script + line_for({name, script.size(), checksum_of(script)});
 }
 
-std::vector<Path> own_recorded_files(const Path& folder, const Path& name) {
-  OutputTransaction* transaction = OutputTransaction::covering(folder);
+std::vector<Path> recorded_files(const Path& folder, const Path& name) {
+  const OutputTransaction* transaction = OutputTransaction::covering(folder);
   std::error_code ignored;
   if (transaction == nullptr || !std::filesystem::is_regular_file(folder / name, ignored)) return {};
   const Peeking peeking;
@@ -97,9 +97,15 @@ std::vector<Path> own_recorded_files(const Path& folder, const Path& name) {
     } else if (!transaction->is_owned(folder / file.name) && !is_unchanged(folder / file.name, file)) {
       continue;
     }
-    transaction->add_owned(owned.emplace_back(folder / file.name));
+    owned.push_back(folder / file.name);
   }
   return owned;
+}
+
+std::vector<Path> own_recorded_files(const Path& folder, const Path& name) {
+  std::vector<Path> files = recorded_files(folder, name);
+  for (const Path& file : files) OutputTransaction::current().add_owned(file);
+  return files;
 }
 
 }  // namespace netgraft

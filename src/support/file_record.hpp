@@ -26,7 +26,9 @@ struct RecordedFile {
 /// `script`, whose name in the folder is `name`, with the list of `files` and of itself after it.
 std::string with_file_record(std::string script, const Path& name, const std::vector<RecordedFile>& files);
 
-/// Tells the OutputTransaction of the files that the script `folder / name` lists and that are unchanged. Returns them.
+/// The files that the script `folder / name` lists and that are unchanged.
+std::vector<Path> recorded_files(const Path& folder, const Path& name);
+/// Tells the OutputTransaction that those may be replaced, and returns them.
 std::vector<Path> own_recorded_files(const Path& folder, const Path& name);
 
 }  // namespace netgraft

@@ -223,6 +223,7 @@ def test_side_files_are_replaced_only_while_they_are_ours(bert, folder, tmp_path
     netgraft(*other)
     (folder / "tokenizer.json").write_text("third")
     assert "tokenizer.json is in the way" in netgraft(*other, status=1).stderr
+    assert "tokenizer.json is in the way" in netgraft(*convert, status=1).stderr
     (out / "tokenizer.json").write_text("edited")
     assert "--model-only" in netgraft(*convert, status=1).stderr
     netgraft(*convert, "--model-only")

@@ -34,3 +34,5 @@ with tf.Graph().as_default(), v1.Session() as session:
     v1.train.Saver().save(session, "checkpoints/model.ckpt", global_step=5000)
     frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ["logits"])
     Path("frozen.pb").write_bytes(frozen.SerializeToString())
+
+Path("model.tflite").write_bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())

@@ -1,6 +1,7 @@
 """Saves the PyTorch models that the manual's commands name, in the current folder."""
 
 import torch
+import transformers
 from torch import nn
 
 
@@ -28,3 +29,6 @@ torch.export.save(torch.export.export(Network().eval(), (x,)), "model.pt2")
 torch.jit.trace(Network().eval(), x).save("traced.pt")
 torch.jit.script(Convolution(3, 4, 3).eval()).save("scripted.pt")
 torch.jit.script(Detector().eval()).save("silero_vad.jit")
+
+sizes = {"vocab_size": 64, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes)).save_pretrained("SmolLM2-135M-Instruct")

@@ -10,7 +10,7 @@ from harness.program import EXECUTABLE, netgraft, refusal
 
 SOURCES = [
     *("model.onnx", "saved_model", "frozen.pb", "checkpoints", "model.keras", "model.h5", "model.pt2", "traced.pt"),
-    *("inference.pdmodel", "export/inference.json", "net.prototxt"),
+    *("inference.pdmodel", "export/inference.json", "net.prototxt", "model.tflite"),
 ]
 
 

@@ -67,7 +67,7 @@ def test_an_old_command_and_its_new_one_work(old, new, models, tmp_path):
 
 def anchors_of(page):
     headings = re.findall(r"^#+ (.+)$", page.read_text(), re.M)
-    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+    return {re.sub(r"\]\(.*?\)|[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def test_links_lead_somewhere():

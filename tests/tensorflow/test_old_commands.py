@@ -114,7 +114,7 @@ def test_custom_ops_are_passed_through(tmp_path):
         assert [(node.domain, node.op_type) for node in nodes] == [("mine", "BesselI0e")]
 
 
-@pytest.mark.parametrize("flag", ["--tflite=x", "--tfjs=x", "--dequantize", "--load_op_libraries=x"])
+@pytest.mark.parametrize("flag", ["--load_op_libraries=x"])
 def test_a_refusal_names_the_flag(flag, sources, tmp_path):
     done = netgraft("compat", "tf2onnx", "--saved-model", sources / "saved", "--output", tmp_path / "m", flag, status=1)
     assert f"{flag.partition('=')[0]} is not supported" in done.stderr

@@ -167,6 +167,9 @@ def test_what_netgraft_writes_loads_in_tensorflow_and_comes_back(tmp_path):
 def test_a_round_trip_stays_full_integer(full_integer, tmp_path):
     convert(full_integer, tmp_path / "model.onnx")
     netgraft("convert", tmp_path / "model.onnx", "-o", tmp_path / "model.tflite")
-    assert {tensor.type for tensor in read_model(tmp_path / "model.tflite").subgraphs[0].tensors} == {schema.TensorType.INT8, schema.TensorType.INT32}
+    assert {tensor.type for tensor in read_model(tmp_path / "model.tflite").subgraphs[0].tensors} == {
+        schema.TensorType.INT8,
+        schema.TensorType.INT32,
+    }
     x = ints(1, 16, 16, 3, low=-128, high=127, dtype=np.int8).value
     np.testing.assert_allclose(run_litert(tmp_path / "model.tflite", [x])[0], run_litert(full_integer, [x])[0], atol=1)

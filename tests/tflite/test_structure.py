@@ -20,6 +20,7 @@ from harness.program import (
     optimised_operators,
     refusal,
     run,
+    runtime_session,
     shape_of,
 )
 from harness.tflite_files import Net, Scales, interpreter_for, invoke, run_litert, schema
@@ -330,3 +331,12 @@ def test_a_subgraph_that_calls_itself_is_refused(tmp_path):
     net = Net()
     net.main.returns(net.main.op("STABLEHLO_COMPOSITE", net.main.input([3]), decompositionSubgraphIndex=0))
     assert "deep" in refusal(net.save(tmp_path / "model.tflite"), tmp_path / "model.onnx")
+
+
+def test_a_quantised_softmax_of_one_element(tmp_path):
+    """ONNX Runtime's fused kernel gives 0 for it."""
+    net = Net()
+    x = net.main.input([2, 1], np.int8, scales=Scales(0.1))
+    net.main.returns(net.main.op("SOFTMAX", x, shape=[2, 1], dtype=np.int8, scales=Scales(1 / 256, -128), beta=1.0))
+    converted(net, tmp_path)
+    assert_same(run(runtime_session(tmp_path / "model.onnx"), [np.int8([[3], [-7]])]), [np.int8([[127], [127]])])

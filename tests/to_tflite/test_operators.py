@@ -168,3 +168,24 @@ def test_weights_past_2_gb_are_at_offsets(tmp_path):
     netgraft("convert", saved(model, tmp_path), "-o", tmp_path / "model.tflite")
     ((y,),) = run_tflite(tmp_path / "model.tflite", {"i": np.int64([0, -1])})
     np.testing.assert_array_equal(y, [np.zeros(1024), last])
+
+
+def test_a_computed_end_beyond_32_bits(tmp_path):
+    text = """g (float[N] x) => (float[m] y) <int64[1] back = {-1}, int64[1] two = {2}, int64[1] zero = {0},
+        int64[1] start = {-2}, int64[1] far = {-9223372036854775807}> {
+        size = Shape(x)  short = Less(size, two)  end = Where(short, zero, far)
+        y = Slice(x, start, end, zero, back) }"""
+    check_written(text, tmp_path, {"N": 6}, {"N": 2})
+
+
+def test_roots_of_zero(tmp_path):
+    text = "g (float[16] x) => (float[16] y) { y = Asin(x) }"
+    check_written(text, tmp_path, inputs={"x": np.float32([1, -1, 0, 0.5] * 4)})
+
+
+def test_a_loop_without_trips(tmp_path):
+    text = """g (int64 n, float[3] x) => (float[k,3] y) <bool go = {1}> { last, y = Loop(n, go, x) <
+        body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w, float[3] row) {
+        d = Identity(c) w = Add(v, v) row = Neg(w) }> }"""
+    for trips in (0, 2):
+        check_written(text, tmp_path, inputs={"n": np.array(trips), "x": weights(3)})

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 from typing import Any
 
 from .common import Arrays
@@ -100,7 +101,8 @@ def decoder_sizes(config: Any, shapes: Shapes) -> list[int]:
 
 def allow_sizes_of_1(program: Any, module: Any, shapes: Shapes, torch: Any) -> None:
     """Asking whether there are several tokens or rows leaves guards. They go if the answer changes nothing."""
-    others = [guard for guard in program._guards_code if not guard.endswith((" != 1", " > 1"))]
+    asks_for_several = re.compile(r".* (!=|>) 1|\((\d+)\*.*\) != \2")
+    others = [guard for guard in program._guards_code if not asks_for_several.fullmatch(guard)]
     if others == program._guards_code:
         return
     weights = program.state_dict | program.constants

@@ -56,7 +56,9 @@ Values iterate(Mapping& c, const Iteration& iteration, const Steps& loop) {
   const Values gathered =
       old.outputs() | std::views::drop(iteration.first_output + carried) | std::ranges::to<Values>();
   for (const Value* item : gathered) {
-    operands.insert(operands.end(), {c.unsqueeze(c.scalar_like(item, 0), {0}), c.ints(Ints(item->rank() + 1, 1))});
+    Ints without_items{0};
+    for (const Dim size : item->shape()) without_items.push_back(size.constant().value_or(1));
+    operands.insert(operands.end(), {c.unsqueeze(c.scalar_like(item, 0), {0}), c.ints(without_items)});
     types.insert(types.end(), {{item->dtype(), unknown_shape(1)}, {DType::Int64, Shape{item->rank() + 1}}});
   }
   if (const std::string_view copy = c.rules.copy_for_loop; !copy.empty()) {

@@ -58,6 +58,7 @@ CASES = [
     case("DIV", floats(3, 4), positive(4), fusedActivationFunction=RELU).coded(),
     case("DIV", ints(3, 4), fed([2, -2, 3, -3], np.int32), fusedActivationFunction=0),
     *(case(op, floats(3, 4), fed([0.7, -0.7, 1.5, -3])) for op in ("FLOOR_DIV", "FLOOR_MOD")),
+    case("FLOOR_DIV", fed([0.5, 1, 7, -7]), fed([0.1, 0.1, 0.1, 0.1])),
     *(case(op, ints(3, 4), fed([2, -2, 3, -3], np.int32)) for op in ("FLOOR_DIV", "FLOOR_MOD")),
     *(case(op, floats(2, 3, 4), floats(4)).moved() for op in ("MAXIMUM", "MINIMUM")),
     case("SQUARED_DIFFERENCE", floats(3, 4), floats(4)).coded(),

@@ -104,9 +104,10 @@ Scales scales_for_weights(const Tensor& weights, std::optional<int64_t> axis, co
   });
   for (double& step : steps) step = std::max(step / 127, 1e-12);
   for (size_t i = 0; i < least.size(); ++i) steps[i % steps.size()] = std::max(steps[i % steps.size()], least[i]);
-  const Ints shape = steps.size() > 1 ? Ints{std::ssize(steps)} : Ints();
-  return {Tensor::of_reals(DType::Float32, shape, steps), broadcast_to(Tensor::scalar(DType::Int8, 0), shape),
-          shape.empty() ? 0 : *axis};
+  const Tensor zero = Tensor::scalar(DType::Int8, 0);
+  if (steps.size() == 1) return {Tensor::scalar(DType::Float32, steps[0]), zero, 0};
+  const Tensor scales = Tensor::of_reals(DType::Float32, {std::ssize(steps)}, steps);
+  return {scales, broadcast_to(zero, scales.shape()), axis.value_or(0)};
 }
 
 }  // namespace netgraft::tflite

@@ -65,7 +65,18 @@ Outputs prelu(Call& call) {
 }
 
 Outputs softmax(Call& call) {
-  return call.c.op("Softmax", {times(call.c, call.real(0), call.c.real_attr("beta", 0))}, {{"axis", -1}});
+  Context& c = call.c;
+  Value* y = c.op("Softmax", {times(c, call.real(0), c.real_attr("beta", 0))}, {{"axis", -1}});
+  // ONNX Runtime's integer kernel gives 0 for a lone element. The minimum keeps that kernel from being chosen.
+  const bool may_be_lone = !y->has_rank() || y->dim(-1).constant().value_or(1) == 1;
+  if (!may_be_lone || !call.output_scales(0) || call.is_dequantized()) return y;
+  return c.op("Min", {y, c.scalar_like(y, 1)});
+}
+
+/// The kernel divides in float64, so a quotient just below an integer isn't rounded up to it.
+Outputs floor_quotient(Call& call) {
+  if (!is_float(call.real(0)->dtype())) return as_tf<"FloorDiv">(call);
+  return floored_quotient(call.c, call.real(0), call.real(1));
 }
 
 Outputs l2_normalization(Call& call) {
@@ -146,7 +157,7 @@ Family arithmetic_ops() {
       {"EXP", on_reals<as_tf<"Exp">>},
       {"FAKE_QUANT", on_reals<fake_quantize>},
       {"FLOOR", on_reals<as_tf<"Floor">>},
-      {"FLOOR_DIV", on_reals<as_tf<"FloorDiv">>},
+      {"FLOOR_DIV", on_reals<floor_quotient>},
       {"FLOOR_MOD", on_reals<as_tf<"FloorMod">>},
       {"GELU", on_reals<gelu>},
       {"GREATER", on_reals<as_tf<"Greater">>},

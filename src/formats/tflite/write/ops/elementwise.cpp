@@ -50,10 +50,18 @@ Value* in_32_bits(Mapping& c, std::string_view op) {
   return c.cast(c.emit_as({DType::Int32, c.output()->type.shape}, op, operands), c.output()->dtype());
 }
 
+/// What `x` is the square root of, if a positive constant keeps that from 0, where XNNPACK's RSQRT gives NaN.
+Value* under_safe_root(const Value* x) {
+  const Node* root = x->produced_by("Sqrt");
+  const Node* guard = root != nullptr ? root->input(0)->producer() : nullptr;
+  if (guard == nullptr || !(guard->is("Add") || guard->is("Max"))) return nullptr;
+  const bool has_epsilon = std::ranges::any_of(guard->inputs(), [](const Value* y) { return constant_scalar(y) > 0; });
+  return has_epsilon ? root->input(0) : nullptr;
+}
+
 Outputs divide(Mapping& c) {
   if (!has_floats(c)) return in_32_bits(c, "DIV");
-  const Node* root = c.input(1)->produced_by("Sqrt");
-  if (root == nullptr || !c.input(1)->has_one_use()) return broadcasting<"DIV">(c);
+  if (under_safe_root(c.input(1)) == nullptr || !c.input(1)->has_one_use()) return broadcasting<"DIV">(c);
   return c.mul(c.input(), c.op("Reciprocal", {c.input(1)}));
 }
 
@@ -80,8 +88,8 @@ Outputs sign(Mapping& c) { return has_floats(c) ? unary(c) : spelled(c); }
 Outputs relu(Mapping& c) { return has_floats(c) ? unary(c) : spelled(c); }
 
 Outputs reciprocal(Mapping& c) {
-  const Node* root = c.input()->produced_by("Sqrt");
-  return root != nullptr ? c.emit("RSQRT", {root->input(0)}) : c.div(c.real(1), c.input());
+  Value* square = under_safe_root(c.input());
+  return square != nullptr ? c.emit("RSQRT", {square}) : c.div(c.real(1), c.input());
 }
 
 Outputs is_nan(Mapping& c) { return c.emit("NOT_EQUAL", {c.input(), c.input()}); }
@@ -199,7 +207,7 @@ bool fits_32_bits(const Value* x) {
     if (node == nullptr || !node->regions().empty()) return false;
     const bool counts =
         has_trait(*node, Trait::Counts) || node->is("NonMaxSuppression") || (node->is("TopK") && x->index() == 1);
-    if (counts || (x->elements && !x->constant)) continue;
+    if (counts) continue;
     const bool copies = has_any_trait(*node, {Trait::Copies, Trait::Reshapes});
     for (const Value* operand : std::span(node->inputs()).first(copies ? 1 : node->inputs().size())) {
       if (operand != nullptr) waiting.push_back(operand);
