@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.28)
-project(netgraft VERSION 0.1.0 LANGUAGES CXX)
+# The one place of the version.
+file(STRINGS python/netgraft/__init__.py version REGEX "^__version__")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+project(netgraft VERSION ${version} LANGUAGES CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/netgraft/__init__.py)
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -52,7 +56,7 @@ netgraft_library(frontend USES builder EXTERNAL ${json} absl::strings)
 netgraft_library(passes USES frontend EXTERNAL absl::flat_hash_map)
 netgraft_library(surgery USES passes)
 netgraft_library(sources USES surgery)
-netgraft_library(inspect USES sources EXTERNAL ${json})
+netgraft_library(inspect USES sources EXTERNAL ${json} absl::strings)
 netgraft_library(workers USES inspect EXTERNAL ${json} absl::strings ${JPEG_LIBRARY} ${PNG_LIBRARY})
 netgraft_library(backend USES workers)
 netgraft_formats(formats)
@@ -74,6 +78,19 @@ foreach(worker IN LISTS workers)
 endforeach()
 configure_file(src/workers/worker_scripts.cpp.in generated/worker_scripts.cpp @ONLY)
 target_sources(netgraft_workers PRIVATE ${CMAKE_BINARY_DIR}/generated/worker_scripts.cpp)
+
+# And the style and the scripts of the drawing.
+foreach(name style.css folding.js layout.js view.js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/inspect/page/${name})
+  file(READ src/inspect/page/${name} text)
+  if(name MATCHES css)
+    set(DRAWING_STYLE "${text}")
+  else()
+    string(APPEND DRAWING_SCRIPT "${text}")
+  endif()
+endforeach()
+configure_file(src/inspect/drawing_assets.hpp.in generated/drawing/drawing_assets.hpp @ONLY)
+target_include_directories(netgraft_inspect SYSTEM PRIVATE ${CMAKE_BINARY_DIR}/generated/drawing)
 
 # ONNX Runtime is loaded on first use, so it gives only its headers and its name.
 target_include_directories(netgraft_runtime SYSTEM PRIVATE

@@ -1,25 +1,26 @@
-# Everything that builds and lints netgraft. scripts/environment creates it.
+# Everything that builds netgraft. scripts/environment creates it.
 name: netgraft
 channels:
   - conda-forge
 dependencies:
-  - gxx_linux-64=14
-  - sysroot_linux-64=2.28
-  - cmake>=3.28
-  - ninja
-  - ccache
-  - mold
-  - libonnx=1.22
-  - libprotobuf
-  - onnxruntime-cpp 1.24.* *cpu
-  - flatbuffers
-  - miniz
-  - libjpeg-turbo>=3
-  - libpng
-  - hdf5 1.14.* nompi*
-  - snappy
-  - libcrc32c
-  - nlohmann_json
-  - cli11
-  - fmt
-  - gtest
+  - gxx=14.4.0
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - mold=2.40.4
+  - libonnx=1.22.0
+  - libprotobuf=7.35.1
+  - onnxruntime-cpp 1.24.2 *cpu
+  - flatbuffers=25.12.19
+  - miniz=3.1.1
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - hdf5 1.14.6 nompi*
+  - snappy=1.2.2
+  - libcrc32c=1.1.2
+  - nlohmann_json=3.12.0
+  - cli11=2.7.2
+  - fmt=12.2.0
+  - gtest=1.18.0
+  # scripts/environment fills in the machine's platform. The wheel's tag names this version of the C library.
+  - sysroot_$PLATFORM=2.28

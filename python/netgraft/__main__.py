@@ -10,7 +10,10 @@ from netgraft._process import executable
 def main() -> None:
     # Python ignores this signal, and the executable would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(executable(), sys.argv)
+    program = executable()
+    # NETGRAFT may name a wrapper of this very command, which must then find the executable itself.
+    os.environ.pop("NETGRAFT", None)
+    os.execv(program, sys.argv)
 
 
 if __name__ == "__main__":

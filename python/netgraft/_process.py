@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -18,11 +19,23 @@ LOG = logging.getLogger("netgraft")
 LEVELS = {"[W]": logging.WARNING, "[I]": logging.INFO} | {f"[{letter}]": logging.DEBUG for letter in "USXVE!"}
 
 
+def is_this_launcher(command: Path) -> bool:
+    """The script that pip installs would only start itself again."""
+    if not command.is_file():
+        return False
+    with command.open("rb") as file:
+        start = file.read(1024)
+    return start.startswith(b"#!") and b"netgraft.__main__" in start
+
+
 def executable() -> Path:
     """The one that NETGRAFT names, or the wheel's, or the checkout's."""
     package = Path(__file__).resolve().parent
     bundled = package / "_bundle/bin/netgraft"
-    found = Path(os.environ.get("NETGRAFT") or (bundled if bundled.exists() else package / "../../build/bin/netgraft"))
+    found = bundled if bundled.exists() else package / "../../build/bin/netgraft"
+    named = os.environ.get("NETGRAFT")
+    if named and not is_this_launcher(Path(shutil.which(named) or named)):
+        found = Path(shutil.which(named) or named)
     if not found.exists():
         raise Error(f"there is no executable at {found}; install netgraft with pip, or run `make build`")
     return found

@@ -22,8 +22,9 @@ MapperMap by_operator(std::initializer_list<Mappers> families) {
 const MapperMap& shared_mappers() {
   using namespace spellings;
   static const MapperMap all =
-      by_operator({control_mappers(), elementwise_mappers(), indexing_mappers(), layer_mappers(), recurrent_mappers(),
-                   reduction_mappers(), resize_mappers(), shape_mappers(), signal_mappers(), window_mappers()});
+      by_operator({control_mappers(), elementwise_mappers(), indexing_mappers(), layer_mappers(),
+                   quantized_product_mappers(), recurrent_mappers(), reduction_mappers(), resize_mappers(),
+                   shape_mappers(), signal_mappers(), window_mappers()});
   return all;
 }
 

@@ -12,6 +12,7 @@ Mappers control_mappers();
 Mappers elementwise_mappers();
 Mappers indexing_mappers();
 Mappers layer_mappers();
+Mappers quantized_product_mappers();
 Mappers recurrent_mappers();
 Mappers reduction_mappers();
 Mappers resize_mappers();

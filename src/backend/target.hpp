@@ -71,6 +71,8 @@ class TargetWriter {
   virtual Needs needs() const { return {}; }
   /// Tells the OutputTransaction of files besides `output`, and starts what must not fail after the work is done.
   virtual void prepare(const Path& /*output*/, const Strings& /*pythons*/) {}
+  /// In place of prepare(), when nothing will be written.
+  virtual void prepare_to_inspect(const Strings& /*pythons*/) {}
   /// What the target refuses in an inferred model as it stands, if legalize() can leave such a model.
   virtual Refusals objections(const Model& /*model*/) const { return {}; }
   /// Rewrites an inferred model. Returns all that was in the way, and whether it still is.

@@ -44,6 +44,8 @@ struct Comparison {
   std::vector<TracePoint> trace;
   /// In `trace`.
   std::optional<size_t> first_difference;
+  /// HTML that shows the nodes round that one.
+  std::string drawing;
   /// The optimisations without which the results agree.
   Strings blamed_passes;
   Strings notes;

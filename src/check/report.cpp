@@ -1,4 +1,4 @@
-// The HTML page of a comparison. It has no scripts, and every text from a model goes through escaped().
+// The HTML page of a comparison. Every text from a model goes through escaped().
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
@@ -6,17 +6,14 @@
 #include <cmath>
 
 #include "check/comparison.hpp"
+#include "inspect/drawing.hpp"
 #include "platform/output_file.hpp"
 #include "support/text.hpp"
 
 namespace netgraft {
 namespace {
 
-constexpr std::string_view kHead = R"(<!DOCTYPE html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>netgraft comparison</title>
-<style>
+constexpr std::string_view kStyle = R"(<style>
 :root { color-scheme: light dark; --ok: #1a8a4a; --wrong: #d23c2e; --plain: #3b78c4; --rule: #8884 }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 960px; margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
 h2 { margin-top: 1.8em; font-size: 1.2em } h3 { font-size: 1em; margin: 1.5em 0 .3em }
@@ -138,7 +135,9 @@ std::string operator_table(const std::string& title, const Contents& contents) {
 
 void write_report(const Comparison& comparison, const Path& file) {
   constexpr size_t kMostOutputs = 100;
-  std::string html = std::string(kHead) + verdict(comparison) + error_plot(comparison) + "<h2>Outputs</h2>\n";
+  std::string html = page_head("netgraft comparison") + std::string(kStyle) + verdict(comparison);
+  if (!comparison.drawing.empty()) html += "<h2>Round the first node that differs</h2>\n" + comparison.drawing;
+  html += error_plot(comparison) + "<h2>Outputs</h2>\n";
   std::vector<ComparedOutput> outputs = comparison.outputs;
   std::ranges::stable_partition(outputs, [](const ComparedOutput& y) { return !y.objection.empty(); });
   for (size_t i = 0; i < std::min(outputs.size(), kMostOutputs); ++i) html += output_section(comparison, outputs[i]);

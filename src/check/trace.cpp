@@ -7,6 +7,7 @@
 
 #include "analysis/infer.hpp"
 #include "check/comparison.hpp"
+#include "inspect/drawing.hpp"
 #include "ir/copy_model.hpp"
 #include "ir/sources.hpp"
 #include "platform/error.hpp"
@@ -156,6 +157,11 @@ void trace_difference(Comparison& comparison, const NamedTensors& inputs, ModelR
       if (y == culprit) comparison.first_difference = comparison.trace.size();
       comparison.trace.push_back({output_names.contains(y) ? output_names[y] : y->name, origin_of(*y), differences[y]});
     }
+  }
+  if (culprit != nullptr && culprit->producer() != nullptr) {
+    const Node& node = *culprit->producer();
+    const NodeMark mark{node.describe(), NodeMark::Kind::Differs, "the first node that differs"};
+    comparison.drawing = drawing_of(*guide.model(), {.title = guide.label(), .marks = {mark}, .centre = &node});
   }
   if (!differs || repro.empty()) return;
   Values compared;

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "cli/help.hpp"
 #include "platform/error.hpp"
 #include "platform/output_transaction.hpp"
 #include "support/text.hpp"
@@ -58,6 +59,24 @@ void set_value_count(CLI::Option& added, const Option& option) {
   if (option.takes == Takes::Several) added.type_size(1, kMostValues)->option_text(value + "...");
   if (option.takes == Takes::AnyNumber)
     added.expected(0, kMostValues)->allow_extra_args()->option_text("[" + value + "...]");
+}
+
+/// Prints the common flags of a command, or those of a topic.
+void print_help(CLI::App& command, const std::string& usage, const std::string& topic) {
+  const OptionTable& options = *tables.at(&command);
+  require_topic(options, topic);
+  for (const OptionTable::Row& row : options.rows()) {
+    if (row.option.is_positional() || row.option.help.empty()) continue;
+    CLI::Option& option = *command.get_option(row.option.name());
+    if (!is_shown_under(row, topic)) {
+      option.group("");
+    } else if (topic.empty()) {
+      option.group("Common flags");
+    }
+  }
+  command.get_help_ptr()->group("");
+  command.footer(topic.empty() ? command.get_footer() + "\n\n" + topics_text(options, usage) : "");
+  fmt::print("{}", command.help("netgraft"));
 }
 
 }  // namespace
@@ -138,19 +157,27 @@ void run_command_line(std::vector<std::string> arguments, const std::function<vo
   app.footer(
       "Examples:\n"
       "  netgraft convert saved_model -o model.onnx --check\n"
-      "  netgraft inspect model.pt\n"
-      "  netgraft compat tf2onnx --saved-model saved_model --output model.onnx\n"
+      "  netgraft inspect model.pt2 --report model.html\n"
       "`netgraft COMMAND --help` lists a command's flags.");
 
-  const CLI::App* command = &app;
+  if (arguments.empty()) {
+    fmt::print("{}", app.help());
+    throw UsageError("give a command");
+  }
+  CLI::App* command = &app;
   std::string usage = "netgraft";
   bool may_abbreviate = false;
   try {
     for (std::string& argument : arguments) {
       if (argument == "--") break;
+      const bool is_own = command->get_parent() == &app && tables.contains(command);
+      if ((argument == "--help" || argument == "-h") && is_own && has_topics(*tables.at(command))) {
+        const bool has_topic = &argument == &arguments[1] && arguments.size() == 3;
+        return print_help(*command, usage, has_topic ? lowercase(arguments[2]) : "");
+      }
       may_abbreviate = may_abbreviate || abbreviating.contains(command);
       argument = spelled_out(*command, argument, may_abbreviate);
-      if (const CLI::App* inner = command->get_subcommand_no_throw(argument)) {
+      if (CLI::App* inner = command->get_subcommand_no_throw(argument)) {
         command = inner;
         usage += " " + argument;
       } else if (command->get_require_subcommand_min() > 0 && !argument.starts_with('-')) {

@@ -10,6 +10,7 @@
 #include "driver/files.hpp"
 #include "driver/pipeline.hpp"
 #include "driver/source_options.hpp"
+#include "driver/source_runner.hpp"
 #include "platform/output_transaction.hpp"
 #include "support/option_syntax.hpp"
 #include "support/text.hpp"
@@ -21,28 +22,59 @@ namespace {
 
 using Text = const std::string&;
 
+struct RunnableModel {
+  /// For a compiled model it has only the interface, and can't run.
+  std::unique_ptr<ModelRunner> translation;
+  /// It may be null.
+  std::unique_ptr<Runner> framework;
+  bool is_compiled = false;
+
+  Runner& runner() const { return framework ? *framework : *translation; }
+  const Model& model() const { return *translation->model(); }
+};
+
+std::unique_ptr<Runner> start_framework(const OpenSource& opened, const Pipeline& pipeline, const Graph& graph) {
+  require(!opened.frontend->worker.empty(), "netgraft can't run {} itself; leave out --in-framework",
+          opened.frontend->title);
+  ResultInterface interface{.inputs = names_of(graph.inputs()), .stated = opened->stated_inputs()};
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    interface.outputs.push_back(graph.output_info(i).name);
+    interface.output_types.push_back(graph.outputs()[i]->type);
+  }
+  return source_runner(opened, pipeline, interface);
+}
+
 /// A file in the IR's own operators runs as it is, unless it is to be cut. Anything else is converted first.
-std::unique_ptr<ModelRunner> open_model(SourceRequest request, bool optimizes) {
+RunnableModel open_model(SourceRequest request, const Feeding& feeding, bool optimizes) {
+  request.pythons = feeding.data.pythons;
   const InterfaceEdits& edits = request.edits;
   const bool is_cut = !edits.inputs.empty() || !edits.outputs.empty() || !edits.pinned.empty() ||
                       !edits.renames.empty() || edits.batch_size || edits.input_size ||
                       !request.operators.libraries.empty() || !request.options.empty();
   // Wildcards are for the data alone.
   std::erase_if(request.edits.input_shapes, [](const TensorSpec& spec) { return spec.name.contains('*'); });
-  std::unique_ptr<ModelRunner> runner;
+  RunnableModel runnable;
   naming_model(request.path, [&] {
     const OpenSource opened = open_source(request);
-    if (!is_cut && opened.frontend->is_native()) {
-      runner = std::make_unique<ModelRunner>(std::move(opened->interface()), request.path.string(), request.path);
+    const std::string label = request.path.string();
+    const Pipeline pipeline{.source = request, .graph = {.optimize = optimizes}, .data = feeding.data};
+    runnable.is_compiled = opened.frontend->is_compiled;
+    if (runnable.is_compiled) {
+      pipeline.cut(opened);
+      runnable.translation = std::make_unique<ModelRunner>(opened->outline(), label);
+    } else if (!is_cut && opened.frontend->is_native()) {
+      runnable.translation = std::make_unique<ModelRunner>(std::move(opened->interface()), label, request.path);
     } else {
-      const Pipeline pipeline{.source = request, .graph = {.optimize = optimizes}};
-      runner = std::make_unique<ModelRunner>(pipeline.convert(opened).model, request.path.string());
+      runnable.translation = std::make_unique<ModelRunner>(pipeline.convert(opened).model, label);
     }
+    if (runnable.is_compiled || (feeding.in_framework && !opened.frontend->is_native()))
+      runnable.framework = start_framework(opened, pipeline, *runnable.model().graph);
   });
-  return runner;
+  return runnable;
 }
 
 void add_feeding_options(OptionTable& table, Feeding& request) {
+  table.flag("--in-framework", "Run a model in its own framework or runtime, and not as ONNX", request.in_framework);
   add_input_options(table, request.data);
   table
       .option("--save-inputs,--save-input-data", "FILE", "Write the inputs as Polygraphy's JSON",
@@ -134,21 +166,22 @@ void add_options(OptionTable& table, CompareRequest& request) {
 }
 
 Report run_model(const RunRequest& request) {
-  const auto model = open_model(request.source, true);
+  const RunnableModel runnable = open_model(request.source, request, true);
+  Runner& model = runnable.runner();
   const InputOptions data = data_for(request);
-  const InputSets sets(*model->model()->graph, data);
+  const InputSets sets(*runnable.model().graph, data);
   std::vector<NamedTensors> fed;
   SavedRun saved{"netgraft"};
   std::string non_finite;
-  in_context([&] { return model->label(); }, [&] { model->load(); });
+  if (!runnable.framework) in_context([&] { return model.label(); }, [&] { runnable.translation->load(); });
   for (size_t i = 0; i < sets.size(); ++i) {
     const NamedTensors inputs = sets[i];
     if (i == 0) {
-      for (int64_t k = 0; k < request.warm_ups; ++k) model->outputs(inputs);
+      for (int64_t k = 0; k < request.warm_ups; ++k) model.outputs(inputs);
     }
     if (request.saved_outputs.empty()) saved.outputs.clear();
     const auto start = std::chrono::steady_clock::now();
-    saved.outputs.push_back(model->outputs(inputs));
+    saved.outputs.push_back(model.outputs(inputs));
     saved.seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     if (!request.saved_inputs.empty()) fed.push_back(inputs);
     for (const auto& [name, tensor] : saved.outputs.back()) {
@@ -158,7 +191,7 @@ Report run_model(const RunRequest& request) {
   if (!request.saved_inputs.empty()) write_input_file(request.saved_inputs, fed);
   if (!request.saved_outputs.empty()) write_output_file(request.saved_outputs, saved);
   commit_outputs();
-  require(non_finite.empty(), "{}: the output '{}' holds NaN or infinity", model->label(), non_finite);
+  require(non_finite.empty(), "{}: the output '{}' holds NaN or infinity", model.label(), non_finite);
   return report_of_run(saved);
 }
 
@@ -166,29 +199,39 @@ Report compare(const CompareRequest& request) {
   if (request.other.empty() == request.stored_outputs.empty())
     throw UsageError("give either a second model or --load-outputs");
   // Unsimplified, a model keeps all the tensors of its source.
-  const auto first = open_model(request.source, false);
-  std::unique_ptr<Runner> second;
+  RunnableModel first = open_model(request.source, request, false);
+  RunnableModel other;
   StoredRunner* stored = nullptr;
   InputOptions data = data_for(request);
   if (request.other.empty()) {
     auto results = std::make_unique<StoredRunner>(request.stored_outputs);
     stored = results.get();
-    second = std::move(results);
+    other.framework = std::move(results);
     data.iterations = std::max(data.iterations, stored->size());
   } else {
-    second = open_model({.path = request.other,
-                         .edits = {.input_shapes = request.source.edits.input_shapes},
-                         .operators = request.source.operators},
-                        false);
+    other = open_model({.path = request.other,
+                        .edits = {.input_shapes = request.source.edits.input_shapes},
+                        .operators = request.source.operators},
+                       request, false);
+    // The first guides the comparison, for which it needs a graph.
+    if (first.is_compiled) std::swap(first, other);
   }
+  Runner& second = other.runner();
+  const Model* second_model = other.translation && !other.is_compiled ? &other.model() : nullptr;
+  const auto label_of = [](const RunnableModel& side) {
+    return side.framework && side.translation
+               ? fmt::format("{} in {}", side.translation->label(), side.framework->label())
+               : side.runner().label();
+  };
   Comparison blank{
-      .first = first->label(), .second = second->label(), .first_contents = count_contents(*first->model())};
-  if (second->model() != nullptr) blank.second_contents = count_contents(*second->model());
-  blank.set_roundings(*first->model(), second->model());
+      .first = label_of(first), .second = label_of(other), .first_contents = count_contents(first.model())};
+  if (second_model != nullptr) blank.second_contents = count_contents(*second_model);
+  blank.set_roundings(first.model(), second_model);
+  Runner& guide = first.is_compiled ? first.runner() : *first.translation;
   NamedTensors worst_inputs;
   std::vector<NamedTensors> fed;
   const auto attempt = [&](const InputOptions& chosen) {
-    const InputSets sets(*first->model()->graph, chosen);
+    const InputSets sets(*first.model().graph, chosen);
     if (stored != nullptr)
       require(stored->size() == sets.size(), "{} has results for {} sets of inputs, not {}", stored->label(),
               stored->size(), sets.size());
@@ -197,8 +240,8 @@ Report compare(const CompareRequest& request) {
     for (size_t i = 0; i < sets.size(); ++i) {
       const NamedTensors inputs = sets[i];
       if (stored != nullptr) stored->choose(i);
-      compare_outputs(result, inputs, first->outputs(inputs), second->outputs(inputs), request.comparing.tolerances,
-                      *first);
+      compare_outputs(result, inputs, first.runner().outputs(inputs), second.outputs(inputs),
+                      request.comparing.tolerances, guide);
       if (!request.saved_inputs.empty()) fed.push_back(inputs);
     }
     worst_inputs = sets[result.worst().input_set];
@@ -206,17 +249,17 @@ Report compare(const CompareRequest& request) {
   };
   Comparison comparison = stored != nullptr ? attempt(data) : in_a_telling_range(data, attempt);
   if (stored == nullptr && comparison.matches()) {
-    WideRange wide(comparison, request.comparing.tolerances, *first);
-    if (const auto mismatch = wide.find_mismatch(data, *first, *second)) {
+    WideRange wide(comparison, request.comparing.tolerances, guide);
+    if (const auto mismatch = wide.find_mismatch(data, first.runner(), second)) {
       add_mismatch(comparison, *mismatch);
       worst_inputs = fed.emplace_back(mismatch->inputs);
     }
     if (!wide.note().empty()) comparison.notes.push_back(wide.note());
   }
   if (!request.saved_inputs.empty()) write_input_file(request.saved_inputs, fed);
-  if (!comparison.matches() || !request.comparing.report.empty()) {
+  if (!first.is_compiled && (!comparison.matches() || !request.comparing.report.empty())) {
     if (stored != nullptr) stored->choose(comparison.worst().input_set);
-    trace_difference(comparison, worst_inputs, *first, *second, request.comparing.repro);
+    trace_difference(comparison, worst_inputs, *first.translation, second, request.comparing.repro);
   }
   if (!request.comparing.report.empty()) write_report(comparison, request.comparing.report);
   commit_outputs();

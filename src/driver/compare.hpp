@@ -13,6 +13,8 @@ struct Feeding {
   InputOptions data;
   /// A file for the inputs. It may be empty.
   Path saved_inputs;
+  /// Whether a model runs in its own framework, and not as ONNX.
+  bool in_framework = false;
 };
 
 struct RunRequest : Feeding {

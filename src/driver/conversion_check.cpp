@@ -61,6 +61,11 @@ void ConversionCheck::start(const OpenSource& opened, const Converted& result) {
   interface_.transposed = result.transposed;
   interface_.layout = pipeline_.graph.layout.value_or(ImageLayout::ChannelsFirst);
   converted_ = std::make_unique<ModelRunner>(copy_model(result.model), "the result");
+  if (std::ranges::contains(result.refusals, true, &Refusal::is_rewritten)) {
+    Pipeline plain = in_full_precision(pipeline_);
+    plain.legalizer = nullptr;
+    before_rewriting_ = reconverted(plain);
+  }
   const Progress progress("Starting the source's framework");
   source_ = source_runner(opened, pipeline_, interface_);
 }
@@ -186,7 +191,7 @@ void ConversionCheck::try_wide_range(Comparison& comparison, const InputOptions&
   ModelRunner& model = full ? *full : *converted_;
   Runner& tried = full ? *full : result;
   Comparison ordinary = comparison;
-  ordinary.set_roundings(*model.model(), model.model());
+  ordinary.set_roundings(*model.model(), before_rewriting_ ? before_rewriting_->model() : model.model());
   WideRange wide(ordinary, options_.tolerances, model);
   const auto mismatch = wide.find_mismatch(data, *source_, tried);
   if (!wide.note().empty())
@@ -214,6 +219,7 @@ Comparison ConversionCheck::compare(const Path& output, Runner& result) {
   // It shows which low precisions the source had already.
   std::unique_ptr<ModelRunner> full = is_reduced() ? in_own_precision() : nullptr;
   blank.set_roundings(*converted_->model(), full ? full->model() : converted_->model());
+  if (before_rewriting_) blank.set_roundings(*converted_->model(), before_rewriting_->model());
   if (pipeline_.source.options.has("--dequantize")) {
     // The source computes with the integers that the result no longer has.
     Pipeline quantized = in_full_precision(pipeline_);

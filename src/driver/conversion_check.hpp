@@ -46,6 +46,8 @@ class ConversionCheck {
   std::optional<Rounding> unseen_rounding_;
   std::unique_ptr<Runner> source_;
   std::unique_ptr<ModelRunner> converted_;
+  /// It shows quantisation that a legaliser has spelled out in floats. It may be null.
+  std::unique_ptr<ModelRunner> before_rewriting_;
 };
 
 }  // namespace netgraft

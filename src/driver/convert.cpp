@@ -94,10 +94,22 @@ UserTranslator keeper_for(Text text) {
           }};
 }
 
+/// Of those that the command has read so far.
+uint64_t size_of_model_files() {
+  std::map<std::string, uint64_t> sizes;
+  for (const InputFile& file : OutputTransaction::current().inputs()) {
+    std::error_code failure;
+    const uint64_t size = file_size(file.path, failure);
+    if (file.kind != InputFile::Kind::Option && !failure) sizes[identity_of(file.path)] = size;
+  }
+  return std::ranges::fold_left(std::views::values(sizes), uint64_t{0}, std::plus());
+}
+
 const Target& chosen_target(const ConvertRequest& request) {
   const Target& format = request.target.empty() ? target_for(request.output) : target_named(request.target);
   if (request.runtime.empty()) return format;
-  const Target& variant = target_named(request.runtime);
+  const Target& variant = variant_named(request.runtime);
+  if (variant.name == format.name) return format;
   if (variant.variant_of != format.file_format())
     throw UsageError(fmt::format("--target {} doesn't apply to {}", variant.name, format.title));
   return variant;
@@ -124,6 +136,7 @@ class Conversion {
     SourceRequest source = request_.source;
     source.takes_parts = true;
     if (!opened_.source) opened_ = open_source(source);
+    source_bytes_ = size_of_model_files();
     return *opened_->request().findings;
   }
 
@@ -138,7 +151,10 @@ class Conversion {
     writer_->simplification = request_.graph.optimize
                                   ? std::optional(OptimizeOptions{.skipped = request_.graph.skipped_passes})
                                   : std::nullopt;
+    source_nodes_ = opened_->interface().graph->all_nodes().size();
     pipeline.cut(opened_);
+    // A program has nodes only once it is cut.
+    if (source_nodes_ == 0) source_nodes_ = opened_->interface().graph->all_nodes().size();
     std::optional<ConversionCheck> check;
     if (request_.checks) check.emplace(opened_, pipeline, target_, request_.comparing);
     Converted converted = pipeline.convert(opened_);
@@ -211,6 +227,9 @@ class Conversion {
     const Summary summary = writer_->summary(model);
     const Path& output = request_.output;
     std::string lines;
+    if (source_bytes_ > 0)
+      lines = fmt::format("  source  {} node{}, {}\n", source_nodes_, source_nodes_ == 1 ? "" : "s",
+                          readable_size(source_bytes_));
     const auto listed = [&](const NamedTypes& tensors, std::string_view role) {
       Json list = Json::array();
       for (const auto& [name, type] : tensors) {
@@ -227,6 +246,8 @@ class Conversion {
               {"opset", Json()},
               {"nodes", model.graph->all_nodes().size()},
               {"bytes", bytes_},
+              {"source_nodes", source_nodes_},
+              {"source_bytes", source_bytes_},
               {"inputs", listed(summary.inputs, "input")},
               {"outputs", listed(summary.outputs, "output")},
               {"valid_onnx", Json()},
@@ -258,6 +279,8 @@ class Conversion {
   OpenSource opened_;
   std::shared_ptr<Model> model_;
   uint64_t bytes_ = 0;
+  uint64_t source_bytes_ = 0;
+  size_t source_nodes_ = 0;
   std::optional<Comparison> comparison_;
   std::optional<double> int8_error_;
 };
@@ -322,10 +345,9 @@ void add_options(OptionTable& table, ConvertRequest& request) {
   table.option("--to,--convert-to", "FORMAT",
                fmt::format("One of {}; by default it follows from the extension", fmt::join(names, ", ")),
                [&](Text text) { request.target = target_named(text).name; });
-  table.option(
-      "--target", "RUNTIME",
-      fmt::format("Write the fused operators of a runtime, and only what it can run: {}", fmt::join(runtimes, ", ")),
-      [&](Text text) { request.runtime = target_named(text).name; });
+  table.option("--target", "RUNTIME",
+               fmt::format("Write ONNX that is made for one runtime: {}", fmt::join(runtimes, ", ")),
+               [&](Text text) { request.runtime = variant_named(text).name; });
   add_options(table, request.graph);
   add_target_options(table, request.target_options);
 

@@ -7,8 +7,11 @@
 #include "driver/pipeline.hpp"
 #include "driver/registry.hpp"
 #include "driver/source_options.hpp"
+#include "inspect/drawing.hpp"
 #include "inspect/inspection.hpp"
 #include "ir/copy_model.hpp"
+#include "platform/output_file.hpp"
+#include "platform/output_transaction.hpp"
 #include "support/log.hpp"
 #include "support/option_syntax.hpp"
 #include "support/text.hpp"
@@ -18,11 +21,11 @@ namespace netgraft {
 namespace {
 
 /// What takes types, which a source graph gets only by being converted.
-void analyse(const OpenSource& opened, const InspectRequest& request, Inspection& inspection) {
+Model analyse(const OpenSource& opened, const InspectRequest& request, Inspection& inspection) {
   const bool is_native = opened.frontend->is_native();
   Pipeline pipeline{.source = request.source, .graph = {.optimize = false}};
   if (!is_native) pipeline.graph.opset = kLoweringOpset;
-  const Model converted = pipeline.convert(opened).model;
+  Model converted = pipeline.convert(opened).model;
 
   const InterfaceEdits& edits = request.source.edits;
   const bool reshaped = !edits.input_shapes.empty() || edits.batch_size || edits.input_size;
@@ -40,17 +43,20 @@ void analyse(const OpenSource& opened, const InspectRequest& request, Inspection
     for (const Value* value : unbounded_size_tensors(*converted.graph)) names.push_back(value->name);
   }
   inspection.work = count_work(converted);
+  return converted;
 }
 
-Inspection inspection_of(const InspectRequest& request) {
+/// Sets `converted`, unless the model can't be converted.
+Inspection inspection_of(const InspectRequest& request, std::optional<Model>& converted) {
   SourceRequest source = request.source;
   source.is_for_listing = true;
   const OpenSource opened = open_source(source);
   Pipeline{.source = source, .graph = {.optimize = false}}.cut(opened);
   const Frontend& frontend = *opened.frontend;
   Inspection inspection{frontend.name, frontend.is_native() ? frontend.title : frontend.name, opened->outline()};
+  if (frontend.is_compiled) return inspection;
   try {
-    analyse(opened, request, inspection);
+    converted = analyse(opened, request, inspection);
   } catch (const UnsupportedOperators& error) {
     inspection.unsupported = error.operators;
     inspection.problem = "some operators are not supported";
@@ -75,6 +81,35 @@ Refusals refusals_by(TargetWriter& writer, const InspectRequest& request, std::v
     if (!std::ranges::contains(refusals, refusal.place, &Refusal::place)) refusals.push_back(refusal);
   }
   return refusals;
+}
+
+std::vector<NodeMark> marks_for(const Inspection& inspection, const Refusals& refusals,
+                                const std::vector<Caveats>& caveats) {
+  using enum NodeMark::Kind;
+  std::vector<NodeMark> marks;
+  for (const Node* node : inspection.model.graph->all_nodes()) {
+    const auto is_its = [&](const UnsupportedOperator& entry) { return entry.op == node->qualified_op(); };
+    if (std::ranges::any_of(inspection.unsupported, is_its))
+      marks.push_back({node->describe(), Refused, "netgraft doesn't support the operator"});
+  }
+  for (const Refusal& refusal : refusals)
+    marks.push_back({refusal.place, refusal.is_rewritten ? Rewritten : Refused, refusal.reason});
+  for (const Caveats& list : caveats) {
+    for (const Refusal& node : list.nodes)
+      marks.push_back({node.place, Slow, fmt::format("among the nodes {}: {}", list.title, node.reason)});
+  }
+  return marks;
+}
+
+void write_page(const InspectRequest& request, const Inspection& inspection, const std::optional<Model>& converted,
+                std::vector<NodeMark> marks) {
+  const DrawingOptions options{.title = request.source.path.string(),
+                               .facts = inspection_facts(inspection),
+                               .marks = std::move(marks),
+                               .source = &inspection.model,
+                               .counts_work = converted.has_value()};
+  write_file(request.report, page_head("netgraft") + drawing_of(converted ? *converted : inspection.model, options));
+  commit_outputs();
 }
 
 std::string refusals_text(const Refusals& refusals, const std::string& title) {
@@ -103,6 +138,12 @@ void add_options(OptionTable& table, InspectRequest& request) {
   });
   table.option("--target", "FORMAT", "The nodes that this target of `convert --to` will refuse, and why",
                [&](const std::string& text) { request.target = target_named(text).name; });
+  table
+      .option("--report", "FILE", "Write a web page with a drawing of the graph; it needs no other file",
+              store_in(request.report))
+      .role = Option::Role::Output;
+  table.option("--python", "PATH", "The Python for a framework or a runtime; may be repeated (default: python3)",
+               append_to(request.source.pythons));
   table.flag("--list-unbounded-dds", "The tensors that --set-unbounded-dds-upper-bound would cap",
              request.lists_unbounded);
   table.flag("--shape-inference,--do-shape-inference", "Inferred shapes, not only those that an ONNX file states",
@@ -122,10 +163,14 @@ Report inspect(const InspectRequest& request) {
   const auto inspection = std::make_shared<Inspection>();
   Refusals refusals;
   std::vector<Caveats> caveats;
+  std::optional<Model> converted;
   naming_model(request.source.path, [&] {
-    *inspection = inspection_of(request);
-    if (writer != nullptr) refusals = refusals_by(*writer, request, caveats);
+    *inspection = inspection_of(request, converted);
+    if (writer == nullptr) return;
+    writer->prepare_to_inspect(request.source.pythons);
+    refusals = refusals_by(*writer, request, caveats);
   });
+  if (!request.report.empty()) write_page(request, *inspection, converted, marks_for(*inspection, refusals, caveats));
   const ListingOptions listing = request.listing;
   const auto text = [=] {
     std::string all = inspection_text(*inspection, listing);

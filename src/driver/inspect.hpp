@@ -14,6 +14,8 @@ struct InspectRequest {
   /// The target whose refusals are listed. It may be empty.
   std::string target;
   OptionValues target_options;
+  /// A file for the page. It may be empty.
+  Path report;
 };
 
 void add_options(OptionTable& table, InspectRequest& request);

@@ -16,6 +16,7 @@ Strings operator_names(const OperatorsRequest& request) {
     const Frontend& frontend = frontend_named(request.frontend);
     if (frontend.architectures != nullptr) return frontend.architectures();
     if (frontend.operators != nullptr) return frontend.operators().names();
+    if (frontend.is_compiled) throw UsageError(fmt::format("a file of {} holds no operators", frontend.title));
     throw UsageError(fmt::format("{} is read as it is, so there is no list", frontend.title));
   }
   const Target& target = target_named(request.target);

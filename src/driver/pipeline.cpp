@@ -13,6 +13,7 @@
 #include "passes/opset.hpp"
 #include "passes/optimize.hpp"
 #include "passes/precision.hpp"
+#include "passes/quantize.hpp"
 #include "passes/small_sigmoids.hpp"
 #include "passes/transformer/fusion.hpp"
 #include "passes/unknown_ranks.hpp"
@@ -142,8 +143,15 @@ Converted Pipeline::convert(const OpenSource& opened) const {
   if (needs.known_ranks) settle_ranks(model, optimization);
   if (graph.optimize) advise_on_what_is_left(*model.graph);
 
+  Precision precision = graph.precision;
+  const bool was_quantized = precision.int8 && has_quantized_layers(*model.graph);
   if (legalizer != nullptr) result.refusals = legalizer->legalize(model);
-  apply_precision(model, graph.precision, needs.integer_form, data, *calibrated);
+  if (was_quantized && !has_quantized_layers(*model.graph)) {
+    log::warning(
+        "The model is quantised in a form that the target lacks, so it keeps its rounding but computes in floats");
+    precision.int8 = false;
+  }
+  apply_precision(model, precision, needs.integer_form, data, *calibrated);
   if (graph.optimize && legalizer != nullptr && needs.integer_form != IntegerForm::Engine &&
       !graph.precision.is_chosen())
     opened->choose_storage(model);

@@ -36,7 +36,7 @@ void add_calibration_options(OptionTable& table, Precision& precision) {
                  if (!(error > 0)) throw UsageError(fmt::format("'{}' is not a number above 0", text));
                });
   table.option("--calibration-method", "entropy|minmax|percentile",
-               "How ranges are chosen (default: entropy, or minmax for TFLite)",
+               "How ranges are chosen (default: entropy, unless the target has its own)",
                [calibration](Text text) { calibration().method = text; });
   table.option(
       "--calib-base-cls,--calibration-base-class", "CLASS", "The same, by the name of a calibrator class",

@@ -32,7 +32,7 @@ const Entry& entry_named(const std::vector<const Entry*>& entries, std::string_v
   Strings names;
   for (const Entry* entry : entries) {
     if (entry->name == name || (entry->alias == name && !name.empty())) return *entry;
-    names.emplace_back(entry->name);
+    if (!std::ranges::contains(names, entry->name)) names.emplace_back(entry->name);
   }
   throw UsageError(fmt::format("'{}' is not one of {}", given, quoted_list(names)));
 }
@@ -61,6 +61,12 @@ std::vector<const Target*> targets() {
 
 const Frontend& frontend_named(std::string_view name) { return entry_named(frontends(), name); }
 const Target& target_named(std::string_view name) { return entry_named(targets(), name); }
+
+const Target& variant_named(std::string_view name) {
+  std::vector<const Target*> variants = targets();
+  std::erase_if(variants, [](const Target* target) { return target->variant_of.empty(); });
+  return entry_named(variants, name);
+}
 
 const Target& target_for(const Path& output) {
   const std::string extension = lowercase(output.extension().string());

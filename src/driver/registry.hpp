@@ -17,6 +17,8 @@ std::vector<const Target*> targets();
 /// These throw UsageError if there is none. A name may be in any case.
 const Frontend& frontend_named(std::string_view name);
 const Target& target_named(std::string_view name);
+/// Among those that write another's files for one runtime.
+const Target& variant_named(std::string_view name);
 const Target& target_for(const Path& output);
 
 /// Of the format whose files hold the IR as it is.

@@ -42,9 +42,9 @@ void add_keep_constants_option(OptionTable& table, KeptConstants& kept) {
 
 void add_interface_options(OptionTable& table, InterfaceEdits& edits) {
   table.group("Inputs and outputs");
-  table.list("--input-shapes", "NAME:[1,3,H,W][:TYPE]", "Fix or free dimensions; without a name, by position",
+  table.list("--input-shapes", "NAME:[1,3,H,W][:TYPE]", "Make dimensions fixed (a number) or dynamic (a name)",
              [&](Text text) { edits.input_shapes.push_back(parse_shape_spec(text)); });
-  table.option("--batch-size", "N|NAME", "Fix or free the batch size",
+  table.option("--batch-size", "N|NAME", "Make the batch size fixed (a number) or dynamic (a name)",
                [&](Text text) { edits.batch_size = parse_positive_dim(text); });
   table.option("--input-size", "N|NAME", "The height and width of image inputs",
                [&](Text text) { edits.input_size = parse_positive_dim(text); });

@@ -143,6 +143,8 @@ struct Frontend {
   std::string_view worker;
   /// Only for the native format, whose files hold the IR as it is: a source for a model in memory.
   std::unique_ptr<Source> (*adopt)(Model model) = nullptr;
+  /// Whether its files hold no graph to lower, so that only the worker runs them.
+  bool is_compiled = false;
 
   bool is_native() const { return adopt != nullptr; }
 };

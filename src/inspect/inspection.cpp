@@ -35,7 +35,7 @@ std::string work_text(const std::optional<Work>& work) {
   if (!work) return "unknown";
   const auto count = work->multiply_adds.constant();
   const auto formula = count ? with_magnitude(*count) : formula_of(*work);
-  if (!formula) return "they depend on open sizes; fix those with --input-shapes";
+  if (!formula) return "they depend on dynamic dimensions; fix those with --input-shapes";
   std::string text = *formula + (work->per_sample ? " at a batch size of 1" : "");
   if (work->uncounted.empty()) return text;
   const size_t others = work->uncounted.size() - 1;
@@ -65,6 +65,18 @@ std::string statistics_text(const Inspection& inspection) {
 }
 
 }  // namespace
+
+Strings inspection_facts(const Inspection& inspection) {
+  const Contents contents = count_contents(inspection.model);
+  Strings facts{
+      fmt::format("{} model, {} nodes", inspection.title, contents.nodes),
+      fmt::format("Parameters: {}, in {}", with_magnitude(contents.parameters), readable_size(contents.weight_bytes)),
+      "Multiply-adds: " + work_text(inspection.work)};
+  if (inspection.work && !inspection.work->multiply_adds.is_constant())
+    facts.push_back(fmt::format("The bars take dynamic dimensions as {}.", kAssumedSize));
+  if (!inspection.problem.empty()) facts.push_back("Shapes are incomplete: " + inspection.problem);
+  return facts;
+}
 
 std::string inspection_text(const Inspection& inspection, const ListingOptions& options) {
   return fmt::format("==== {} Model ====\n{}\n\n{}", inspection.title, listing(inspection.model, options),

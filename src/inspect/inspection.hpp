@@ -20,6 +20,8 @@ struct Inspection {
   std::optional<Strings> unbounded;
 };
 
+/// Its size and its multiply-adds, as lines for the page.
+Strings inspection_facts(const Inspection& inspection);
 std::string inspection_text(const Inspection& inspection, const ListingOptions& options);
 Json inspection_json(const Inspection& inspection, const ListingOptions& options);
 

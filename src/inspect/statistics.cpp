@@ -7,6 +7,7 @@
 #include "analysis/infer.hpp"
 #include "analysis/infer_calls.hpp"
 #include "analysis/operands.hpp"
+#include "ir/dim_parts.hpp"
 #include "ir/edit.hpp"
 #include "onnx/extras.hpp"
 #include "onnx/schema.hpp"
@@ -130,7 +131,6 @@ class WorkCounter {
     return total;
   }
 
- private:
   std::optional<Dim> share_of(const Node& node) try {
     if (const Function* callee = functions_.callee(node)) return count_call(node, *callee);
     if (!node.domain.empty() || !is_standard_operator(node.op)) return std::nullopt;
@@ -145,6 +145,7 @@ class WorkCounter {
     return std::nullopt;
   }
 
+ private:
   /// Recursion was ruled out when the model was inferred.
   Dim count_call(const Node& call, const Function& function) {
     Graph body;
@@ -192,6 +193,20 @@ Contents count_contents(const Model& model) {
   contents.operators.assign(operators.begin(), operators.end());
   std::ranges::stable_sort(contents.operators, std::greater(), &std::pair<std::string, int64_t>::second);
   return contents;
+}
+
+Reals estimate_work_by_node(const Model& model) {
+  Graph graph;
+  ValueMap map;
+  clone_graph(*model.graph, graph, map);
+  take_one_sample(graph);
+  infer_graph(graph, model.opset(), &model);
+  Strings uncounted;
+  WorkCounter counter(model, uncounted);
+  Reals shares;
+  for (const Node* node : graph.nodes())
+    shares.push_back(std::max(estimate(counter.share_of(*node).value_or(0), kAssumedSize), 0.0));
+  return shares;
 }
 
 Work count_work(const Model& model) {

@@ -34,4 +34,8 @@ struct Work {
 /// For an ONNX model, inferred or not. Throws if its shapes contradict one another.
 Work count_work(const Model& model);
 
+inline constexpr int kAssumedSize = 128;
+/// For each node of the main graph, at a batch size of 1 and with other dynamic dimensions at kAssumedSize.
+Reals estimate_work_by_node(const Model& model);
+
 }  // namespace netgraft

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -301,6 +302,24 @@ std::string Dim::to_string() const {
     text += product;
   }
   return offset_ == 0 ? text : fmt::format("{}{:+}", text, offset_);
+}
+
+double estimate(Dim dim, double size) {
+  double sum = 0;
+  for (const auto& [monomial, coefficient] : DimAlgebra::expand(dim)) {
+    auto term = static_cast<double>(coefficient);
+    for (const auto [atom] : monomial) {
+      const double left = atom->kind == Kind::Symbol ? size : estimate(atom->left, size);
+      const double right = atom->kind == Kind::Symbol ? size : estimate(atom->right, size);
+      if (atom->kind == Kind::FloorDiv) {
+        term *= right != 0 ? std::floor(left / right) : 0;
+      } else {
+        term *= atom->kind == Kind::Min ? std::min(left, right) : std::max(left, right);
+      }
+    }
+    sum += term;
+  }
+  return sum;
 }
 
 Dim operator+(Dim left, Dim right) {

@@ -26,4 +26,7 @@ struct DimHash {
   size_t operator()(Dim dim) const;
 };
 
+/// Its value if every symbol is `size`.
+double estimate(Dim dim, double size);
+
 }  // namespace netgraft

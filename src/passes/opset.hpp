@@ -16,6 +16,9 @@ void move_to_lowest_opset(Model& model, int lowest);
 /// Resize and GridSample become lookups. Throws if there is no such way.
 void decompose(Node& node);
 
+/// Rewrites a node at kLoweringOpset so that it does without what its operator gained from `opset` on.
+void spell_as_before(Node& node, int opset);
+
 /// Whether the output is an outer value or an input of the model, so that writing it takes an Identity.
 bool is_passed_on(const Graph& graph, size_t output);
 /// Before opset 14, Identity takes no sequence, so a graph that only passes one on must copy it another way.

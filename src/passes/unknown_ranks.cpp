@@ -46,7 +46,7 @@ void declare_unknown_ranks(Model& model) {
     try {
       require_fit_for_scalars(model);
     } catch (const Error& error) {
-      fail("the rank of the input '{}' is unknown; give its shape with --input-shapes. It can't be left open: {}",
+      fail("the rank of the input '{}' is unknown; give its shape with --input-shapes. It can't stay unknown: {}",
            unranked[0]->name, error.what());
     }
   }

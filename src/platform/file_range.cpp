@@ -35,6 +35,14 @@ std::list<Mapping> mappings;
 /// The windows that were read last. They stay mapped, since the next read is often close by.
 std::deque<std::string_view> recent_windows;
 
+std::pair<int64_t, int64_t> change_time(const struct stat& status) {
+#ifdef __APPLE__
+  return {status.st_mtimespec.tv_sec, status.st_mtimespec.tv_nsec};
+#else
+  return {status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+#endif
+}
+
 void release_pages(std::string_view range) { madvise(const_cast<char*>(range.data()), range.size(), MADV_DONTNEED); }
 
 bool lies_in(std::string_view range, const void* place) {
@@ -137,9 +145,7 @@ void require_unchanged_sources() {
     struct stat now{};
     // A file that was replaced or removed stays whole for those who have it open.
     if (stat(mapping.path.c_str(), &now) != 0 || now.st_ino != before.st_ino || now.st_dev != before.st_dev) continue;
-    if (now.st_size != before.st_size || now.st_mtim.tv_sec != before.st_mtim.tv_sec ||
-        now.st_mtim.tv_nsec != before.st_mtim.tv_nsec)
-      throw Error(change_of(mapping));
+    if (now.st_size != before.st_size || change_time(now) != change_time(before)) throw Error(change_of(mapping));
   }
 }
 

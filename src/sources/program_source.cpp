@@ -8,6 +8,7 @@
 #include "ir/edit.hpp"
 #include "platform/error.hpp"
 #include "sources/interface_edits.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft {
 namespace {
@@ -48,7 +49,7 @@ Model as_source_operators(const Model& evaluated) {
       }
     }
   }
-  for (const auto& [index, output] : std::views::enumerate(evaluated.graph->outputs()))
+  for (const auto& [index, output] : indexed(evaluated.graph->outputs()))
     graph.add_output(map.at(output), evaluated.graph->output_info(index));
   return model;
 }

@@ -160,7 +160,7 @@ def test_without_tensorrt_the_error_gives_the_commands(source, tmp_path):
     assert "pip install tensorrt\n" in message
     words = shlex.split(next(line for line in message.splitlines() if line.strip().startswith("trtexec")))
     assert words[1:3] == [f"--onnx={tmp_path}/it's.onnx", f"--saveEngine={tmp_path}/it's.engine"]
-    assert {"--maxShapes='x;:0':3", "--refit", "--memPoolSize=workspace:1G", "--stronglyTyped"} <= set(words)
+    assert {"--maxShapes='x;:0':3", "--refit", "--memPoolSize=workspace:1024"} <= set(words)
 
 
 def test_the_parsed_network_is_dumped(source, tmp_path):

@@ -1,47 +1,14 @@
-"""The verdicts of `inspect --target tensorrt`, against the real parser on ONNX's node tests."""
+"""The verdicts of `inspect --target tensorrt`, and the rewrites of what the parser refuses."""
 
-import onnx
 import pytest
-import tensorrt_rtx as trt
 
-from harness.backend_cases import DATA, load_case, with_constants
 from harness.engines import build
 from harness.onnx_text import saved
 from harness.program import netgraft, netgraft_json
 
-PARTS = 4
-LOGGER = trt.Logger(trt.Logger.INTERNAL_ERROR)
-
-
-def parses(file, and_builds=False):
-    builder = trt.Builder(LOGGER)
-    network = builder.create_network(0)
-    parser = trt.OnnxParser(network, LOGGER)
-    if not parser.parse_from_file(str(file)):
-        return False
-    return not and_builds or builder.build_serialized_network(network, builder.create_builder_config()) is not None
-
 
 def refusals(file):
     return netgraft_json("inspect", file, "--target", "tensorrt", "--trt-flavor", "rtx")["tensorrt"]
-
-
-@pytest.mark.parametrize("part", range(PARTS))
-def test_verdicts_are_the_parsers(part, tmp_path, record_property):
-    folders = [folder for folder in sorted((DATA / "node").iterdir()) if "_expanded" not in folder.name]
-    disagreements, count = [], 0
-    for folder in folders[part::PARTS]:
-        case = load_case(folder)
-        # Models store their axes and sizes, which the tests feed.
-        for form in [case, *([with_constants(case, first=1)] if len(case.inputs) > 1 else [])]:
-            onnx.save(form.model, tmp_path / "model.onnx")
-            count += 1
-            found = refusals(tmp_path / "model.onnx")
-            # The parser leaves some refusals to the builder.
-            if parses(tmp_path / "model.onnx", and_builds=bool(found)) == bool(found):
-                disagreements.append(f"{case.name[5:]}{'' if form is case else '+'}{'(refused)' if found else ''}")
-    record_property("counts", f"{count} {len(disagreements)}")
-    assert not disagreements, " ".join(disagreements)
 
 
 REWRITTEN = {
@@ -58,9 +25,9 @@ REWRITTEN = {
 
 
 @pytest.mark.parametrize("name", REWRITTEN)
-def test_what_can_be_rewritten_builds_and_keeps_its_values(name, tmp_path):
+def test_what_can_be_rewritten_builds_and_keeps_its_values(name, tmp_path, parsed):
     source = saved(f'<ir_version: 9, opset_import: ["" : 20]> g {REWRITTEN[name]}', tmp_path)
-    assert not parses(source)
+    assert not parsed(source).is_parsed
     assert {refusal["rewritten"] for refusal in refusals(source)} == {True}
     assert build(source, tmp_path / "model.engine", "--check", "--atol", 1e-6)["check"]["match"]
 

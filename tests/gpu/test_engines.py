@@ -1,72 +1,49 @@
 """Builds engines and runs them on an NVIDIA GPU, against ONNX Runtime."""
 
-import ctypes
 import importlib.util
 import sys
 
-import numpy as np
 import pytest
 
+from harness.engine_cases import CASES, REFUSED
 from harness.engines import profile, residual_network
-from harness.program import netgraft, run
+from harness.program import netgraft, netgraft_json
 
 IS_CLASSIC = importlib.util.find_spec("tensorrt") is not None
-trt = importlib.import_module("tensorrt" if IS_CLASSIC else "tensorrt_rtx")
+PYTHON = ["--python", sys.executable]
+FLAVOR = ["--trt-flavor", "classic" if IS_CLASSIC else "rtx"]
+BATCHES = profile("x", *([n, 16, 8, 8] for n in (1, 2, 8)))
 
 
-class Driver:
-    def __init__(self):
-        self.library = ctypes.CDLL("libcuda.so.1")
-        context, self.stream = ctypes.c_void_p(), ctypes.c_void_p()
-        self.call("cuInit", 0)
-        self.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
-        self.call("cuCtxSetCurrent", context)
-        self.call("cuStreamCreate", ctypes.byref(self.stream), 0)
-
-    def call(self, name, *arguments):
-        assert getattr(self.library, name)(*arguments) == 0, name
-
-    def upload(self, array):
-        address, size = ctypes.c_uint64(), ctypes.c_size_t(array.nbytes)
-        self.call("cuMemAlloc_v2", ctypes.byref(address), size)
-        self.call("cuMemcpyHtoD_v2", address, ctypes.c_void_p(array.ctypes.data), size)
-        return address
-
-    def download(self, address, array):
-        self.call("cuStreamSynchronize", self.stream)
-        self.call("cuMemcpyDtoH_v2", ctypes.c_void_p(array.ctypes.data), address, ctypes.c_size_t(array.nbytes))
-        return array
+def assert_runs_rightly(source, engine, *flags):
+    result = netgraft_json("convert", source, "-o", engine, *PYTHON, *FLAVOR, "--check", *flags)
+    assert (result["checked"], result["check"]["match"]) == ("engine", True)
 
 
-def run_engine(file, x):
-    driver, runtime = Driver(), trt.Runtime(trt.Logger())
-    engine = runtime.deserialize_cuda_engine(file.read_bytes())
-    context = engine.create_execution_context()
-    assert context.set_input_shape("x", x.shape)
-    y = np.zeros(tuple(context.get_tensor_shape("y")), np.float32)
-    addresses = {"x": driver.upload(x), "y": driver.upload(y)}
-    for name, address in addresses.items():
-        context.set_tensor_address(name, address.value)
-    assert context.execute_async_v3(driver.stream.value)
-    return driver.download(addresses["y"], y)
+def names_in(cases):
+    return [name for name, case in cases.items() if IS_CLASSIC or case.on_rtx]
 
 
-@pytest.mark.parametrize(
-    ("flags", "tolerance"),
-    [([], 1e-3), (["--fp16"], 1e-2), (["--bf16"], 5e-2), (["--int8", "--calibrate-from=random"], 5e-2)],
-)
-def test_an_engine_gives_what_onnx_runtime_does(flags, tolerance, tmp_path):
-    source = residual_network(tmp_path, 64)
-    flags = [
-        *flags,
-        *profile("x", *([n, 16, 8, 8] for n in (1, 2, 8))),
-        "--trt-flavor",
-        "classic" if IS_CLASSIC else "rtx",
-    ]
-    netgraft("convert", source, "-o", tmp_path / "model.engine", "--python", sys.executable, *flags)
-    for batch in (1, 8):
-        x = np.random.default_rng(batch).random((batch, 16, 8, 8), np.float32)
-        (expected,) = run(source, [x])
-        np.testing.assert_allclose(
-            run_engine(tmp_path / "model.engine", x), expected, atol=tolerance * np.abs(expected).max()
-        )
+@pytest.mark.parametrize("flags", [[], ["--fp16"], ["--bf16"], ["--int8", "--calibrate-from=random"]])
+@pytest.mark.parametrize("batch", [1, 8])
+def test_an_engine_gives_what_onnx_runtime_does(flags, batch, tmp_path):
+    shapes = ["--check-shapes", f"x:[{batch},16,8,8]"]
+    assert_runs_rightly(residual_network(tmp_path, 64), tmp_path / "model.engine", *BATCHES, *shapes, *flags)
+
+
+@pytest.mark.parametrize("name", names_in(CASES))
+def test_a_rule_gives_a_right_engine(name, tmp_path):
+    assert_runs_rightly(CASES[name].save(tmp_path), tmp_path / "model.engine", *CASES[name].flags)
+
+
+@pytest.mark.parametrize("words", [words for words in names_in(REFUSED) if REFUSED[words].version == "11.1"])
+def test_no_engine_is_built_of_what_is_refused(words, tmp_path):
+    netgraft("convert", REFUSED[words].save(tmp_path), "-o", tmp_path / "model.engine", *PYTHON, *FLAVOR, status=1)
+
+
+def test_an_engine_is_compared_and_its_timings_are_kept(tmp_path):
+    source, engine, cache = residual_network(tmp_path), tmp_path / "model.engine", tmp_path / "timings"
+    for _ in range(2):
+        assert_runs_rightly(source, engine, *BATCHES, "--load-timing-cache", cache, "--save-timing-cache", cache)
+    assert cache.stat().st_size > 0
+    netgraft("compare", source, engine, *PYTHON, "--input-shapes", "x:[3,16,8,8]")

@@ -117,9 +117,13 @@ def commands_below(words):
     return [command for name in names for command in commands_below([*words, name])] or [" ".join(words)]
 
 
+def help_of(command):
+    return netgraft(*command.split(), "--help", *["all"] * (command == "convert")).stdout
+
+
 def path_flags(command):
     """The flags whose value is called a path, or whose name suggests one."""
-    text = netgraft(*command.split(), "--help").stdout
+    text = help_of(command)
     lines = re.findall(r"^ +(?:-\w, +)?(--[\w-]+)(?:, --[\w-]+)* (\S+)", text, re.M)
     suggestive = re.compile(r"--(save|write|dump)|(file|filename|dir|path|folder|cache)$")
     named = re.compile(r"\[?(FILE|FOLDER|PATH(?!:)|MODEL|LIBRARY|DIR)")
@@ -203,7 +207,7 @@ def test_no_output_replaces_an_input(command, folder):
         use = " --check" if command == "convert" and flag in ("--load-inputs", "--data-loader-script") else ""
         cases.append((f"{next(iter(setup.sources))} {flag} {INPUTS[flag]}{use}", file))
     before = contents(folder)
-    force = ["--overwrite"] if "--overwrite" in netgraft(*command.split(), "--help").stdout else []
+    force = ["--overwrite"] if "--overwrite" in help_of(command) else []
     for turn, (flag, (source, file)) in enumerate(itertools.product(filter(OUTPUTS.__contains__, flags), cases)):
         if is_allowed(flag, file, source.partition(" --")[0]) or {flag, file} == {"--save-timing-cache", "timings"}:
             continue

@@ -192,7 +192,8 @@ def test_the_report_keeps_names_as_text(tmp_path):
     right, wrong = network(tmp_path, "<i>.onnx", middle=name), network(tmp_path, "b.onnx", "0, 0, 2, 2", middle=name)
     netgraft("compare", right, wrong, *SHAPES, "--report", tmp_path / "page.html", status=1)
     page = Page(tmp_path / "page.html")
-    assert not {"script", "img", "i", "link"} & set(page.tags)
+    # The drawing has its data and its code.
+    assert not {"img", "i", "link"} & set(page.tags) and page.tags.count("script") == 2
     assert f"The first node that differs is {name} (Conv)" in page.text
     assert (page.tags.count("circle"), page.tags.count("svg"), page.tags.count("table")) == (6, 2, 3)
 

@@ -52,7 +52,7 @@ def test_its_files_are_compared(model, tmp_path):
 
 
 def test_its_flag_is_in_the_help_and_applies_to_no_other_format(model, tmp_path):
-    assert "--toy-comment" in toy("convert", "--help").stdout
+    assert "--toy-comment" in toy("convert", "--help", "toy").stdout
     assert "--toy-comment" in toy("convert", model, "-o", tmp_path / "out.onnx", "--toy-comment=a", status=2).stderr
     assert "--freeze-state" in toy("convert", model, "-o", tmp_path / "out.onnx", "--freeze-state", status=1).stderr
 

@@ -1,15 +1,16 @@
 """Builds an engine with TensorRT 10 or 11, or TensorRT for RTX. Its flags are in src/formats/tensorrt."""
 
-import contextlib
 import ctypes
 import importlib.util
+import json
 import os
 import runpy
 import sys
 from typing import Any
 
-from .common import Settings
-from .describe_network import describe, tensors_of
+from .common import Arrays, Names, Settings
+from .describe_network import Refusal, describe, tensors_of
+from .timing_cache import merge_cache, start_cache
 
 trt: Any = None
 PACKAGES = {"classic": "tensorrt", "rtx": "tensorrt_rtx"}
@@ -34,8 +35,26 @@ def import_framework(settings: Settings) -> str:
     return version()
 
 
-class Refusal(Exception):
-    pass
+def release() -> Any:
+    return tuple(map(int, trt.__version__.split(".")[:2]))
+
+
+def load_own_plugins(logger: Any) -> None:
+    if not is_rtx():
+        trt.init_libnvinfer_plugins(logger, "")
+
+
+def new_builder(logger: Any) -> Any:
+    if not is_rtx() and release() < (10, 0):
+        raise Refusal(
+            f"{version()} is too old: it has no strongly typed networks, which came with 10.0. "
+            "Add --target tensorrt to write an ONNX file for it, and a line for trtexec"
+        )
+    try:
+        return trt.Builder(logger)
+    except TypeError:
+        # That is how the bindings report a null pointer. The cause is in the log.
+        raise Refusal(f"{version()} can't start without an NVIDIA GPU and its driver: {logger.failure()}") from None
 
 
 class Lacking(Exception):
@@ -165,7 +184,7 @@ class Build:
         self.require(self.config.get_flag(member("BuilderFlag", name)))
 
     def dla(self, _: str, __: Any) -> None:
-        self.require(not is_rtx() and self.builder.num_DLA_cores > 0, "on this machine")
+        self.require(not is_rtx() and self.builder.num_DLA_cores > 0, "here, since this machine has no DLA")
         self.assign("default_device_type", member("DeviceType", "DLA"))
         self.assign("DLA_core", 0)
 
@@ -197,35 +216,17 @@ class Build:
         for slot, name in enumerate(names):
             self.require(self.config.set_compute_capability(member("ComputeCapability", name), slot), name)
 
-    def read_cache(self, path: str) -> Any:
-        content = b""
-        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-            content = file.read()
-        cache = self.config.create_timing_cache(content)
-        self.require(cache is not None, "without a GPU, or for that file")
-        return cache
-
     def load_cache(self, _: str, paths: Any) -> None:
-        if paths[-1] and not os.path.exists(paths[-1]):
-            self.logger.warnings.append(f"the timing cache {paths[-1]} doesn't exist yet")
-        self.cache = self.read_cache(paths[-1])
-        self.require(self.config.set_timing_cache(self.cache, False), "for this machine's GPU")
+        self.cache = start_cache(self.config, paths[-1], self.logger.warnings)
 
     def save_cache(self, _: str, paths: Any) -> None:
         self.saved_cache = paths[-1]
         if self.config.get_timing_cache() is None:
             self.load_cache("", [""])
 
-    def write_cache(self) -> None:
-        cache = self.read_cache(self.saved_cache)
-        cache.combine(self.config.get_timing_cache(), True)
-        with open(self.saved_cache + ".new", "wb") as file:
-            file.write(cache.serialize())
-        os.replace(self.saved_cache + ".new", self.saved_cache)
-
     def parse(self) -> Any:
         """Returns the parser's errors."""
-        self.builder = trt.Builder(self.logger)
+        self.builder = new_builder(self.logger)
         self.network = self.builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         self.parser = trt.OnnxParser(self.network, self.logger)
         self.apply(1)
@@ -264,8 +265,21 @@ class Build:
 
     def load_plugins(self) -> None:
         self.apply(0)
-        if not is_rtx():
-            trt.init_libnvinfer_plugins(self.logger, "")
+        load_own_plugins(self.logger)
+
+    def note_interface(self, network: Any) -> None:
+        """Loading an engine takes a GPU, but its name can be read from the file. That may have 4,095 bytes."""
+        name = "netgraft:" + json.dumps({key: network[key] for key in ("inputs", "outputs")}, separators=(",", ":"))
+        if self.network.name.startswith("Unnamed") and len(name) < 4096:
+            self.network.name = name
+
+    def failure(self) -> str:
+        text = f"{version()} can't build it: {self.logger.failure()}"
+        if any(choice["action"] == "dla" for choice in self.request["choices"]) and release() < (11, 4):
+            text += (
+                "\n  Before 11.4 the DLA takes no strongly typed network; --target tensorrt gives a line for trtexec."
+            )
+        return text
 
     def describe_outputs(self) -> Any:
         """For each sample of input shapes. Nothing if the parser refuses the model."""
@@ -295,6 +309,7 @@ class Build:
         network = describe(trt, self.network, with_layers=not self.request["engine"])
         if not self.request["engine"]:
             return {"network": network, "targets": []}
+        self.note_interface(network)
         self.apply(3)
         if self.config is None:
             self.config = self.builder.create_builder_config()
@@ -305,11 +320,11 @@ class Build:
         self.apply(5)
         engine = self.builder.build_serialized_network(self.network, self.config)
         if engine is None:
-            raise Refusal(f"{version()} can't build it: {self.logger.failure()}")
+            raise Refusal(self.failure())
         with open(self.request["engine"], "wb") as file:
             file.write(engine)
         if self.saved_cache:
-            self.write_cache()
+            merge_cache(self.config, self.saved_cache, self.request["timings"], self.logger.warnings)
         return {"network": network, "targets": self.target_names()}
 
 
@@ -324,7 +339,7 @@ def new_logger() -> Any:
 
     def failure(self: Any) -> str:
         text = "\n  ".join(dict.fromkeys(self.errors[-5:])) or "it gives no reason"
-        return text + ("\n  These flags need an NVIDIA GPU and its driver." if "CUDA" in text else "")
+        return text + ("\n  That needs an NVIDIA GPU and its driver." if "CUDA" in text else "")
 
     # The base class exists only once TensorRT is imported.
     return type("Logger", (trt.ILogger,), {"__init__": start, "log": log, "failure": failure})()
@@ -349,3 +364,30 @@ class Worker:
         except Refusal as refusal:
             answer = {"refusal": str(refusal)}
         return dict(answer, warnings=list(dict.fromkeys(self.logger.warnings)))
+
+    def start_checking(self, request: Any) -> Any:
+        """Readies the engine, or else the parsed network, for outputs(). Says which, and why nothing better."""
+        try:
+            from .gpu_engine import GpuEngine
+            from .parsed_network import ParsedNetwork
+        except ImportError as error:
+            return {"runs": "onnx", "obstacle": str(error)}
+        obstacle = request["obstacle"]
+        if not obstacle:
+            try:
+                self.checked: Any = GpuEngine(trt, self.logger, request["engine"], may_run_host_code=True)
+                self.checked.prepare()
+                return {"runs": "engine", "obstacle": ""}
+            except Refusal as refusal:
+                obstacle = str(refusal)
+        self.parsed = Build(request, self.logger)
+        self.parsed.parse()
+        self.checked = ParsedNetwork(trt, self.parsed.network)
+        if hindrance := self.checked.obstacle():
+            return {"runs": "onnx", "obstacle": f"{obstacle}, and {hindrance}"}
+        return {"runs": "network", "obstacle": obstacle}
+
+    def outputs(self, inputs: Arrays, names: Names) -> Arrays:
+        return self.checked.run(inputs, names)
+
+    inner = outputs

@@ -3,6 +3,17 @@
 from typing import Any
 
 TYPE_NAMES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16", "FP8": "float8e4m3fn", "FP4": "float4e2m1"}
+NUMPY_TYPES = {
+    name: TYPE_NAMES.get(name, name.lower()) for name in ("FLOAT", "HALF", "INT8", "UINT8", "INT32", "INT64", "BOOL")
+}
+
+
+class Refusal(Exception):
+    """What TensorRT won't do, in words for the user."""
+
+
+def type_name(dtype: Any) -> str:
+    return str(TYPE_NAMES.get(dtype.name, dtype.name.lower()))
 
 
 def layers_of(network: Any) -> Any:
@@ -34,18 +45,20 @@ def describe_tensor(tensor: Any) -> Any:
     except ValueError:
         # The bindings give an unknown rank as a negative length.
         shape = None
-    return {"name": tensor.name, "dtype": TYPE_NAMES.get(tensor.dtype.name, tensor.dtype.name.lower()), "shape": shape}
+    return {"name": tensor.name, "dtype": type_name(tensor.dtype), "shape": shape}
+
+
+def specialize(trt: Any, layer: Any) -> str:
+    """The bindings hand out every layer as the base class, which hides its settings. Returns its kind."""
+    kind: str = trt.ILayer.type.fget(layer).name
+    spellings = [f"I{prefix}{kind.replace('_', '')}LAYER" for prefix in ("", "IF")]
+    layer.__class__ = next((getattr(trt, name) for name in vars(trt) if name.upper() in spellings), trt.ILayer)
+    return kind
 
 
 def attributes_of(trt: Any, layer: Any) -> Any:
-    """The bindings hand out every layer as the base class, which hides its settings."""
-    classes = {
-        name[1:-5].upper(): getattr(trt, name) for name in dir(trt) if name.startswith("I") and name.endswith("Layer")
-    }
-    own = classes.get(layer.type.name.replace("_", ""))
-    if own is None:
-        return {}
-    layer.__class__ = own
+    specialize(trt, layer)
+    own = type(layer)
     attributes = {}
     for name in sorted(set(dir(own)) - set(dir(trt.ILayer))):
         try:

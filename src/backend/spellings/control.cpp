@@ -5,6 +5,7 @@
 #include "analysis/iteration.hpp"
 #include "backend/spellings.hpp"
 #include "builder/slicing.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::spellings {
 namespace {
@@ -17,7 +18,7 @@ Outputs branch(Mapping& c) {
   for (const Region& old : c.node.regions()) {
     Graph& region = results[0]->producer()->add_region(old.name);
     region.absorb(*old.graph, nullptr);
-    for (const auto& [index, value] : std::views::enumerate(old.graph->outputs())) {
+    for (const auto& [index, value] : indexed(old.graph->outputs())) {
       if (c.is_wanted(index)) region.add_output(value);
     }
   }

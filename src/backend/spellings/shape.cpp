@@ -3,6 +3,7 @@
 #include "analysis/infer.hpp"
 #include "backend/spellings.hpp"
 #include "passes/opset/tools.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::spellings {
 namespace {
@@ -59,7 +60,7 @@ Outputs pad(Mapping& c) {
   Value* x = c.input();
   const std::string mode = c.attributes.text("mode", "constant");
   const Ints axes = c.node.input(3) != nullptr ? normalize_axes(c.known_ints(3, "axes"), x->rank()) : all_axes(x);
-  for (const auto& [i, axis] : std::views::enumerate(axes)) {
+  for (const auto& [i, axis] : indexed(axes)) {
     const Values sides{c.gather(c.input(1), c.integer(i)), c.gather(c.input(1), c.integer(i + std::ssize(axes)))};
     if (constant_scalar(sides[0]) != 0 || constant_scalar(sides[1]) != 0)
       x = padded_along(c, x, axis, sides[0], sides[1], mode);
@@ -80,7 +81,7 @@ Outputs eye(Mapping& c) {
 
 Outputs change_unit_axes(Mapping& c) {
   require(c.node.input(1) != nullptr,
-          "for {} its axes must be known when converting; fix the sizes with --input-shapes", c.rules.title);
+          "for {} its axes must be known when converting; fix the dimensions with --input-shapes", c.rules.title);
   return c.reshape(c.input(), shape_for_axes(c));
 }
 

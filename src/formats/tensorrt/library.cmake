@@ -1,1 +1,1 @@
-netgraft_library(formats/tensorrt USES backend EXTERNAL nlohmann_json::nlohmann_json absl::strings)
+netgraft_library(formats/tensorrt USES backend formats/onnx EXTERNAL nlohmann_json::nlohmann_json absl::strings)

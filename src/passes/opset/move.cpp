@@ -79,12 +79,24 @@ class Mover {
       if (!node.is_erased()) Mover(leg.version - 1).cross(node, leg, true, pending);
     }
     require(node.is_erased(), "{} can't be spelled with other operators", node.op);
+    settle(pending);
+  }
+
+  void spell_as_before(Node& node, int opset) {
+    std::vector<Pending> pending;
+    for (const Route::Leg& leg : plan_route(node.op, target_, opset - 1).legs) {
+      if (!node.is_erased()) Mover(leg.version - 1).cross(node, leg, true, pending);
+    }
+    settle(pending);
+  }
+
+ private:
+  void settle(const std::vector<Pending>& pending) {
     for (const auto [made, opset] : pending) {
       if (!made->is_erased() && made->is_used() && opset != target_) move(*made, opset, 1);
     }
   }
 
- private:
   void note_passed_optionals(const Graph& graph, Strings& obstacles) const {
     if (target_ < 16) {
       for (size_t i = 0; i < graph.outputs().size(); ++i) {
@@ -244,6 +256,8 @@ void move_to_opset(Model& model, int opset) {
 }
 
 void decompose(Node& node) { Mover(kLoweringOpset).decompose(node); }
+
+void spell_as_before(Node& node, int opset) { Mover(kLoweringOpset).spell_as_before(node, opset); }
 
 void move_to_lowest_opset(Model& model, int lowest) {
   for (int opset = lowest; opset < std::min(model.opset(), kNewestOpset); ++opset) {

@@ -25,7 +25,7 @@ Window explicit_window(const Node& node) {
       const int64_t stride = window.strides[axis];
       const auto size = stride == 1 ? 1 : node.required_input(0)->dim(axis + 2).constant();
       require(size.has_value(),
-              "its padding depends on sizes that must be known when converting; give them with --input-shapes");
+              "its padding depends on dimensions that must be known when converting; give them with --input-shapes");
       const int64_t total = std::max<int64_t>(window.extent(axis) - 1 - ((*size + stride - 1) % stride), 0);
       window.pads[axis] = window.auto_pad == "SAME_UPPER" ? total / 2 : total - (total / 2);
       window.pads[window.rank() + axis] = total - window.pads[axis];

@@ -121,7 +121,8 @@ Taps filter_taps(Builder& b, const Attributes& attributes, const Stretch& stretc
   double narrowing = 1;
   if (attributes.flag("antialias")) {
     const auto scale = constant_scalar(stretch.scale);
-    require(scale > 1e-4, "antialiasing needs a scale that is known when converting; give sizes with --input-shapes");
+    require(scale > 1e-4,
+            "antialiasing needs a scale that is known when converting; fix the dimensions with --input-shapes");
     narrowing = std::min(*scale, 1.0);
   }
   const auto reach = static_cast<int64_t>(std::ceil((cubic ? 2 : 1) / narrowing));

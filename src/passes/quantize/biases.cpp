@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "builder/tensors.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft {
 namespace {
@@ -22,7 +23,7 @@ void make_room_for_bias(const Node& layer, double input_scale, Reals& least_scal
   constexpr double kMostSteps = 0x1p30;
   const Value* bias = bias_of(layer);
   if (bias == nullptr || !bias->constant || bias->dtype() != DType::Float32 || least_scales.empty()) return;
-  for (const auto [index, term] : std::views::enumerate(bias->constant->reals())) {
+  for (const auto [index, term] : indexed(bias->constant->reals())) {
     if (!std::isfinite(term)) continue;
     const bool is_shared = bias->constant->count() < std::ssize(least_scales);
     for (double& least : is_shared ? std::span(least_scales) : std::span(&least_scales[index % least_scales.size()], 1))

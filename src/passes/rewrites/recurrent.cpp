@@ -10,6 +10,7 @@
 #include "builder/tensors.hpp"
 #include "passes/rewrites/cells.hpp"
 #include "passes/rewrites/families.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft {
 namespace {
@@ -90,7 +91,7 @@ class RecurrentLoop {
     }
     step_.before.assign(body_.inputs().begin() + kFirstCarried, body_.inputs().end());
     lengths_ = unmasked(body_.outputs()[1], body_).lengths;
-    for (const auto& [slot, result] : std::views::enumerate(body_.outputs() | std::views::drop(1))) {
+    for (const auto& [slot, result] : indexed(body_.outputs() | std::views::drop(1))) {
       const auto [x, lengths, instead] = unmasked(result, body_);
       const bool is_state = slot < std::ssize(step_.before);
       if (lengths != lengths_ ||

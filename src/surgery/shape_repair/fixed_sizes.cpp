@@ -250,9 +250,11 @@ void check_concat(SizeRepair& repair, const NodeChange& change) {
       constants.push_back(node.input(i)->dim(axis).value());
     }
   }
-  for (const auto [length, old] : std::views::cartesian_product(constants, changed)) {
-    if (repair.may_derive_from(length, old) || (repair.is_specialised() && length > old))
-      doubt_number(repair, node, "it appends a filler of length", length, old);
+  for (const int64_t length : constants) {
+    for (const int64_t old : changed) {
+      if (repair.may_derive_from(length, old) || (repair.is_specialised() && length > old))
+        doubt_number(repair, node, "it appends a filler of length", length, old);
+    }
   }
 }
 
@@ -319,10 +321,12 @@ void check_stated_results(SizeRepair& repair, const NodeChange& change) {
                                  : node.is("MaxUnpool") && change.is_baked(2);
   require(!states_result || changed.empty() || changed.back() < 2, "its output shape is a constant");
   if (!node.is("Trilu")) return;
-  for (const auto [diagonal, axis] : std::views::cartesian_product(baked_integers(change, 1), Ints(changed))) {
-    const int64_t old = *change.changed_from(0, axis);
-    if (axis + 2 >= node.input(0)->rank() && repair.may_derive_from(diagonal, old))
-      doubt_number(repair, node, "its diagonal is", diagonal, old);
+  for (const int64_t diagonal : baked_integers(change, 1)) {
+    for (const int64_t axis : changed) {
+      const int64_t old = *change.changed_from(0, axis);
+      if (axis + 2 >= node.input(0)->rank() && repair.may_derive_from(diagonal, old))
+        doubt_number(repair, node, "its diagonal is", diagonal, old);
+    }
   }
 }
 

@@ -84,8 +84,8 @@ Tensor generate(const Value& input, const std::optional<Shape>& wanted, const In
   if (!given) {
     for (const Dim size : input.shape()) shape.push_back(size.constant().value_or(1));
     if (!input.type.fixed_shape())
-      log::warning("Input '{}' has open sizes; its data gets shape {}, unless --input-shapes gives one", input.name,
-                   shape);
+      log::warning("Input '{}' has dynamic dimensions; its data gets shape {}, unless --input-shapes gives one",
+                   input.name, shape);
   }
   require(fits(shape, input), "shape {} doesn't fit {}", shape, input.type.to_string());
   if (const auto rows = rows_to_span(input, options)) {

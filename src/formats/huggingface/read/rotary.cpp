@@ -37,8 +37,8 @@ class FrequencyRule {
     const auto turned = static_cast<int64_t>(static_cast<double>(settings.head_size) * share_);
     size_ = type_ == "proportional" ? settings.head_size : turned;
     constexpr int64_t kLargestHead = 1 << 14;
-    require(size_ > 0 && size_ % 2 == 0 && size_ <= kLargestHead, "a rotary embedding can't turn {} channels of a head",
-            size_);
+    require(size_ > 0 && size_ % 2 == 0 && size_ <= kLargestHead,
+            "a rotary embedding can't rotate {} channels of a head", size_);
   }
 
   Frequencies frequencies() {

@@ -13,6 +13,7 @@
 #include "platform/output_transaction.hpp"
 #include "platform/system.hpp"
 #include "support/file_record.hpp"
+#include "support/indexed.hpp"
 #include "support/log.hpp"
 #include "support/progress.hpp"
 
@@ -34,7 +35,7 @@ void name_values(Graph& graph) {
     named.insert(value);
   };
   for (Value* input : graph.inputs()) keep(input, input->name);
-  for (const auto& [index, output] : std::views::enumerate(graph.outputs())) {
+  for (const auto& [index, output] : indexed(graph.outputs())) {
     keep(output, graph.output_info(index).name);
     graph.output_info(index).name = output->name;
   }

@@ -9,6 +9,7 @@
 #include "formats/paddle/read/program.hpp"
 #include "formats/paddle/write/predictor/pass.hpp"
 #include "formats/paddle/write/printers.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::paddle {
 namespace {
@@ -110,7 +111,7 @@ class PirPrinter {
       print_node(*node, ops);
       move_into_text(ops, text);
     }
-    for (const auto& [column, output] : std::views::enumerate(graph.outputs())) {
+    for (const auto& [column, output] : indexed(graph.outputs())) {
       add(ops, "1.fetch", {ids_.at(output)}, {type_of(output)},
           {attribute("name", ParameterType::Text, output->name), attribute("col", ParameterType::Int32, column)});
       ops.back()["OA"].push_back(flags("persistable", 1));

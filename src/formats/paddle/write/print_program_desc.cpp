@@ -8,6 +8,7 @@
 #include "formats/paddle/write/predictor/pass.hpp"
 #include "formats/paddle/write/printers.hpp"
 #include "platform/error.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::paddle {
 namespace {
@@ -96,12 +97,13 @@ class ProgramDescPrinter {
       variable.set_is_parameter(true);
     }
     // paddle.jit.load goes by the order of these, and expects the last input first.
-    for (const auto& [column, input] : std::views::enumerate(graph.inputs()) | std::views::reverse) {
+    for (int64_t column = std::ssize(graph.inputs()) - 1; column >= 0; --column) {
+      const Value* input = graph.inputs()[column];
       declare(block, input).set_need_check_feed(true);
       Op(block, "feed").input("X", {"feed"}).output("Out", {input->name}).set("col", ParameterType::Int32, column);
     }
     print_nodes(graph, block);
-    for (const auto& [column, output] : std::views::enumerate(graph.outputs())) {
+    for (const auto& [column, output] : indexed(graph.outputs())) {
       Op(block, "fetch").input("X", {output->name}).output("Out", {"fetch"}).set("col", ParameterType::Int32, column);
     }
     return program_.SerializeAsString();

@@ -4,6 +4,7 @@
 #include "formats/tensorflow/read/schema.pb.h"
 #include "formats/tensorflow/read/tensorflow.hpp"
 #include "frontend/lowering.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::tensorflow {
 
@@ -18,7 +19,7 @@ Attributes attributes_of_node(std::string definition) {
 Values translate_node(Context& c, std::string_view op, const Values& inputs, size_t output_count,
                       Attributes attributes) {
   Graph graph;
-  for (const auto [index, input] : std::views::enumerate(inputs)) {
+  for (const auto [index, input] : indexed(inputs)) {
     require(input != nullptr, "input {} is missing", index);
     graph.add_input("", input->type);
   }

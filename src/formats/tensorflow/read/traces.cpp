@@ -9,6 +9,7 @@
 #include "formats/tensorflow/read/objects.pb.h"
 #include "formats/tensorflow/read/variables.hpp"
 #include "platform/error.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::tensorflow {
 namespace {
@@ -97,7 +98,7 @@ void add_outputs(const proto::Structure& outputs, proto::NodeDef& call, proto::S
                         std::ranges::all_of(fields, [](auto* field) { return field->value().has_tensor_spec_value(); });
   require(!has_keys || fields.size() == specs.size(), "its results are corrupt");
   auto& types = *add_attribute(call, "Tout").mutable_list();
-  for (const auto [i, spec] : std::views::enumerate(specs)) {
+  for (const auto [i, spec] : indexed(specs)) {
     types.add_type(spec->dtype());
     const std::string key = has_keys ? fields[i]->key() : result_name(i);
     fill(*signature.add_outputs(), key, fmt::format("{}:{}", call.name(), i), *spec);

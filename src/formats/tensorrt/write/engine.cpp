@@ -1,12 +1,16 @@
 #include "formats/tensorrt/write/engine.hpp"
 
-#include <absl/strings/str_replace.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "formats/tensorrt/interface.hpp"
 #include "formats/tensorrt/write/output_check.hpp"
+#include "formats/tensorrt/write/preflight.hpp"
+#include "formats/tensorrt/write/trtexec.hpp"
+#include "inspect/json.hpp"
+#include "ir/copy_model.hpp"
 #include "onnx/io.hpp"
 #include "platform/error.hpp"
 #include "platform/input_files.hpp"
@@ -18,59 +22,35 @@
 namespace netgraft::tensorrt {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string_view flag_of(const Choice& choice) { return split(choice.setting->flags, ',')[0]; }
-
-std::string for_the_shell(const std::string& word) {
-  const bool is_plain = std::ranges::all_of(word, [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("-=_./:,+").contains(static_cast<char>(c));
-  });
-  return is_plain ? word : "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
+std::shared_ptr<Worker> start_tensorrt(const BuildOptions& options, const Strings& pythons) {
+  std::string flavor;
+  if (options.flavor) flavor = options.flavor == Flavor::Rtx ? "rtx" : "classic";
+  return std::make_shared<Worker>("build_engine", "TensorRT", Json{{"flavor", flavor}}, pythons);
 }
 
-std::string trtexec_line(const BuildOptions& options, const Path& output) {
-  const bool is_rtx = options.flavor == Flavor::Rtx;
-  Strings words{is_rtx ? "tensorrt_rtx" : "trtexec", "--onnx=" + Path(output).replace_extension(".onnx").string(),
-                "--saveEngine=" + output.string()};
-  if (!is_rtx) words.emplace_back("--stronglyTyped");
-  if (!is_rtx && !std::ranges::contains(options.choices, "--tf32", flag_of)) words.emplace_back("--noTF32");
-  const std::vector<Profile> profiles = profiles_as_given(options.profiles);
-  for (const Profile& profile : profiles) {
-    if (profiles.size() > 1) words.push_back(fmt::format("--profile={}", &profile - profiles.data()));
-    for (size_t bound = 0; bound < kBoundNames.size(); ++bound) {
-      Strings shapes;
-      // trtexec wants quotes around a name with a colon.
-      for (const auto& [name, sizes] : profile)
-        shapes.push_back(
-            fmt::format("{1}{0}{1}:{2}", name, name.contains(':') ? "'" : "", fmt::join(sizes[bound], "x")));
-      words.push_back(fmt::format("--{}Shapes={}", kBoundNames[bound], fmt::join(shapes, ",")));
-    }
+Release installed_release(const Worker& worker, const BuildOptions& options) {
+  Release release = Release::named(worker.version());
+  release.truncates_nms = options.truncates_nms;
+  return release;
+}
+
+class WorkerRunner final : public Runner {
+ public:
+  WorkerRunner(std::shared_ptr<Worker> worker, Strings outputs, bool is_engine)
+      : worker_(std::move(worker)), outputs_(std::move(outputs)), is_engine_(is_engine) {}
+
+  std::string label() const override { return worker_->version() + (is_engine_ ? "" : "'s layers, on the CPU"); }
+  NamedTensors outputs(const NamedTensors& inputs) override { return worker_->call("outputs", inputs, outputs_); }
+  NamedTensors inner(const NamedTensors& inputs, const Strings& names) override {
+    return worker_->call("inner", inputs, names);
   }
-  Strings left_out;
-  for (const Choice& choice : options.choices) {
-    if (choice.setting->trtexec.empty() && flag_of(choice) != "--tf32") left_out.emplace_back(flag_of(choice));
-    if (!choice.setting->trtexec.empty())
-      words.push_back(fmt::format(fmt::runtime(choice.setting->trtexec), fmt::join(choice.values, ",")));
-  }
-  std::ranges::transform(words, words.begin(), for_the_shell);
-  return fmt::format("{}{}", fmt::join(words, " "),
-                     left_out.empty() ? "" : fmt::format("\n  That leaves out {}.", fmt::join(left_out, ", ")));
-}
+  std::string why_opaque() const override { return is_engine_ ? "an engine keeps none" : ""; }
 
-Type type_from(const Json& tensor) {
-  Type type{dtype_named(tensor.at("dtype").get<std::string>()).value_or(DType::Undefined)};
-  if (tensor.at("shape").is_null()) return type;
-  type.shape.emplace();
-  for (const int64_t size : tensor["shape"].get<Ints>()) type.shape->push_back(size < 0 ? Dim::unknown() : Dim(size));
-  return type;
-}
-
-std::vector<std::pair<std::string, Type>> interface_from(const Json& tensors) {
-  std::vector<std::pair<std::string, Type>> interface;
-  for (const Json& tensor : tensors) interface.emplace_back(tensor.at("name").get<std::string>(), type_from(tensor));
-  return interface;
-}
+ private:
+  std::shared_ptr<Worker> worker_;
+  Strings outputs_;
+  bool is_engine_;
+};
 
 /// A node for each layer. Viewers open it, but it is not valid ONNX.
 std::string as_onnx(const Json& network) {
@@ -105,22 +85,21 @@ std::string as_onnx(const Json& network) {
   return serialize_onnx(model);
 }
 
-/// The worker adds its timings to `copy`, so that the cache itself is replaced along with the engine, or not at all.
-/// Returns the cache's path, which is empty if none is to be saved.
-Path divert_timing_cache(Json& choices, const Path& copy) {
-  for (Json& choice : choices) {
-    if (choice.at("flag") != "--save-timing-cache") continue;
-    Path cache = choice.at("values").back().get<std::string>();
-    choice["values"] = Strings{copy.string()};
-    const Peeking peeking;
-    if (is_regular_file(cache)) write_file(copy, FileRange::open(cache).read().view);
-    return cache;
+/// The cache is replaced along with the engine, or not at all.
+void save_timing_cache(const std::vector<Choice>& choices, const Path& timings) {
+  const auto choice = std::ranges::find(choices, "--save-timing-cache", &Choice::flag);
+  if (choice == choices.end() || !exists(timings)) return;
+  const Path cache = choice->values.back();
+  try {
+    require(!Destination(cache).is_protected(), "{} is read-only", cache.string());
+    write_file(cache, FileRange::open(timings).read().view);
+  } catch (const Error& error) {
+    log::warning("The timings are not saved: {}", error.what());
   }
-  return {};
 }
 
 /// The parser counts the nodes of the file, and netgraft knows their sources.
-[[noreturn]] void refuse(const Json& errors, const Model& model, Flavor flavor) {
+[[noreturn]] void refuse(const Json& errors, const Model& model, const Release& release) {
   const std::vector<Node*> nodes = model.graph->nodes();
   std::string text;
   for (const Json& error : errors) {
@@ -129,7 +108,7 @@ Path divert_timing_cache(Json& choices, const Path& copy) {
                            ? nodes[index]
                            : nullptr;
     const std::string name = error.at("name").get<std::string>();
-    const std::string objection = node != nullptr ? objection_to(*node, flavor) : "";
+    const std::string objection = node != nullptr ? objection_to(*node, release) : "";
     const std::string line = fmt::format("\n  {}: {}",
                                          node != nullptr ? node->describe()
                                          : name.empty()  ? "the model"
@@ -145,25 +124,39 @@ Path divert_timing_cache(Json& choices, const Path& copy) {
 
 }  // namespace
 
-EngineBuilder::EngineBuilder(const BuildOptions& options, const Strings& pythons, const Path& output)
-    : options_(options), output_(output), scratch_(std::filesystem::temp_directory_path()) {
-  const bool is_rtx = options.flavor == Flavor::Rtx;
-  const Json settings{{"flavor", !options.flavor ? "" : is_rtx ? "rtx" : "classic"}};
+Release chosen_release(const BuildOptions& options, const Strings& pythons) {
+  if (options.version) return options.named_release();
   try {
-    worker_ = std::make_unique<Worker>("build_engine", "TensorRT", settings, pythons);
-  } catch (const MissingFramework& error) {
-    fail(
-        "{}\n  Install it with: pip install {}\n  Or write the ONNX file, with -o {} and no flags for the builder, and "
-        "where TensorRT is, run:\n    {}",
-        error.what(),
-        !options.flavor ? "tensorrt    (or tensorrt-rtx, which builds with no GPU)"
-        : is_rtx        ? "tensorrt-rtx"
-                        : "tensorrt",
-        for_the_shell(Path(output).replace_extension(".onnx").string()), trtexec_line(options, output));
+    const Release release = installed_release(*start_tensorrt(options, pythons), options);
+    require(release.parser() >= kOldestClassic, "{} is too old; netgraft knows the rules from 8.5 on", release.title());
+    log::info("The rules are those of {}, which is installed", release.title());
+    return release;
+  } catch (const MissingFramework&) {
+    log::info("The rules are those of {}; --trt-version names another", options.named_release().title());
+    return options.named_release();
   }
 }
 
-Flavor EngineBuilder::flavor() const { return worker_->version().contains("RTX") ? Flavor::Rtx : Flavor::Classic; }
+EngineBuilder::EngineBuilder(const BuildOptions& options, const Strings& pythons, const Path& output)
+    : options_(options), output_(output), scratch_(std::filesystem::temp_directory_path()) {
+  try {
+    worker_ = start_tensorrt(options, pythons);
+  } catch (const MissingFramework& error) {
+    const Path onnx = Path(output).replace_extension(".onnx");
+    std::string package = options.flavor == Flavor::Rtx ? "tensorrt-rtx" : "tensorrt";
+    if (!options.flavor) package += "    (or tensorrt-rtx, which builds with no GPU)";
+    fail(
+        "{}\n  Install it with: pip install {}\n  Or write the ONNX file, with --target tensorrt -o {}, and where "
+        "TensorRT is, run:\n    {}",
+        error.what(), package, for_the_shell(onnx.string()),
+        trtexec_line(options.named_release(), options.choices, profiles_as_given(options.profiles), onnx, output,
+                     nullptr));
+  }
+  release_ = installed_release(*worker_, options);
+  require(options.version.value_or(release_.version) == release_.version,
+          "{} is installed, and builds engines only for itself. For {}, add --target tensorrt and write an ONNX file",
+          worker_->version(), options.named_release().title());
+}
 
 Engine EngineBuilder::build(const Model& model) {
   std::vector<Profile> profiles = complete_profiles(model, options_.profiles);
@@ -177,10 +170,34 @@ Engine EngineBuilder::build_from_script(const std::string& script) {
   return run({{"script", script}}, profiles_as_given(options_.profiles), nullptr);
 }
 
+std::string EngineBuilder::why_not_run(const Model& model) const {
+  if (options_.dumps_network) return "none was built";
+  if (options_.has("--strip-plan")) return "it has no weights";
+  for (const std::string_view flag : {"--trt-outputs", "--trt-exclude-outputs", "--trt-network-postprocess-script"}) {
+    if (options_.has(flag)) return fmt::format("{} may have changed its outputs", flag);
+  }
+  const auto is_dynamic = [](const Value* input) { return !input->type.fixed_shape(); };
+  const bool lacks_profile =
+      std::ranges::any_of(model.graph->inputs(), is_dynamic) && options_.needs().data_shapes.empty();
+  return lacks_profile ? "no profile was given for its dynamic dimensions" : "";
+}
+
+std::unique_ptr<Runner> EngineBuilder::runner(const Model& model) const {
+  const Json answer = worker_->request("start_checking", {{"onnx", (scratch_.path() / "model.onnx").string()},
+                                                          {"engine", (scratch_.path() / "engine").string()},
+                                                          {"choices", choices()},
+                                                          {"obstacle", why_not_run(model)}});
+  check_ = {answer.at("runs").get<std::string>(), answer.at("obstacle").get<std::string>()};
+  if (check_.runs == "onnx") return std::make_unique<ModelRunner>(copy_model(model), "the ONNX model for TensorRT");
+  Strings outputs;
+  for (size_t i = 0; i < model.graph->outputs().size(); ++i) outputs.push_back(model.graph->output_info(i).name);
+  return std::make_unique<WorkerRunner>(worker_, outputs, check_.runs == "engine");
+}
+
 Json EngineBuilder::choices() const {
   Json list = Json::array();
   for (const Choice& choice : options_.choices) {
-    list.push_back({{"flag", flag_of(choice)},
+    list.push_back({{"flag", choice.flag()},
                     {"action", choice.setting->action},
                     {"target", choice.setting->target},
                     {"values", choice.values}});
@@ -203,18 +220,17 @@ Engine EngineBuilder::run(Json request, std::vector<Profile> profiles, const Mod
   request["profiles"] = profiles;
   request["choices"] = choices();
   const Path timings = scratch_.path() / "timings";
-  const Path timing_cache = divert_timing_cache(request["choices"], timings);
+  request["timings"] = timings.string();
   const Json answer = worker_->request("build", request);
   for (const Json& warning : answer.at("warnings")) log::warning("TensorRT: {}", warning.get<std::string>());
-  if (answer.contains("parser_errors") && model != nullptr) refuse(answer["parser_errors"], *model, flavor());
+  if (answer.contains("parser_errors") && model != nullptr) refuse(answer["parser_errors"], *model, release_);
   require(!answer.contains("refusal"), "{}", answer.value("refusal", ""));
 
   const Json& network = answer.at("network");
   const Bytes content = options_.dumps_network ? Bytes::owning(as_onnx(network)) : FileRange::open(made).read();
   write_file(output_, content.view);
-  if (!options_.dumps_network && exists(timings)) write_file(timing_cache, FileRange::open(timings).read().view);
+  save_timing_cache(options_.choices, timings);
   return {worker_->version(),
-          flavor(),
           answer.at("targets").get<Strings>(),
           interface_from(network.at("inputs")),
           interface_from(network.at("outputs")),

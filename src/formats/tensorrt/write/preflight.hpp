@@ -1,23 +1,21 @@
-// What TensorRT's ONNX parser refuses, worked out without it.
+// What TensorRT's parser and builder refuse, worked out without them.
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <vector>
 
 #include "backend/legalize.hpp"
+#include "formats/tensorrt/write/release.hpp"
 
 namespace netgraft::tensorrt {
 
-/// TensorRT for RTX has no plugins, through which classic TensorRT runs some standard operators.
-enum class Flavor : uint8_t { Classic, Rtx };
+inline constexpr std::string_view kNeedsPlugin = "it is not a standard operator, so it needs a plugin";
 
-/// For an inferred model.
-std::vector<Refusal> refusals_of(const Model& model, Flavor flavor);
-/// Empty if the node will do.
-std::string objection_to(const Node& node, Flavor flavor);
+/// Empty if they take the node.
+std::string objection_to(const Node& node, const Release& release);
+/// For an inferred model: what they refuse, and what they would compute differently.
+Refusals refusals_of(const Model& model, const Release& release);
 
-/// Spells refused nodes with others, where that can be done exactly. Returns all that was refused before.
-std::vector<Refusal> rewrite_for_parser(Model& model, Flavor flavor);
+/// `words` has spaces between them.
+bool is_among(std::string_view word, std::string_view words);
 
 }  // namespace netgraft::tensorrt

@@ -71,7 +71,7 @@ void check_bound(const Model& model, const Profile& profile, size_t bound) {
                  : !size.is_named() || named_sizes.emplace(size.to_string(), given).first->second == given;
     };
     require(!input->has_rank() || std::ranges::equal(input->shape(), sizes, fits),
-            "{} doesn't fit the input '{}', which is {}; --input-shapes frees sizes", sizes, input->name,
+            "{} doesn't fit the input '{}', which is {}; --input-shapes makes dimensions dynamic", sizes, input->name,
             input->type.to_string());
     input->type.shape = to_shape(sizes);
   }

@@ -1,110 +1,206 @@
-// Rewrites what TensorRT's parser refuses.
-#include <algorithm>
+#include "formats/tensorrt/write/rewrite.hpp"
 
+#include <algorithm>
+#include <unordered_set>
+
+#include "analysis/infer.hpp"
+#include "analysis/kernels/kernels.hpp"
 #include "builder/calls.hpp"
-#include "builder/indexing.hpp"
-#include "builder/tensors.hpp"
+#include "formats/tensorrt/write/differences.hpp"
+#include "formats/tensorrt/write/narrow_integers.hpp"
 #include "formats/tensorrt/write/preflight.hpp"
 #include "ir/copy_model.hpp"
+#include "ir/edit.hpp"
 #include "passes/opset.hpp"
 #include "passes/rewriter.hpp"
-#include "platform/error.hpp"
 #include "support/log.hpp"
 
 namespace netgraft::tensorrt {
 namespace {
 
-/// Q/DQ with a zero point, or in uint8, as the arithmetic that it stands for.
-bool spell_out_quantization(Node& node, Builder& b) {
-  if (!node.is("DequantizeLinear")) return false;
-  Value* x = node.input(0);
-  const Node* quantize = x->produced_by("QuantizeLinear");
-  if (node.attributes.integer("block_size", 0) != 0 || bit_width(x->dtype()) != 8 || !is_integer(x->dtype()) ||
-      (!x->constant && (quantize == nullptr || quantize->attributes.integer("block_size", 0) != 0))) {
-    return false;
-  }
-  const DType dtype = node.output()->dtype();
-  const auto parameter = [&](const Node& step, size_t index) {
-    Value* value = step.input(index) != nullptr ? b.cast(step.input(index), dtype) : b.scalar(dtype, 0);
-    if (value->rank() == 0) return value;
-    return b.unsqueeze(value, axis_range(1, x->rank() - normalize_axis(step.attributes.integer("axis", 1), x->rank())));
-  };
-  const double lowest = x->dtype() == DType::UInt8 ? 0 : -128;
-  Value* steps = x->constant ? b.cast(x, dtype)
-                             : b.op("Round", {b.div(b.cast(quantize->input(0), dtype), parameter(*quantize, 1))});
-  if (!x->constant)
-    steps = b.clip(b.add(steps, parameter(*quantize, 2)), b.scalar(dtype, lowest), b.scalar(dtype, lowest + 255));
-  node.output()->replace_uses_with(b.mul(b.sub(steps, parameter(node, 2)), parameter(node, 1)));
-  return true;
-}
-
-bool compress_by_gather(Node& node, Builder& b, Flavor flavor) {
-  if (!node.is("Compress") || (flavor == Flavor::Rtx && !node.input(1)->constant)) return false;
-  Value* x = node.attributes.has("axis") ? node.input(0) : flattened(b, node.input(0));
-  node.output()->replace_uses_with(b.gather(x, places_where(b, node.input(1)), node.attributes.integer("axis", 0)));
-  return true;
-}
+constexpr MappingRules kMappingRules{.title = "TensorRT", .widest_float = DType::Float32};
 
 bool drop_unread_results(Node& node) {
   const size_t count = node.output_count();
   while (node.regions().empty() && node.output_count() > 1 && !node.output(node.output_count() - 1)->is_used() &&
-         !node.is("Split") && !node.is("TopK"))
+         is_among(node.op, "Attention BatchNormalization Dropout LayerNormalization MaxPool"))
     node.erase_output(node.output_count() - 1);
   return node.output_count() != count;
 }
 
+/// The operator is there, and an older definition of it lacks what is refused.
+bool spell_older_form(Node& node, const Release& release) {
+  constexpr auto kOpsets = std::to_array<std::pair<std::string_view, int>>(
+      {{"AveragePool LpPool MaxPool", 10}, {"BatchNormalization", 15}, {"Pad", 18}, {"Pow", 12}});
+  for (const auto& [ops, opset] : kOpsets) {
+    if (!is_among(node.op, ops)) continue;
+    spell_as_before(node, opset);
+    return node.is_erased() || objection_to(node, release).empty();
+  }
+  return false;
+}
+
 class ParserDialect final : public Dialect {
  public:
-  explicit ParserDialect(Flavor flavor) : flavor_(flavor) {}
+  explicit ParserDialect(const Release& release) : release_(release) {}
 
   /// A plugin may yet take a custom node.
-  bool accepts(const Node& node) const override { return !node.is_standard() || objection_to(node, flavor_).empty(); }
+  bool accepts(const Node& node) const override {
+    if (!node.is_standard()) return true;
+    if (difference_in(node, release_) != nullptr) return false;
+    // Those are for widen_narrow_integers().
+    const std::string objection = objection_to(node, release_);
+    return objection.empty() || objection == objection_to_integers(node);
+  }
 
   bool rewrite(Node& node) const override {
     if (!node.origin)
       node.origin = std::make_shared<Origin>(node.name.empty() ? node.output()->name : node.name, node.op);
-    Builder b = Builder::before(node, kLoweringOpset);
-    return drop_unread_results(node) || spell_out_quantization(node, b) || compress_by_gather(node, b, flavor_);
+    if (const Difference* difference = difference_in(node, release_)) {
+      require(difference->rewrite != nullptr, "{}", difference->reason);
+      difference->rewrite(node);
+      return true;
+    }
+    if (drop_unread_results(node) || spell_older_form(node, release_)) return true;
+    require(node.op != "Resize" || node.input(2) == nullptr || node.input(2)->constant, "its scales must be constant");
+    if (!is_among(node.op, kSpelled)) return false;
+    require(node.op != "Compress" || !release_.is_rtx() || node.input(1)->constant, "its mask must be constant");
+    Mapping c(node, kMappingRules);
+    replace_outputs(node, spelled(c).values);
+    return true;
   }
 
  private:
-  Flavor flavor_;
+  static constexpr std::string_view kSpelled =
+      "Compress ConvInteger DFT GroupNormalization Hardmax InstanceNormalization LayerNormalization MatMulInteger "
+      "QLinearConv QLinearMatMul STFT";
+
+  Release release_;
 };
 
-Model rewritten(const Model& original, Flavor flavor) {
+Model rewritten(const Model& original, const Release& release) {
   Model model = copy_model(original);
-  inline_calls(model, [](const Node&) { return true; });
   move_to_opset(model, kLoweringOpset);
+  if (expand_runtime_quantization(*model.graph)) infer_model(model);
   // What the first round leaves may have constant operands by the second.
   for (int round = 0; round < 2; ++round) {
-    for (const Refusal& left : legalize(*model.graph, ParserDialect(flavor)))
+    for (const Refusal& left : legalize(*model.graph, ParserDialect(release)))
       log::verbose("{} stays as it is: {}", left.place, left.reason);
+    widen_narrow_integers(*model.graph, kMappingRules);
     // Only folding, as fusions would bring back what was just spelled out.
     apply_rewrites(*model.graph, kLoweringOpset, {});
   }
-  move_to_lowest_opset(model, original.opset());
+  move_to_lowest_opset(model, std::max(original.opset(), 13));
   return model;
+}
+
+/// A strongly typed network computes it in the type of its operand, where the sum of squares may overflow. See
+/// kSTRONGLY_TYPED in include/NvInfer.h of 10.3.
+void normalize_in_float32(Node& node, int opset) {
+  if (node.input(0)->dtype() != DType::Float16 || node.output_count() > 1) return;
+  Builder b = Builder::before(node, opset);
+  Values inputs = node.inputs();
+  for (Value*& x : inputs) x = x != nullptr ? b.cast(x, DType::Float32) : nullptr;
+  replace_outputs(node, {b.cast(b.op(node.op, inputs, node.attributes), node.output()->dtype())});
+}
+
+/// Before 10.0 a constant holds real numbers, so weights are quantised in the network. See addConstant() in
+/// include/NvInfer.h of 8.6.
+void quantize_weights_in_network(Node& dequantize, int opset) {
+  const Value* codes = dequantize.input(0);
+  if (!codes->constant || codes->dtype() != DType::Int8) return;
+  Builder b = Builder::before(dequantize, opset);
+  Value* scale = dequantize.input(1);
+  Value* zero = b.constant(broadcast_to(Tensor::scalar(DType::Int8, 0), scale->constant.value().shape()));
+  const int64_t axis = dequantize.attributes.integer("axis", 1);
+  Value* steps = product(scale->shape()) == 1
+                     ? as_scalar(b, scale)
+                     : b.unsqueeze(scale, axis_range(1, codes->rank() - normalize_axis(axis, codes->rank())));
+  Value* reals = b.mul(b.constant(converted(*codes->constant, scale->dtype())), steps);
+  // Through begin(), it isn't folded again.
+  Value* quantized = b.begin("QuantizeLinear", {reals, scale, zero}, 1, dequantize.attributes)->output();
+  quantized->type = codes->type;
+  dequantize.set_input(0, quantized);
+}
+
+/// Where onnxOpImporters.cpp of onnx-tensorrt 10.1 has other defaults than ONNX.
+void state_defaults(Node& node, int opset) {
+  Attributes& attributes = node.attributes;
+  if (node.is("RoiAlign") && !attributes.has("sampling_ratio")) attributes.set({"sampling_ratio", 0});
+  if (node.is("Trilu") && !attributes.has("upper")) attributes.set({"upper", 1});
+  // RTX 1.7.1 takes a step for each axis of the tensor.
+  if (node.is("Slice") && opset >= 10 && node.input(3) != nullptr && node.input(4) == nullptr) {
+    const Value* starts = node.input(1);
+    if (const auto shape = starts->type.fixed_shape())
+      node.set_input(4, node.graph().add_constant(broadcast_to(Tensor::scalar(starts->dtype(), 1), *shape)));
+  }
+  const bool is_quantization = node.is("QuantizeLinear") || node.is("DequantizeLinear");
+  if (is_quantization && opset >= 13 && node.input(1)->has_rank() && node.input(1)->rank() > 0 &&
+      !attributes.has("axis"))
+    attributes.set({"axis", 1});
+  // It takes any reduction for one that it lacks.
+  if (node.is("ScatterND") && attributes.text("reduction", "none") == "none") attributes.erase("reduction");
+}
+
+/// The parser gives a body its condition and its number only if the loop has operands for them.
+void state_loop_limits(Node& loop, int opset) {
+  Builder b = Builder::before(loop, opset);
+  const Values& arguments = loop.region("body").inputs();
+  const bool has_count = loop.input(0) != nullptr && !(constant_scalar(loop.input(0)) >= INT32_MAX);
+  if (!has_count && arguments.at(0)->is_used()) loop.set_input(0, b.integer(INT32_MAX - 1));
+  if (loop.input(1) == nullptr) arguments.at(1)->replace_uses_with(b.scalar(DType::Bool, 1));
+}
+
+/// The parser only warns of a later opset, so a model that needs one keeps it.
+void move_to_known_opset(Model& model, const Release& release) {
+  const auto is_bfloat16 = [](const Node* node) {
+    return std::ranges::contains(node->outputs(), DType::BFloat16, &Value::dtype);
+  };
+  if (model.opset() <= release.newest_opset() || std::ranges::any_of(model.graph->all_nodes(), is_bfloat16)) return;
+  move_to_lowest_opset(model, release.newest_opset());
 }
 
 }  // namespace
 
-std::vector<Refusal> rewrite_for_parser(Model& model, Flavor flavor) {
-  std::vector<Refusal> refusals = refusals_of(model, flavor);
+Refusals rewrite_for_parser(Model& model, const Release& release) {
+  constexpr int kOldestOpset = 9;
+  if (model.opset() < kOldestOpset && model.opset() > 0) move_to_lowest_opset(model, kOldestOpset);
+  // A function's body has no types, which the rules need.
+  if (!model.functions.empty()) inline_calls(model, [](const Node&) { return true; });
+  Refusals refusals = refusals_of(model, release);
   if (refusals.empty()) return refusals;
   try {
-    Model other = rewritten(model, flavor);
-    const std::vector<Refusal> left = refusals_of(other, flavor);
-    if (left.size() >= refusals.size()) return refusals;
+    Model other = rewritten(model, release);
+    const Refusals left = refusals_of(other, release);
+    if (left.size() > refusals.size()) return refusals;
     model = std::move(other);
-    for (Refusal& refusal : refusals)
-      refusal.is_rewritten = !std::ranges::contains(left, refusal.place, &Refusal::place);
-    for (const Refusal& refusal : left) {
-      if (!std::ranges::contains(refusals, refusal.place, &Refusal::place)) refusals.push_back(refusal);
-    }
+    std::unordered_set<std::string> places;
+    for (const Refusal& refusal : left) places.insert(refusal.place);
+    std::erase_if(refusals, [&](const Refusal& refusal) { return places.contains(refusal.place); });
+    for (Refusal& refusal : refusals) refusal.is_rewritten = true;
+    refusals.insert(refusals.end(), left.begin(), left.end());
   } catch (const Error& error) {
     log::verbose("Nothing is rewritten for TensorRT: {}", error.what());
   }
   return refusals;
+}
+
+void finish_for_parser(Model& model, const Release& release) {
+  move_to_known_opset(model, release);
+  const bool is_strongly_typed = release.parser() >= Version{10, 0};
+  Refusals differences;
+  for (Node* node : model.graph->all_nodes()) {
+    if (!node->is_standard()) continue;
+    if (const Difference* difference = difference_in(*node, release))
+      differences.push_back({node->describe(), std::string(difference->reason)});
+    state_defaults(*node, model.opset());
+    if (node->op == "Loop") state_loop_limits(*node, model.opset());
+    if (node->op == "DequantizeLinear" && !is_strongly_typed) quantize_weights_in_network(*node, model.opset());
+    if (is_among(node->op, "GroupNormalization LayerNormalization RMSNormalization"))
+      normalize_in_float32(*node, model.opset());
+  }
+  require_none(differences, release.title());
+  erase_dead_code(*model.graph);
 }
 
 }  // namespace netgraft::tensorrt

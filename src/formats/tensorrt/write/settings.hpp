@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "formats/tensorrt/write/release.hpp"
 #include "ir/tensor.hpp"
 #include "support/options.hpp"
 
@@ -22,6 +23,9 @@ struct Setting {
   /// {} stands for the values, with commas between them. Empty if trtexec has no such flag.
   std::string_view trtexec;
   std::string_view help;
+  /// The versions whose trtexec has the flag.
+  Version since = kOldestClassic;
+  Version until = kNoVersion;
 };
 
 std::span<const Setting> settings();
@@ -29,6 +33,8 @@ std::span<const Setting> settings();
 struct Choice {
   const Setting* setting;
   Strings values;
+
+  std::string_view flag() const { return setting->flags.substr(0, setting->flags.find(',')); }
 };
 
 }  // namespace netgraft::tensorrt

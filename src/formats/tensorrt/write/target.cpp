@@ -6,54 +6,20 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/tensorrt/write/engine.hpp"
+#include "formats/tensorrt/write/preflight.hpp"
+#include "formats/tensorrt/write/refit_source.hpp"
+#include "formats/tensorrt/write/rewrite.hpp"
 #include "inspect/json.hpp"
-#include "ir/copy_model.hpp"
-#include "support/log.hpp"
 
 namespace netgraft::tensorrt {
 namespace {
 
-std::string flag_of_bound(size_t bound) { return fmt::format("--trt-{}-shapes", kBoundNames[bound]); }
-
-Option option_of(const Setting& setting) {
-  Option option{std::string(setting.flags), setting.takes, std::string(setting.value_name), std::string(setting.help)};
-  if (setting.action == "save_cache") option.role = Option::Role::Cache;
-  // Saving adds to the timings that are there.
-  if (setting.action == "load_cache") option.updated_by = "--save-timing-cache";
-  return option;
-}
-
-OptionRows builder_options() {
-  using enum Option::Takes;
-  OptionRows rows;
-  for (size_t bound = 0; bound < kBoundNames.size(); ++bound) {
-    rows.push_back({flag_of_bound(bound), Several, "NAME:[1,3,224,224]",
-                    "One bound of a profile; repeat the three for more profiles"});
-  }
-  std::ranges::transform(settings(), std::back_inserter(rows), option_of);
-  rows.push_back({"--strongly-typed", Nothing, "", "Accepted; networks always are"});
-  rows.push_back({"--precision-constraints", One, "NAME", "Accepted; types are always obeyed"});
-  return rows;
-}
-
-BuildOptions build_options_of(const OptionValues& given) {
-  BuildOptions options;
-  if (const auto flavor = given.last("--trt-flavor")) options.flavor = flavor == "rtx" ? Flavor::Rtx : Flavor::Classic;
-  for (size_t bound = 0; bound < kBoundNames.size(); ++bound) {
-    given.for_each(flag_of_bound(bound),
-                   [&](const std::string& text) { options.profiles[bound].push_back(parse_shape_spec(text)); });
-  }
-  for (const auto& [name, value] : given) {
-    const auto setting = std::ranges::find(settings(), name, [](const Setting& row) { return option_of(row).name(); });
-    if (setting == settings().end()) continue;
-    auto choice = std::ranges::find(options.choices, &*setting, &Choice::setting);
-    if (choice == options.choices.end()) choice = options.choices.insert(choice, {&*setting});
-    if (!value.empty()) choice->values.push_back(value);
-  }
-  for (const char* flag : {"--strongly-typed", "--precision-constraints"}) {
-    if (given.has(flag)) log::info("{} is not needed: the types are in the graph, and always binding", flag);
-  }
-  return options;
+std::string what_was_run(const EngineCheck& check) {
+  if (check.runs.empty()) return "  The engine was not run, so its values were not compared with the source's.\n";
+  if (check.runs == "engine") return "  The check ran the engine on this machine's GPU.\n";
+  return fmt::format("  The engine was not run, since {}.\n  The check {}.\n", check.obstacle,
+                     check.runs == "network" ? "evaluated the layers that TensorRT parsed, on the CPU"
+                                             : "ran the ONNX model that TensorRT was given");
 }
 
 class EngineWriter final : public TargetWriter {
@@ -62,39 +28,44 @@ class EngineWriter final : public TargetWriter {
     options_.dumps_network = dumps_network;
   }
 
-  Needs needs() const override {
-    Needs needs{
-        .known_ranks = true, .frozen_weights = true, .opset_for_precision = true, .integer_form = IntegerForm::Engine};
-    const std::vector<Profile> profiles = profiles_as_given(options_.profiles);
-    if (profiles.empty()) return needs;
-    for (const auto& [name, bounds] : profiles[0]) needs.data_shapes.push_back({name, to_shape(bounds[1])});
-    return needs;
+  Needs needs() const override { return options_.needs(); }
+
+  void prepare(const Path& output, const Strings& pythons) override {
+    if (keeps_weights()) plan_refit_source(output);
+    release_ = builder_.emplace(options_, pythons, output).release();
   }
 
-  void prepare(const Path& output, const Strings& pythons) override { builder_.emplace(options_, pythons, output); }
-  Refusals objections(const Model& model) const override { return refusals_of(model, flavor()); }
-  Refusals legalize(Model& model) override { return rewrite_for_parser(model, flavor()); }
+  void prepare_to_inspect(const Strings& pythons) override { release_ = chosen_release(options_, pythons); }
+  Refusals objections(const Model& model) const override { return refusals_of(model, release_); }
+  Refusals legalize(Model& model) override { return rewrite_for_parser(model, release_); }
 
-  uint64_t write(Model& model, const Path& /*output*/, std::string_view /*source_format*/) override {
+  uint64_t write(Model& model, const Path& output, std::string_view /*source_format*/) override {
+    finish_for_parser(model, release_);
     engine_ = builder_->build(model);
+    if (keeps_weights()) {
+      write_refit_source(model, output);
+      refit_source_ = refit_source_of(output);
+    }
     return engine_.bytes;
   }
 
-  /// The machine may have no GPU, so the model stands in for the engine.
   std::unique_ptr<Runner> runner(const Model& model, const Path& /*output*/,
                                  const Strings& /*pythons*/) const override {
-    return std::make_unique<ModelRunner>(copy_model(model), "the ONNX model for TensorRT");
+    return builder_->runner(model);
   }
 
   Summary summary(const Model& /*model*/) const override {
     const bool is_dump = options_.dumps_network;
+    const EngineCheck& checked = builder_->check();
     const Json fields{{"target_format", is_dump ? "onnx-like-trt-network" : "trt"},
-                      {"flavor", engine_.flavor == Flavor::Rtx ? "rtx" : "classic"},
+                      {"flavor", release_.is_rtx() ? "rtx" : "classic"},
                       {"version", engine_.version},
                       {"targets", engine_.targets},
                       {"layers", engine_.layers},
                       {"profiles", engine_.profiles},
-                      {"values_compared", false}};
+                      {"refit_source", refit_source_.empty() ? Json() : Json(refit_source_.string())},
+                      {"checked", checked.runs.empty() ? Json() : Json(checked.runs)},
+                      {"values_compared", checked.runs == "engine"}};
     Summary summary{.inputs = engine_.inputs, .outputs = engine_.outputs, .unchecked = "", .fields = json_text(fields)};
     if (is_dump) {
       summary.headline = fmt::format("a network of {}, {} layers", engine_.version, engine_.layers);
@@ -108,7 +79,9 @@ class EngineWriter final : public TargetWriter {
         summary.notes +=
             fmt::format("  profile {}, {}: from {} to {}, best at {}\n", i, name, shapes[0], shapes[2], shapes[1]);
     }
-    summary.notes += "  The engine was not run, so its values were not compared with the source's.\n";
+    if (!refit_source_.empty())
+      summary.notes += fmt::format("  Refit it from {}, since no other weights fit.\n", refit_source_.string());
+    summary.notes += what_was_run(checked);
     return summary;
   }
 
@@ -122,11 +95,15 @@ class EngineWriter final : public TargetWriter {
   }
 
  private:
-  Flavor flavor() const { return builder_ ? builder_->flavor() : options_.flavor.value_or(Flavor::Classic); }
+  bool keeps_weights() const {
+    return !options_.dumps_network && (options_.has("--refittable") || options_.has("--strip-plan"));
+  }
 
   BuildOptions options_;
   std::optional<EngineBuilder> builder_;
+  Release release_;
   Engine engine_{};
+  Path refit_source_;
 };
 
 template <bool dumps_network>
@@ -137,13 +114,11 @@ std::unique_ptr<TargetWriter> open_writer(const OptionValues& given) {
 }  // namespace
 
 Target engine_target() {
-  const Option flavor{"--trt-flavor", Option::Takes::One, "classic|rtx",
-                      "TensorRT, or TensorRT for RTX; their engines aren't interchangeable"};
   return {.name = "tensorrt",
           .alias = "trt",
           .title = "TensorRT",
           .extensions = {".engine", ".plan", ".trt"},
-          .legalizing_options = {flavor},
+          .legalizing_options = release_options(),
           .options = builder_options(),
           .open = open_writer<false>};
 }

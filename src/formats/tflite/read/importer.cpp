@@ -6,6 +6,7 @@
 #include "formats/tflite/read/tensors.hpp"
 #include "frontend/lowering.hpp"
 #include "frontend/refusal.hpp"
+#include "support/indexed.hpp"
 #include "support/limits.hpp"
 
 namespace netgraft::tflite {
@@ -45,7 +46,7 @@ class SubgraphImporter {
     require(arguments.size() == inputs.size(), "the subgraph {} takes {} operands, but gets {}", index_, inputs.size(),
             arguments.size());
     for (size_t i = 0; i < inputs.size(); ++i) slots_[inputs[i]] = arguments[i];
-    for (const auto& [number, op] : std::views::enumerate(items_of(subgraph_.operators()))) {
+    for (const auto& [number, op] : indexed(items_of(subgraph_.operators()))) {
       shared_.calls += 1 + ((ints_of(op->inputs()).size() + ints_of(op->outputs()).size()) / 8);
       require(shared_.calls <= kMostInlinedNodes / 4, "with its subgraphs inlined it has more than {} operators",
               kMostInlinedNodes / 4);

@@ -1,4 +1,5 @@
 #include "formats/tflite/write/buffers.hpp"
+#include "support/indexed.hpp"
 
 #include <ranges>
 
@@ -49,7 +50,7 @@ uint64_t Buffers::write(flatbuffers::FlatBufferBuilder& builder, const Path& pat
       fb::GetModel(start)->buffers());
   std::vector<uint64_t> places;
   uint64_t end = builder.GetSize();
-  for (const auto& [index, content] : std::views::enumerate(contents_)) {
+  for (const auto& [index, content] : indexed(contents_)) {
     const uint64_t place = places.emplace_back(next_place(end));
     end = place + content.byte_size();
     const ptrdiff_t field =

@@ -8,6 +8,7 @@
 #include "formats/tflite/write/copies.hpp"
 #include "formats/tflite/write/mapping.hpp"
 #include "formats/tflite/write/options.hpp"
+#include "support/indexed.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::tflite {
@@ -27,7 +28,7 @@ class Writer {
     std::vector<Offset<fb::NamedTensor>> outputs;
     for (const auto [x, index] : std::views::zip(graph.inputs(), interface.inputs))
       inputs.push_back(fb::CreateNamedTensorDirect(builder_, x->name.c_str(), index));
-    for (const auto [i, index] : std::views::enumerate(interface.outputs))
+    for (const auto [i, index] : indexed(interface.outputs))
       outputs.push_back(fb::CreateNamedTensorDirect(builder_, graph.output_info(i).name.c_str(), index));
     const std::vector signatures{fb::CreateSignatureDirect(builder_, &inputs, &outputs, "serving_default")};
 

@@ -137,8 +137,12 @@ class Trials {
 double keep_within_bound(const Strings& candidates, Trials& trials, double bound, Calibrated& plan) {
   constexpr size_t kMostStretches = 48;
   constexpr size_t kSetsForRanking = 4;
-  const auto stretches = candidates | std::views::chunk((candidates.size() + kMostStretches - 1) / kMostStretches) |
-                         std::ranges::to<std::vector<Strings>>();
+  const size_t length = (candidates.size() + kMostStretches - 1) / kMostStretches;
+  std::vector<Strings> stretches;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    if (i % length == 0) stretches.emplace_back();
+    stretches.back().push_back(candidates[i]);
+  }
   Progress progress("Finding the operators that 8 bits harm most", stretches.size());
   std::multimap<double, const Strings*, std::greater<>> ranking;
   for (const Strings& stretch : stretches) {

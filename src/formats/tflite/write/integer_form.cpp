@@ -8,6 +8,7 @@
 #include "formats/tflite/write/integer_rules.hpp"
 #include "formats/tflite/write/mapping.hpp"
 #include "ir/edit.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::tflite {
 namespace {
@@ -119,7 +120,7 @@ class Folder {
 
   bool choose_scales(const Node& node, IntegerRule rule, const Scales& result,
                      std::map<size_t, Scales>& operands) const {
-    for (const auto& [place, x] : std::views::enumerate(node.inputs())) {
+    for (const auto& [place, x] : indexed(node.inputs())) {
       if (!holds_reals(x) || (rule == Layer && std::cmp_not_equal(place, data_place(node)))) continue;
       const bool shares = rule == Moves || rule == Averages || rule == Joins;
       const auto own = shares && x->constant ? result : operand_scales(x, node);

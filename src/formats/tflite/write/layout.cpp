@@ -8,6 +8,7 @@
 #include "passes/rewriter.hpp"
 #include "passes/rewrites/patterns.hpp"
 #include "passes/rewrites/reshaping.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::tflite {
 namespace {
@@ -52,7 +53,7 @@ std::optional<std::vector<AxisGroup>> groups_of(const Shape& source, const Ints&
   Dim taken = 1;
   Dim given = 1;
   auto next = axes.begin();
-  for (const auto& [axis, size] : std::views::enumerate(result)) {
+  for (const auto& [axis, size] : indexed(result)) {
     if (taken == given && size != 1) groups.emplace_back();
     groups.back().results.push_back(axis);
     given = given * size;

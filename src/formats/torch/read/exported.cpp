@@ -8,6 +8,7 @@
 #include "formats/torch/read/guards.hpp"
 #include "formats/torch/read/module.hpp"
 #include "formats/torch/read/pickle.hpp"
+#include "support/indexed.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::torch {
@@ -191,7 +192,7 @@ class ExportedModule : public Module {
 
     Data returned;
     std::vector<std::pair<Datum, Value*>> writes;
-    for (const auto& [index, result] : std::views::enumerate(results)) {
+    for (const auto& [index, result] : indexed(results)) {
       const auto [kind, content] = chosen(specs("output_specs")[index]);
       if (kind == "user_output") {
         returned.push_back(result.is(Kind::Tensor) ? machine.tensor(machine.read(result)) : result);

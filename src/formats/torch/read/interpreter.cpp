@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "formats/torch/read/control.hpp"
+#include "support/indexed.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::torch {
@@ -128,7 +129,7 @@ Datum Interpreter::invoke(const syntax::Function& function, const Arguments& arg
   const size_t positional = arguments.positional_count();
   require(positional <= function.parameters.size(), "a function of {} parameters gets {} arguments",
           function.parameters.size(), positional);
-  for (const auto& [index, parameter] : std::views::enumerate(function.parameters)) {
+  for (const auto& [index, parameter] : indexed(function.parameters)) {
     const auto keyword = std::ranges::find(arguments.keywords, parameter.name);
     if (std::cmp_less(index, positional)) {
       slots[index] = arguments.values[index];

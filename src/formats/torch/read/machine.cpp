@@ -9,6 +9,7 @@
 #include "formats/torch/read/quantized.hpp"
 #include "formats/torch/read/torch.hpp"
 #include "frontend/user_operators.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::torch {
 namespace {
@@ -119,7 +120,7 @@ Datum Machine::call(const Site& site, Arguments arguments) {
 
 void Machine::name_results(Datum& result, const std::string& name) {
   if (result.is_sequence() && !result.is_open_list() && result.cell->path == name) {
-    for (auto [index, item] : std::views::enumerate(result.cell->content.items))
+    for (auto [index, item] : indexed(result.cell->content.items))
       name_results(item, fmt::format("{}:{}", name, index));
   }
   if (!result.is(Kind::Tensor) && !result.is(Kind::Failed)) return;
@@ -318,7 +319,7 @@ Datum Machine::unknown(const std::string& op, const Arguments& arguments, const 
   set_operator(node, op);
   node.name = builder.origin->name;
   Values inputs;
-  for (const auto& [index, argument] : std::views::enumerate(arguments.values)) {
+  for (const auto& [index, argument] : indexed(arguments.values)) {
     const int64_t keyword = index - static_cast<int64_t>(arguments.positional_count());
     if (auto attribute = as_attribute(argument)) {
       node.attributes.set(

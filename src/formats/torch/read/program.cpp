@@ -14,6 +14,7 @@
 #include "frontend/state.hpp"
 #include "ir/edit.hpp"
 #include "ir/sources.hpp"
+#include "support/indexed.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -38,7 +39,7 @@ void flatten_outputs(Machine& machine, const Datum& datum, const std::string& na
     outputs.emplace_back(own + "_is_set", datum.value);
   } else if (datum.is_sequence() || datum.is(Kind::Dict) || datum.is(Kind::Object)) {
     const Data& keys = datum.cell->content.keys;
-    for (const auto& [index, item] : std::views::enumerate(datum.items())) {
+    for (const auto& [index, item] : indexed(datum.items())) {
       const std::string key = keys.empty() ? std::to_string(index) : to_string(keys[index]);
       flatten_outputs(machine, item,
                       !name.empty()  ? fmt::format("{}_{}", name, key)

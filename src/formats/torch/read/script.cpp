@@ -5,6 +5,7 @@
 #include "formats/torch/read/interpreter.hpp"
 #include "formats/torch/read/module.hpp"
 #include "formats/torch/read/pickle.hpp"
+#include "support/indexed.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::torch {
@@ -76,7 +77,7 @@ class ScriptModule : public Module {
       for (const auto& [object, state] : pickle->states) restore(*interpreter, machine, object, state);
     }
     name_tree(data.root, "", machine.heap);
-    for (const auto& [index, constant] : std::views::enumerate(constants.root.items()))
+    for (const auto& [index, constant] : indexed(constants.root.items()))
       name_tree(constant, fmt::format("constant_{}", index), machine.heap);
     return [this, &machine, interpreter, root = data.root](const Data& inputs) {
       return call(*interpreter, machine.heap, root, inputs);

@@ -69,7 +69,7 @@ Value* Layer::take_blob(const Shape& shape) {
 
 Value* Layer::stand_in(size_t index, const Shape& shape) {
   const auto sizes = to_ints(shape);
-  require(sizes.has_value(), "its stand-in weights would have shape {}; fix the sizes with --input-shapes",
+  require(sizes.has_value(), "its stand-in weights would have shape {}; fix the dimensions with --input-shapes",
           to_string(shape));
   const std::string name = blob_name(context_.source().name, index);
   return graph().add_constant(netgraft::stand_in(name, DType::Float32, *sizes), name);

@@ -5,6 +5,7 @@
 #include "builder/tensors.hpp"
 #include "formats/huggingface/read/heads.hpp"
 #include "platform/error.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::huggingface {
 namespace {
@@ -45,7 +46,7 @@ class LlamaBuilder {
 
     Value* x = net_.embedding(inputs_.ids, scores.table, sizes_.vocabulary, sizes_.width);
     if (model_.is_gemma) x = times(b_, x, std::sqrt(sizes_.width));
-    for (const auto& [index, layer] : std::views::enumerate(model_.layers)) {
+    for (const auto& [index, layer] : indexed(model_.layers)) {
       require(!layer.slides || model_.window, "config.json has layers with a sliding window, but no sliding_window");
       const std::string name = fmt::format("layers.{}.", index);
       const Rotary& own_rotary = layer.slides ? sliding_rotary : rotary;

@@ -143,7 +143,7 @@ Outputs expand(Context& c) { return expand_to(c, c.input(0), required_ints(c, 1,
 Outputs expand_as(Context& c) {
   const Ints stored = c.ints_attr("target_shape", {});
   if (c.optional_input(1) != nullptr) return c.op("Expand", {c.input(0), c.shape_of(c.input(1))});
-  require(!std::ranges::contains(stored, -1), "its target shape has a free size, and no tensor gives it");
+  require(!std::ranges::contains(stored, -1), "its target shape has a dynamic dimension, and no tensor gives it");
   return c.op("Expand", {c.input(0), c.ints(stored)});
 }
 

@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "formats/paddle/write/mapping.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::paddle {
 namespace {
@@ -26,7 +27,7 @@ Value* unambiguous_target(Mapping& c) {
   if (c.attributes.flag("allowzero") || !entries || !std::ranges::contains(*entries, Dim(0))) return target;
   const bool has_one_dynamic_axis = std::ranges::count(stated_sizes(x), -1) == 1;
   Values parts;
-  for (const auto& [axis, entry] : std::views::enumerate(*entries)) {
+  for (const auto& [axis, entry] : indexed(*entries)) {
     if (entry != 0) {
       parts.push_back(entry.is_constant() ? c.ints({entry.value()}) : list_item(c, target, axis));
     } else {

@@ -6,6 +6,7 @@
 #include "builder/indexing.hpp"
 #include "builder/tensors.hpp"
 #include "formats/tflite/read/ops/call.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::tflite {
 namespace {
@@ -113,8 +114,7 @@ Outputs padded_reduce_window(Call& call) {
   };
   const size_t rank = x->rank();
   std::array<Ints, 2> ends;
-  for (const auto [index, amount] : std::views::enumerate(list("padding", 2 * rank, 0)))
-    ends[index % 2].push_back(amount);
+  for (const auto [index, amount] : indexed(list("padding", 2 * rank, 0))) ends[index % 2].push_back(amount);
   x = spread_out(call, x, start, ends[0], ends[1], less_one(list("base_dilations", rank, 1)));
   return over_windows(call, combination_named(c.text_attr("body"), x->dtype()), x, start, c.ints_attr("window", {}),
                       list("strides", rank, 1), list("window_dilations", rank, 1));

@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "formats/tflite/write/mapping.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::tflite {
 namespace {
@@ -42,7 +43,7 @@ Outputs reshape(Mapping& c) {
   const bool has_one_gap =
       std::ranges::count(shape, false, &Dim::is_constant) == 1 && !std::ranges::contains(shape, Dim(0));
   Values parts{c.ints({})};
-  for (const auto& [axis, size] : std::views::enumerate(shape))
+  for (const auto& [axis, size] : indexed(shape))
     parts.push_back(size.is_constant() || has_one_gap ? c.ints({size.constant().value_or(-1)})
                                                       : size_after_reshaping(c, axis));
   return c.emit("RESHAPE", {c.input(), c.cast(c.concat(parts, 0), DType::Int32)});
@@ -110,7 +111,7 @@ Outputs slice(Mapping& c) {
     if (fits_32_bits(number) && !number->constant) return number;
     return c.op("Max", {c.op("Min", {number, c.ints({INT32_MAX / 2})}), c.ints({-INT32_MAX / 2})});
   };
-  for (const auto& [i, axis] : std::views::enumerate(axes)) {
+  for (const auto& [i, axis] : indexed(axes)) {
     Value* step = c.node.input(4) != nullptr ? list_item(c, c.input(4), i) : c.ints({1});
     Value* start = narrowed(list_item(c, c.input(1), i));
     if (!(constant_scalar(step) > 0) && !(constant_scalar(start) >= -1))

@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "formats/torch/read/ops/families.hpp"
+#include "support/indexed.hpp"
 #include "support/text.hpp"
 
 namespace netgraft::torch {
@@ -223,7 +224,7 @@ Result contains(Call& c) {
 }
 
 Result index_of(Call& c) {
-  for (const auto& [place, item] : std::views::enumerate(c.arg(0).items())) {
+  for (const auto& [place, item] : indexed(c.arg(0).items())) {
     if (are_same(c, item, c.arg(1)).known_real() != 0) return count(place);
   }
   throw Raised{"the item is not in the list"};

@@ -4,6 +4,7 @@
 
 #include "builder/windows.hpp"
 #include "formats/torch/read/ops/families.hpp"
+#include "support/indexed.hpp"
 
 namespace netgraft::torch {
 namespace {
@@ -50,7 +51,7 @@ Value* integer_average(Call& c, Value* x, const Window& window) {
   require(std::ranges::count(window.pads, 0) == std::ssize(window.pads) && !c.flag("ceil_mode") &&
               std::ranges::max(window.kernel) <= kLargestKernel,
           "integers are averaged only without padding and ceil_mode, and in windows of at most {}", kLargestKernel);
-  for (const auto [axis, size] : std::views::enumerate(window.kernel)) {
+  for (const auto [axis, size] : indexed(window.kernel)) {
     Values terms;
     for (int64_t start = 0; start < size; ++start) {
       const int64_t end = start == size - 1 ? INT64_MAX : start + 1 - size;

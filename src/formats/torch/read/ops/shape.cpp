@@ -87,9 +87,9 @@ Result squeeze(Call& c) {
   c.machine.warn(size.is_named() ? fmt::format("whether it removes an axis depends on the size {}, so the rank stays "
                                                "open; fix that size with --input-shapes",
                                                size)
-                                 : "whether it removes an axis depends on data, so the rank stays open");
+                                 : "whether it removes an axis depends on data, so the rank is unknown");
   if (!names_axes) return c.op("Squeeze", {x});
-  require(open.size() == 1, "it removes several axes of free sizes; fix them with --input-shapes");
+  require(open.size() == 1, "it removes several dynamic dimensions; fix them with --input-shapes");
   Ints all = certain;
   all.push_back(open[0]);
   return conditional(

@@ -1,0 +1,20 @@
+// Nodes that TensorRT takes without a word, and then computes differently from ONNX.
+#pragma once
+
+#include "formats/tensorrt/write/release.hpp"
+#include "ir/graph.hpp"
+
+namespace netgraft::tensorrt {
+
+struct Difference {
+  std::string_view ops;
+  std::string_view reason;
+  bool (*applies)(const Node&, const Release&);
+  /// For a node at kLoweringOpset. Afterwards the difference doesn't apply. Null if there is no way.
+  void (*rewrite)(Node&) = nullptr;
+};
+
+/// The first that applies, or null.
+const Difference* difference_in(const Node& node, const Release& release);
+
+}  // namespace netgraft::tensorrt
