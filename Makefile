@@ -6,7 +6,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 # Each is a folder of tests/ and an environment of environments/. Paddle's tests run in Paddle 2 as well.
 # Keras's are among TensorFlow's, and TF.js's among TFLite's.
 FORMATS := caffe huggingface onnx paddle tensorflow tflite torch
-SUITES := $(FORMATS) litert paddle2 tensorrt x2paddle
+SUITES := $(FORMATS) browser litert paddle2 tensorrt x2paddle
 # A folder with a package's name would hide that package.
 folder.litert := to_tflite
 folder.paddle2 := paddle
@@ -20,7 +20,7 @@ environment_of = $(or $(environment.$(1)),$(1))
 PYTEST ?= --numprocesses auto
 
 .PHONY: build release wheel dist environments test test-unit test-install test-manual test-corpus test-models test-gpu
-.PHONY: test-long test-programs fuzz lint format docs bench bench-small clean
+.PHONY: test-long test-programs test-packages test-libcxx test-engines fuzz lint format docs bench bench-small clean
 
 build:
 	@scripts/build
@@ -48,12 +48,23 @@ test-unit:
 test-install: build
 	$(call python,onnx) -m pytest tests/install
 
+# The wheel, the tarball and pip from git, which need the release build.
+test-packages: build
+	$(call python,onnx) -m pytest -m long tests/install
+
+test-libcxx:
+	@scripts/build --preset libcxx netgraft_cli netgraft_api
+
 # Real public models, which are kept outside the repository: a folder of cases for each format that has a suite.
 test-corpus: build
 	$(call python,onnx) $(CHECK_CASES) --converter build/bin/netgraft $(CORPUS) $(wildcard $(CORPUS)-edge)
 	$(call python,litert) $(CHECK_CASES) --converter build/bin/netgraft --to tflite $(wildcard $(CORPUS)/onnx)
 	PYTHONPATH=tests $(call python,paddle) tests/paddle/compare_corpus.py $(CORPUS)/paddle
 	PYTHONPATH=tests $(call python,paddle) tests/paddle/write_corpus.py $(dir $(wildcard $(CORPUS)/*/*/case.json))
+
+# An engine of each real model, with its parsed network checked on the CPU.
+test-engines: build
+	PYTHONPATH=tests $(call python,tensorrt) tests/engines/build_corpus.py $(dir $(wildcard $(CORPUS)*/*/*/case.json))
 
 # Whole networks of every family, and pretrained ones from Hugging Face. They are too slow for `make test`.
 test-models: build
@@ -63,7 +74,11 @@ test-models: build
 
 # The property tests with many seeds, and the sweeps at every size.
 test-long: build
-	$(call python,torch) -m pytest -m long tests/huggingface $(PYTEST)
+	$(call python,torch) -m pytest -m long tests/huggingface tests/pytorch $(PYTEST)
+	$(call python,tensorflow) -m pytest -m long tests/tensorflow $(PYTEST)
+	$(call python,paddle) -m pytest -m long tests/paddle $(PYTEST)
+	$(call python,paddle2) -m pytest -m long tests/paddle $(PYTEST)
+	$(call python,tensorrt) -m pytest -m long tests/engines $(PYTEST)
 	SEEDS=0:2000 $(call python,litert) -m pytest -m 'long or not long' tests/to_tflite $(PYTEST)
 	SEEDS=0:2500 $(call python,onnx) -m pytest tests/onnx/test_random_graphs.py $(PYTEST)
 	SEEDS=0:2000 $(call python,paddle) -m pytest tests/paddle/test_writing_random.py $(PYTEST)

@@ -9,5 +9,4 @@ dependencies:
   - geckodriver
   - gtk3
   - alsa-lib
-  - dbus-glib
   - fonts-conda-forge

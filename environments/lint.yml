@@ -5,8 +5,9 @@ channels:
 dependencies:
   - python=3.12
   - pip
-  - clang-tools=22
-  - clang-format=22
-  - clang=22
-  - clangxx=22
-  - compiler-rt=22
+  - clang-tools=22.1.0
+  - clang-format=22.1.0
+  - clang=22.1.0
+  - clangxx=22.1.0
+  - compiler-rt=22.1.0
+  - actionlint=1.7.12

@@ -36,8 +36,8 @@ def copy_licences(libraries: list[Path], prefix: Path, folder: Path) -> None:
     lines = []
     for record in sorted((prefix / "conda-meta").glob("*.json")):
         package = json.loads(record.read_text())
-        # These two are only headers, and are compiled in.
-        if not unclaimed & set(package["files"]) and package["name"] not in ("cli11", "nlohmann_json"):
+        # These are only headers, and are compiled in.
+        if not unclaimed & set(package["files"]) and package["name"] not in ("cli11", "flatbuffers", "nlohmann_json"):
             continue
         unclaimed -= set(package["files"])
         texts = Path(package["extracted_package_dir"]) / "info/licenses"

@@ -76,6 +76,8 @@ def main() -> int:
     for complaint in complaints:
         print(complaint, flush=True)
     results = [not complaints, not cpp or passes("clang-format", "--dry-run", "--Werror", *cpp)]
+    if workflows := [file for file in files if file.parent.name == "workflows"]:
+        results.append(passes("actionlint", *workflows))
     if python:
         results += [passes("ruff", "format", "--diff", *python), passes("ruff", "check", *python)]
         results.append(passes("mypy", "--cache-dir", CACHE / "mypy"))

@@ -76,10 +76,10 @@ def test_blocks_are_folded_and_open_on_a_click(show, tmp_path):
     page = show("inspect", residual_blocks(tmp_path, 30))
     assert texts(page, ".node text:first-of-type") == ["x0", "30 × block of 3 nodes", "GlobalMaxPool", "y"]  # noqa: RUF001
     assert "Conv 100%" in page.find_element(By.ID, "overview").text
-    page.find_element(By.CSS_SELECTOR, ".group").click()
+    page.find_element(By.CSS_SELECTOR, ".group text").click()
     assert len(texts(page, ".group")) == 29 and len(texts(page, ".frame")) == 2
     assert_no_boxes_overlap(page)
-    page.find_element(By.CSS_SELECTOR, ".product").click()
+    page.find_element(By.CSS_SELECTOR, ".product text").click()
     details = page.find_element(By.ID, "details").text
     for fact in ("conv0", "pads = [1, 1, 1, 1]", "float32[N,4,8,8]", "144 parameters, 3.3%", "9.22K multiply-adds"):
         assert fact in details

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 
 import netgraft
 from harness.onnx_text import parse, saved
@@ -48,6 +49,7 @@ def installed(requirement, folder):
     return folder / "venv/bin"
 
 
+@pytest.mark.long
 def test_the_wheel(tmp_path):
     output_of("make", "wheel", cwd=ROOT)
     (wheel,) = (ROOT / "dist").glob(f"netgraft-{netgraft.__version__}-*.whl")
@@ -58,14 +60,20 @@ def test_the_wheel(tmp_path):
     assert_stands_alone(programs / "netgraft", tmp_path)
     script = "import netgraft; print(netgraft.convert('digits.onnx', 'again.onnx')['source_format'])"
     assert output_of(programs / "python", "-c", script, cwd=tmp_path, env={}) == "onnx\n"
+    for command in (programs / "netgraft", "netgraft"):
+        variables = {"NETGRAFT": str(command), "PATH": str(programs)}
+        assert output_of(programs / "netgraft", "--version", env=variables, timeout=20).startswith("netgraft ")
+        assert output_of(programs / "python", "-c", script, cwd=tmp_path, env=variables, timeout=20) == "onnx\n"
     (tmp_path / "tf2onnx").symlink_to(programs / "netgraft")
     assert "--saved-model" in output_of(tmp_path / "tf2onnx", "--help")
 
 
+@pytest.mark.long
 def test_pip_installs_from_git(tmp_path):
     assert_stands_alone(installed(f"git+file://{ROOT}", tmp_path) / "netgraft", tmp_path)
 
 
+@pytest.mark.long
 def test_the_tarball(tmp_path):
     output_of("make", "dist", cwd=ROOT)
     (archive,) = (ROOT / "dist").glob(f"netgraft-{netgraft.__version__}-*.tar.gz")
@@ -73,6 +81,7 @@ def test_the_tarball(tmp_path):
         opened.extractall(tmp_path / "any where", filter="data")
     (folder,) = (tmp_path / "any where").iterdir()
     assert {path.name for path in (folder / "licenses").iterdir()} >= LIBRARIES
+    assert archive.stat().st_size < 60e6
     assert_stands_alone(folder / "bin/netgraft", tmp_path)
 
 

@@ -72,7 +72,7 @@ function placeRow(row) {
 function assignColumns(rows) {
   const mean = (nodes) => nodes.reduce((sum, node) => sum + node.x, 0) / nodes.length;
   for (const row of rows) for (const node of row) node.x = 0;
-  for (const sides of [["above"], ["below"], ["above"], ...Array(12).fill(["above", "below"])]) {
+  const sweep = (sides, sorts = false) => {
     for (const row of sides[0] === "below" ? [...rows].reverse() : rows) {
       for (const node of row) {
         const neighbours = sides.flatMap((side) => node[side]);
@@ -80,10 +80,18 @@ function assignColumns(rows) {
         const boxes = node.width ? neighbours.filter((other) => other.width) : [];
         node.wanted = neighbours.length ? mean(boxes.length ? boxes : neighbours) : node.x;
       }
-      if (sides.length === 1) row.sort((a, b) => a.wanted - b.wanted);
+      if (sorts) row.sort((a, b) => a.wanted - b.wanted);
       placeRow(row);
     }
+  };
+  for (const side of ["above", "below", "above", "below", "above"]) sweep([side], true);
+  // Each round also draws the rows towards the middle, so that the graph doesn't drift sideways.
+  for (let round = 0; round < 4; round++) {
+    for (const row of rows) for (const node of row) node.x *= 0.5;
+    sweep(["above", "below"]);
   }
+  sweep(["below"]);
+  sweep(["above"]);
 }
 
 function layOut(folding) {

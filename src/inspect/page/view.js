@@ -196,7 +196,7 @@ const results = add(panel, "div", { id: "results" });
 const details = add(panel, "div", { id: "details" });
 const overview = add(panel, "div", { id: "overview" });
 
-add(overview, "h2", {}, graph.title);
+add(overview, "h2", { title: graph.title }, shortened(graph.title.split("/").filter(Boolean).at(-1) ?? "", 60));
 for (const fact of graph.facts) add(overview, "p", {}, fact);
 const marked = new Map(folding.boxes.flatMap((box) => box.marks.map((i) => [i, box])));
 for (const [kind, title] of Object.entries(MARK_TITLES)) {

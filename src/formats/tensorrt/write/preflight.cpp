@@ -129,6 +129,19 @@ bool has_unlike_directions(const Node& node) {
          !std::ranges::equal(std::span(names).first(names.size() / 2), std::span(names).subspan(names.size() / 2));
 }
 
+bool may_stall_builder(const Node& gru) {
+  const Value* x = gru.input(0);
+  return !gru.attributes.flag("linear_before_reset") && x->has_rank() && !(x->dim(1) - 2).is_non_negative();
+}
+
+bool decides_shapes(const Node& branch) {
+  return std::ranges::any_of(branch.outputs(), [&](const Value* y) {
+    const auto is_measured = [](const Use& use) { return use.user->is("Shape"); };
+    const auto shape_in = [&](const char* name) { return branch.region(name).outputs().at(y->index())->type.shape; };
+    return shape_in("then_branch") != shape_in("else_branch") && std::ranges::any_of(y->uses(), is_measured);
+  });
+}
+
 struct Rule {
   std::string_view ops;
   std::string_view reason;
@@ -216,6 +229,15 @@ constexpr auto kRules = std::to_array<Rule>({
     {"Einsum", "ellipses, diagonals and broadcasting are not supported", has_unusual_equation, {10, 12}},
 });
 
+/// Faults of the builder and the parser in TensorRT for RTX 1.7.1.
+constexpr auto kRulesOfRtx = std::to_array<Rule>({
+    {"NonMaxSuppression", "TensorRT for RTX can't build it", [](const Node&) { return true; }},
+    {"GRU LSTM RNN", "the builder fails on a single step",
+     [](const Node& n) { return n.input(0)->has_rank() && n.input(0)->dim(0) == 1; }},
+    {"GRU", kStallsBuilder, may_stall_builder},
+    {"If", "its branches give different shapes, on which others depend; choose one with --set", decides_shapes},
+});
+
 /// By TensorRT's CHANGELOG.md of 11.1.
 Version first_version_with(DType dtype) {
   using enum DType;
@@ -239,7 +261,6 @@ std::string objection_to_operator(const Node& node, const Release& release) {
   const bool needs_plugin = is_among(node.op, kOperatorsOfPlugins) ||
                             (node.op == "ScatterElements" && node.attributes.text("reduction", "none") != "none");
   if (needs_plugin && release.is_rtx()) return "it runs in a plugin, and TensorRT for RTX has none";
-  if (node.op == "NonMaxSuppression" && release.is_rtx()) return "TensorRT for RTX can't build it";
   if (!needs_plugin && !is_among(node.op, kOperators)) return "the operator is not supported";
   for (const auto& [since, ops] : kLaterOperators) {
     if (release.parser() < since && is_among(node.op, ops))
@@ -275,6 +296,9 @@ std::string objection_to(const Node& node, const Release& release) {
   for (const Rule& rule : kRules) {
     if (release.parser() < rule.until && is_among(node.op, rule.ops) && rule.applies(node))
       return std::string(rule.reason);
+  }
+  for (const Rule& rule : kRulesOfRtx) {
+    if (release.is_rtx() && is_among(node.op, rule.ops) && rule.applies(node)) return std::string(rule.reason);
   }
   return "";
 }

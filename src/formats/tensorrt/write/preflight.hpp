@@ -9,6 +9,7 @@
 namespace netgraft::tensorrt {
 
 inline constexpr std::string_view kNeedsPlugin = "it is not a standard operator, so it needs a plugin";
+inline constexpr std::string_view kStallsBuilder = "the builder never ends on a batch of 1";
 
 /// Empty if they take the node.
 std::string objection_to(const Node& node, const Release& release);

@@ -18,7 +18,7 @@
 namespace netgraft::tensorrt {
 namespace {
 
-constexpr MappingRules kMappingRules{.title = "TensorRT", .widest_float = DType::Float32};
+constexpr MappingRules kMappingRules{.title = "TensorRT", .widest_float = DType::Float32, .most_unrolled_steps = 1};
 
 bool drop_unread_results(Node& node) {
   const size_t count = node.output_count();
@@ -38,6 +38,18 @@ bool spell_older_form(Node& node, const Release& release) {
     return node.is_erased() || objection_to(node, release).empty();
   }
   return false;
+}
+
+/// Two more rows of zeros, so that the batch is never 1.
+void pad_batch(Node& gru) {
+  Builder b = Builder::before(gru, kLoweringOpset);
+  Values inputs = gru.inputs();
+  inputs[0] = b.pad(inputs[0], {0, 0, 0, 0, 2, 0});
+  if (gru.input(4) != nullptr) inputs[4] = b.pad(inputs[4], {0, 2}, "constant", b.scalar_like(inputs[4], 1));
+  if (gru.input(5) != nullptr) inputs[5] = b.pad(inputs[5], {0, 0, 0, 0, 2, 0});
+  Values results = b.op_n(gru.op, inputs, gru.output_count(), gru.attributes);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = b.slice(results[i], i == 0 ? 2 : 1, 0, -2);
+  replace_outputs(gru, results);
 }
 
 class ParserDialect final : public Dialect {
@@ -63,7 +75,12 @@ class ParserDialect final : public Dialect {
     }
     if (drop_unread_results(node) || spell_older_form(node, release_)) return true;
     require(node.op != "Resize" || node.input(2) == nullptr || node.input(2)->constant, "its scales must be constant");
-    if (!is_among(node.op, kSpelled)) return false;
+    const bool is_one_step = is_among(node.op, "GRU LSTM RNN") && node.input(0)->dim(0) == 1;
+    if (node.op == "GRU" && !is_one_step && objection_to(node, release_) == kStallsBuilder) {
+      pad_batch(node);
+      return true;
+    }
+    if (!is_one_step && !is_among(node.op, kSpelled)) return false;
     require(node.op != "Compress" || !release_.is_rtx() || node.input(1)->constant, "its mask must be constant");
     Mapping c(node, kMappingRules);
     replace_outputs(node, spelled(c).values);
