@@ -16,6 +16,8 @@ class _Shared0(TypedDict, total=False):
 class _Shared1(TypedDict, total=False):
     target: str | None
     trt_flavor: Literal["classic", "rtx"] | None
+    trt_version: str | None
+    trt_truncate_nms: bool | None
 
 
 class _Shared2(TypedDict, total=False):
@@ -35,10 +37,33 @@ class _Shared3(TypedDict, total=False):
     error_quantile: Several | None
     validate: bool | None
     save_repro: StrPath | Sequence[StrPath] | None
-    report: StrPath | Sequence[StrPath] | None
 
 
 class _Shared4(TypedDict, total=False):
+    report: StrPath | Sequence[StrPath] | None
+    op_library: StrPath | Sequence[StrPath] | None
+    input_shapes: Several | None
+    batch_size: int | str | None
+    input_size: int | str | None
+    set: Several | None
+    rename: Several | None
+    from_: str | None
+    task: str | None
+    signature: str | None
+    ignore_unused: Several | None
+    model_only: bool | None
+    graph_names: bool | None
+    dequantize: bool | None
+    freeze_state: bool | None
+    training_mode: Literal["eval", "keep"] | None
+    weights: StrPath | Sequence[StrPath] | None
+    random_weights: bool | None
+    ckpt: str | None
+    tag: str | None
+    freeze_weights: bool | None
+
+
+class _Shared5(TypedDict, total=False):
     seed: int | None
     val_range: Several | None
     int_min: float | None
@@ -55,31 +80,12 @@ class _Shared4(TypedDict, total=False):
     image_channels: Literal["rgb", "bgr"] | None
     image_layout: Literal["nchw", "nhwc"] | None
     data_loader_script: StrPath | Sequence[StrPath] | None
-    python: StrPath | Sequence[StrPath] | None
     data_loader_func_name: str | None
     data_loader_backend_module: Literal["numpy", "torch"] | None
 
 
-class _Shared5(TypedDict, total=False):
-    op_library: StrPath | Sequence[StrPath] | None
-    input_shapes: Several | None
-    batch_size: int | str | None
-    input_size: int | str | None
-    set: Several | None
-    rename: Several | None
-    from_: str | None
-    signature: str | None
-    training_mode: Literal["eval", "keep"] | None
-    freeze_state: bool | None
-    weights: StrPath | Sequence[StrPath] | None
-    random_weights: bool | None
-    ckpt: str | None
-    tag: str | None
-    graph_names: bool | None
-    freeze_weights: bool | None
-
-
 class _Shared6(TypedDict, total=False):
+    python: StrPath | Sequence[StrPath] | None
     keep_constants: Several | bool | None
 
 
@@ -138,7 +144,7 @@ class ConvertOptions(
     convert_to: str | None
     opset: int | None
     min_opset: int | None
-    layout: Literal["nchw"] | None
+    layout: Literal["nchw", "nhwc"] | None
     as_nchw: Several | None
     no_optimize: bool | None
     optimize: bool | None
@@ -216,7 +222,7 @@ class ConvertOptions(
     keep_as: Several | None
 
 
-class InspectOptions(_Shared1, _Shared5, _Shared6, _Shared7, _Shared8, _Shared9, _Shared10, _Shared11, total=False):
+class InspectOptions(_Shared1, _Shared4, _Shared6, _Shared7, _Shared8, _Shared9, _Shared10, _Shared11, total=False):
     show: Several | None
     list_unbounded_dds: bool | None
 
@@ -224,6 +230,7 @@ class InspectOptions(_Shared1, _Shared5, _Shared6, _Shared7, _Shared8, _Shared9,
 class CompareOptions(_Shared0, _Shared3, _Shared4, _Shared5, _Shared6, _Shared7, _Shared8, _Shared9, total=False):
     load_outputs: Several | None
     load_results: Several | None
+    in_framework: bool | None
     save_inputs: StrPath | Sequence[StrPath] | None
     save_input_data: StrPath | Sequence[StrPath] | None
 
@@ -231,7 +238,7 @@ class CompareOptions(_Shared0, _Shared3, _Shared4, _Shared5, _Shared6, _Shared7,
 class ExtractOptions(
     _Shared0,
     _Shared2,
-    _Shared4,
+    _Shared5,
     _Shared6,
     _Shared7,
     _Shared8,
@@ -267,7 +274,7 @@ class MergeOptions(_Shared0, _Shared2, _Shared9, _Shared13, total=False):
 class SanitizeOptions(
     _Shared0,
     _Shared2,
-    _Shared4,
+    _Shared5,
     _Shared6,
     _Shared8,
     _Shared9,

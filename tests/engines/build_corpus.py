@@ -35,7 +35,10 @@ def check(case, scratch):
     result = json.loads(done.stdout)
     if "decides shapes" in result.get("error", ""):
         return "is refused: " + result["error"].partition(": ")[2]
-    assert done.returncode == 0, result.get("error") or (result["check"]["outputs"], result["check"]["first_difference"])
+    assert done.returncode == 0, result.get("error") or (
+        result["check"]["outputs"],
+        result["check"]["first_difference"],
+    )
     return "is built, and its weights can't be read back" if result["checked"] == "onnx" else ""
 
 

@@ -158,7 +158,9 @@ def test_tensorrt_8_has_no_int64(tmp_path):
     convert(source, tmp_path / "out.onnx", *TARGET, "8.5", "--tensor-dtypes", "y:int32")
 
 
-@pytest.mark.parametrize(("layer", "gates", "shape"), [("LSTM", 4, "1,1,8"), ("GRU", 3, "10,1,8"), ("GRU", 3, "10,n,8")])
+@pytest.mark.parametrize(
+    ("layer", "gates", "shape"), [("LSTM", 4, "1,1,8"), ("GRU", 3, "10,1,8"), ("GRU", 3, "10,n,8")]
+)
 def test_recurrent_layers_on_which_the_builder_fails(layer, gates, shape, tmp_path):
     text = f"g (float[{shape}] x) => (float[1,b,4] y) {{ all, y = {layer}<hidden_size = 4>(x, w, r) }}"
     source = saved(with_weights(text, w=(1, 4 * gates, 8), r=(1, 4 * gates, 4)), tmp_path)

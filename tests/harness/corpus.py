@@ -27,7 +27,9 @@ class CorpusCase:
     def inputs(self, names):
         rng = np.random.default_rng(0)
         stated = {
-            name: np.load(self.folder / spec["file"]) if "file" in spec else rng.random(spec["shape"]).astype(spec["dtype"])
+            name: np.load(self.folder / spec["file"])
+            if "file" in spec
+            else rng.random(spec["shape"]).astype(spec["dtype"])
             for name, spec in self.fields["inputs"].items()
         }
         return by_name(names, stated)
@@ -37,7 +39,9 @@ class CorpusCase:
         if not (files := self.fields.get("expected")):
             return run(model, inputs)
         stored = zip(self.fields.get("outputs", files), files, strict=True)
-        return by_name([y.name for y in model.graph.output], {name: np.load(self.folder / file) for name, file in stored})
+        return by_name(
+            [y.name for y in model.graph.output], {name: np.load(self.folder / file) for name, file in stored}
+        )
 
     def assert_matches(self, actual, expected, way=""):
         for got, wanted in zip(actual, expected, strict=True):

@@ -84,3 +84,11 @@ def test_a_model_in_a_hugging_face_cache(source, models, tmp_path):
     for folder, result in ((snapshot, "linked.onnx"), (models, "plain.onnx")):
         netgraft("convert", folder / source, "-o", tmp_path / result)
     assert (tmp_path / "linked.onnx").read_bytes() == (tmp_path / "plain.onnx").read_bytes()
+
+
+def test_help_is_short_and_has_topics():
+    assert len(netgraft("convert", "--help").stdout.splitlines()) <= 60
+    assert "--trt-version" in netgraft("convert", "--help", "tensorrt").stdout
+    assert "--trt-version" not in netgraft("convert", "--help", "precision").stdout
+    assert "'precision'" in netgraft("convert", "--help", "nothing", status=2).stderr
+    assert "netgraft convert saved_model" in netgraft(status=2).stdout

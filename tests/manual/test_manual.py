@@ -10,9 +10,9 @@ import pytest
 
 from harness.program import EXECUTABLE, ROOT, environment
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# tests/install runs the first five, and the last is what runs this.
-ELSEWHERE = ("pip install .", "make wheel", "make dist", "cmake ", "make build", "make test")
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+# tests/install builds, and the other targets are what runs this.
+ELSEWHERE = ("cmake ", "make ")
 # The Python that a command needs on the PATH.
 PYTHONS = {r"\.engine|trt-network": "tensorrt", r"\.pdmodel.*--check": "paddle", r"run .*\.pt2": "torch"}
 
@@ -50,6 +50,12 @@ def test_the_python_works(block, models, tmp_path):
     subprocess.run(
         [sys.executable, "-c", block], cwd=folder, env=os.environ | {"PYTHONPATH": str(ROOT / "python")}, check=True
     )
+
+
+def test_the_cpp_is_the_examples():
+    example = " ".join((ROOT / "examples/cpp/edit_model.cpp").read_text().split())
+    shown = [" ".join(block.values[0].split()) for block in blocks("cpp", [ROOT / "docs/cpp.md"])[1:]]
+    assert shown and all(code in example for code in shown)
 
 
 def old_and_new():

@@ -1,5 +1,7 @@
 """The forms that ONNX's node tests lack, at several sizes."""
 
+import sys
+
 import numpy as np
 import pytest
 from onnx import TensorProto
@@ -189,3 +191,10 @@ def test_a_loop_without_trips(tmp_path):
         d = Identity(c) w = Add(v, v) row = Neg(w) }> }"""
     for trips in (0, 2):
         check_written(text, tmp_path, inputs={"n": np.array(trips), "x": weights(3)})
+
+
+def test_run_and_compare_in_litert(tmp_path):
+    model = with_weights("g (float[1,64] x) => (float[1,9] y) { y = MatMul(x, w) }", w=(64, 9))
+    path, flags = to_tflite(model, tmp_path), ["--in-framework", "--python", sys.executable]
+    assert "y: float32[1,9]" in netgraft("run", path, *flags).stdout
+    assert "in LiteRT" in netgraft("compare", saved(model, tmp_path), path, *flags).stdout
