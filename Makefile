@@ -79,7 +79,7 @@ test-long: build
 	$(call python,paddle) -m pytest -m long tests/paddle $(PYTEST)
 	$(call python,paddle2) -m pytest -m long tests/paddle $(PYTEST)
 	$(call python,onnx) -m pytest -m long tests/onnx tests/manual $(PYTEST)
-	$(call python,tensorrt) -m pytest -m long tests/engines $(PYTEST)
+	SEEDS=0:500 $(call python,tensorrt) -m pytest -m 'long or not long' tests/engines $(PYTEST)
 	SEEDS=0:2000 $(call python,litert) -m pytest -m 'long or not long' tests/to_tflite $(PYTEST)
 	SEEDS=0:2500 $(call python,onnx) -m pytest tests/onnx/test_random_graphs.py $(PYTEST)
 	SEEDS=0:2000 $(call python,paddle) -m pytest tests/paddle/test_writing_random.py $(PYTEST)

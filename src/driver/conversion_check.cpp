@@ -163,6 +163,8 @@ void ConversionCheck::explain(Comparison& comparison, const NamedTensors& inputs
   if (is_reduced() && matches_with(in_full_precision(pipeline_))) {
     comparison.notes.emplace_back(
         "The lower precision is to blame; --keep-fp32 or --layer-precisions exempts nodes from it.");
+  } else if (before_rewriting_ && matches(*before_rewriting_)) {
+    comparison.notes.push_back(fmt::format("The rewriting of nodes for {} is to blame.", target_.title));
   } else if (comparison.blamed_passes = passes_to_blame(matches_with); !comparison.blamed_passes.empty()) {
     comparison.notes.push_back(fmt::format("The optimisation {} is to blame; --skip-passes {} avoids it.",
                                            quoted_list(comparison.blamed_passes),

@@ -109,7 +109,8 @@ class Sketch {
       if (!y->omitted) box["outputs"].push_back(number_of(y));
     }
     const auto source = node.origin ? sources_.find(node.origin->name) : sources_.end();
-    for (const Attribute& attribute : (source != sources_.end() ? *source->second : node).attributes)
+    const bool has_own = source != sources_.end() && !source->second->attributes.empty();
+    for (const Attribute& attribute : has_own ? source->second->attributes : node.attributes)
       box["attributes"][attribute.name] = to_string(attribute.value);
     add_marks(node, box);
     for (const Region& region : node.regions()) {

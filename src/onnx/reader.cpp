@@ -402,9 +402,11 @@ class Reader {
     proto.clear_output();
     proto.clear_node();
     proto.clear_opset_import();
-    google::protobuf::erase_if(*proto.mutable_value_info(), [&](const onnx::ValueInfoProto& info) {
+    const auto is_inner = [&](const onnx::ValueInfoProto& info) {
       return !std::ranges::contains(body.inputs(), info.name(), &Value::name);
-    });
+    };
+    auto& infos = *proto.mutable_value_info();
+    infos.erase(std::ranges::remove_if(infos, is_inner).begin(), infos.end());
     function.extras = proto.SerializeAsString();
     return function;
   }

@@ -166,3 +166,20 @@ def test_recurrent_layers_on_which_the_builder_fails(layer, gates, shape, tmp_pa
     source = saved(with_weights(text, w=(1, 4 * gates, 8), r=(1, 4 * gates, 4)), tmp_path)
     assert listed(source, "--trt-flavor", "rtx")[0]["rewritten"]
     assert build(source, tmp_path / "model.engine", "--check")["check"]["match"]
+
+
+def test_dynamic_quantisation_of_zeros(tmp_path):
+    text = (
+        "g (float[3] x) => (float[3] y, float s) { q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z) }"
+    )
+    model = convert(saved(text, tmp_path), tmp_path / "out.onnx", *TARGET, "10.3")
+    for x in np.float32([[0, 0, 0], [-1, 0.3, 2]]):
+        assert_same(run(model, [x]), run(tmp_path / "model.onnx", [x]))
+
+
+def test_a_sequence_of_length_0(tmp_path, parsed):
+    text = """g (float[2,3,2] x, int32[3] n) => (float[1,3,4] y) { all, y = LSTM<hidden_size = 4>(x, w, r, , n, h) }"""
+    source = saved(with_weights(text, w=(1, 16, 2), r=(1, 16, 4), h=(1, 3, 4)), tmp_path)
+    convert(source, tmp_path / "out.onnx", *TARGET, "1.7")
+    inputs = random_inputs(onnx.load(source)) | {"n": np.int32([2, 1, 0])}
+    assert_same(parsed(tmp_path / "out.onnx").run(inputs), run(source, inputs))

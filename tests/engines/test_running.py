@@ -47,6 +47,9 @@ def test_an_engine_is_inspected_run_and_compared(tmp_path):
     assert "no NVIDIA driver" in netgraft("run", engine, "--python", sys.executable, status=1).stderr
     assert "no graph" in refusal(engine, tmp_path / "back.onnx")
 
+    (tmp_path / "cut.engine").write_bytes(engine.read_bytes()[:3000])
+    assert "cut off" in netgraft("inspect", tmp_path / "cut.engine", status=1).stderr
+
     # Another tool's engine must be loaded to show its interface.
     engine.write_bytes(engine.read_bytes().replace(b"netgraft:", b"somebody:"))
     assert netgraft_json("inspect", engine, *data[2:])["inputs"] == shown["inputs"]

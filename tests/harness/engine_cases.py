@@ -61,6 +61,7 @@ CASES = {
         "g (float[1,2,3] x) => (float[1,2,3] y) { q = QuantizeLinear(x, t, z) y = DequantizeLinear(q, t, z) }",
         weights={"t": CODES["t"], "z": np.int8([0, 0])},
     ),
+    "hardmax_of_vector": unary("Hardmax(x)", "5"),
     "float32_attention": unary("Attention(x, x, x)", "1,2,16,64", opset=23),
     # Older versions.
     "layer_norm": unary("LayerNormalization(x, s, s)", version="8.5", weights={"s": (4,)}),
@@ -125,6 +126,7 @@ REFUSED = {
         "3,1,1,2",
         weights={"w": (1, 6, 2), "r": (1, 6, 2)},
     ),
+    "would rename it": Case("g (float[3] x) => (float[3] x, float[3] y) { y = Neg(x) }"),
     "carry a state": unary(SCAN, "2,3"),
     "at most 8 axes": unary("Neg(x)", "2,1,1,1,1,1,1,1,2"),
     "k must be constant": Case("g (float[5] x, int64[1] k) => (float[n] y) { y, i = TopK(x, k) }", "8.5", on_rtx=False),

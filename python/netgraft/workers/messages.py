@@ -7,6 +7,8 @@ MOST_LINES = 12
 
 
 def gist_of(error: BaseException) -> str:
+    if type(error).__name__ == "Refusal":
+        return str(error)
     # Paddle starts with the stack of its C++.
     text = re.split(r"Error Message Summary:\s*-+", str(error))[-1]
     lines = []

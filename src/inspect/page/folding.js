@@ -86,14 +86,15 @@ class Folding {
     return { isGroup: true, start, end, parameters: total("parameters"), work: total("work"), marks, ...fields };
   }
 
-  /** The place from `first` to `last` that the fewest edges cross. */
-  narrowest(first, last) {
-    let best = last;
-    for (let i = last; i >= first; i--) if (this.crossings[i] < this.crossings[best]) best = i;
+  /** Where blocks start that the fewest edges lie between. One repetition may be given up for that. */
+  firstBlock(first, last, period) {
+    const cost = (i) => this.crossings[i + period] * 1e9 - Math.floor((last - i) / period);
+    let best = first;
+    for (let i = first; i < first + period && i + 2 * period <= last; i++) if (cost(i) <= cost(best)) best = i;
     return best;
   }
 
-  /** Stretches in which the operators repeat, those that fold the most first. */
+  /** Stretches in which the operators repeat, the best first. Two long blocks are often a coincidence. */
   repetitions(start, end) {
     const found = [];
     const longest = Math.min((end - start) / 2, 4e7 / (end - start));
@@ -103,11 +104,13 @@ class Folding {
           run++;
           continue;
         }
-        if (run >= period && run >= 5) found.push({ first: i - run, last: i + period, period, saved: run - (run % period) });
+        const repeats = Math.floor(run / period);
+        const worth = (period * repeats ** 3) / (repeats + 1) ** 2;
+        if (repeats > 0 && run >= 5) found.push({ first: i - run, last: i + period, period, worth });
         run = 0;
       }
     }
-    return found.sort((a, b) => b.saved - a.saved || a.period - b.period);
+    return found.sort((a, b) => b.worth - a.worth || a.period - b.period);
   }
 
   withRepeatsFolded(start, end) {
@@ -115,9 +118,9 @@ class Folding {
     for (let { first, last, period } of this.repetitions(start, end)) {
       while (first < last && owners[first - start]) first = owners[first - start].end;
       for (let i = first; i < last; i++) if (owners[i - start]) last = i;
+      first = this.firstBlock(first, last, period);
       const count = Math.floor((last - first) / period);
       if ((count - 1) * period < 5) continue;
-      first = this.narrowest(first, last - count * period);
       owners.fill(this.group(first, first + count * period, { period }), first - start, first + count * period - start);
     }
     const items = [];

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "builder/arithmetic.hpp"
 #include "builder/attention.hpp"
 #include "builder/calls.hpp"
 #include "ir/edit.hpp"
@@ -152,13 +153,27 @@ void affine_grid(Node& node, Crossing& b) {
   b.replace(grid);
 }
 
+/// ONNX's own definition divides by zero for a tensor of zeros, to which runtimes give the scale 1.
+void dynamic_quantization(Node& node, Crossing& b) {
+  Value* x = node.required_input(0);
+  const auto extreme = [&](const char* op, const char* reduction) {
+    return b.op(op, {b.op(reduction, {x}, {{"keepdims", 0}}), b.real(0)});
+  };
+  Value* lowest = extreme("Min", "ReduceMin");
+  Value* range = b.sub(extreme("Max", "ReduceMax"), lowest);
+  Value* is_spread = compare(b, "Greater", range, 0);
+  Value* scale = b.where(is_spread, b.div(range, b.real(255)), b.real(1));
+  Value* zero = b.cast(b.op("Round", {clipped(b, b.div(b.op("Neg", {lowest}), scale), 0, 255)}), DType::UInt8);
+  b.replace({b.op("QuantizeLinear", {x, scale, zero}), scale, zero});
+}
+
 }  // namespace
 
 std::span<const Step> composite_steps() {
   static constexpr auto kSteps = std::to_array<Step>({
       // MeanVarianceNormalization had other attributes while it was experimental.
       introduced(9, "MeanVarianceNormalization Shrink", by_definition),
-      introduced(11, "DynamicQuantizeLinear", by_definition),
+      introduced(11, "DynamicQuantizeLinear", dynamic_quantization),
       introduced(12, "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", by_definition),
       // Its text gives 1 with probability p, and its body with 1 - p, so either form would change it for some runtime.
       introduced(15, "Bernoulli"),

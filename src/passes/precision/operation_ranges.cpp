@@ -192,7 +192,7 @@ Range range_of_unary(const Node& node, const Range& x) {
 }
 
 Range folded(std::span<const Range> operands, const auto& combine) {
-  return *std::ranges::fold_left_first(operands, combine);
+  return std::ranges::fold_left(operands.subspan(1), operands.front(), combine);
 }
 
 Range range_of_move(const Node& node, std::span<const Range> operands) {

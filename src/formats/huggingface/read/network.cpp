@@ -90,6 +90,8 @@ Values Network::products(Value* x, const std::string& stem, const Ints& channels
     results.push_back(named(y, module + suffix));
     start += count;
   }
+  // The activation or the residual sum that follows is no part of this layer.
+  b.origin = nullptr;
   return results;
 }
 

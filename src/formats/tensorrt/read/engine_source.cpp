@@ -55,6 +55,9 @@ Json loaded_interface(const ReadRequest& request) {
 
 std::unique_ptr<Source> open_engine(const ReadRequest& request) {
   const Bytes plan = FileRange::open(request.path).read();
+  // RTX states the size of the whole plan.
+  const uint64_t stated = plan.size() >= 24 ? load<uint64_t>(plan.data(), 2) : UINT64_MAX;
+  require(!plan.view.starts_with("vtrt") || stated <= plan.size(), "the engine is cut off; copy or build it again");
   const std::optional<Json> noted = noted_interface(plan.view);
   const Json interface = noted ? *noted : loaded_interface(request);
   Model model;

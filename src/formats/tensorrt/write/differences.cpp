@@ -156,6 +156,17 @@ constexpr auto kDifferences = std::to_array<Difference>({
 
 }  // namespace
 
+Refusals renamed_inputs(const Graph& graph) {
+  Refusals refusals;
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    const Value* y = graph.outputs()[i];
+    if (!y->is_input() || y->name != graph.output_info(i).name) continue;
+    refusals.push_back({fmt::format("input '{}'", y->name),
+                        "an output has the same name, so TensorRT would rename it; leave that out with --outputs"});
+  }
+  return refusals;
+}
+
 const Difference* difference_in(const Node& node, const Release& release) {
   if (!node.is_standard()) return nullptr;
   for (const Difference& difference : kDifferences) {

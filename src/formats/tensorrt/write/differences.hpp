@@ -1,8 +1,8 @@
 // Nodes that TensorRT takes without a word, and then computes differently from ONNX.
 #pragma once
 
+#include "backend/legalize.hpp"
 #include "formats/tensorrt/write/release.hpp"
-#include "ir/graph.hpp"
 
 namespace netgraft::tensorrt {
 
@@ -13,6 +13,9 @@ struct Difference {
   /// For a node at kLoweringOpset. Afterwards the difference doesn't apply. Null if there is no way.
   void (*rewrite)(Node&) = nullptr;
 };
+
+/// The inputs that are outputs of the same name, which the parser would rename.
+Refusals renamed_inputs(const Graph& graph);
 
 /// The first that applies, or null.
 const Difference* difference_in(const Node& node, const Release& release);

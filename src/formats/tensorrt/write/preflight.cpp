@@ -195,6 +195,8 @@ constexpr auto kRules = std::to_array<Rule>({
     {"LSTM", "input_forget is not supported", [](const Node& n) { return n.attributes.flag("input_forget"); }},
     {"If", "its branches must agree in rank", changes_rank},
     {"Loop", "what it carries must keep its shape", changes_carried_shape},
+    {"ArgMax ArgMin Hardmax", "it needs at least two axes",
+     [](const Node& n) { return n.input(0)->has_rank() && n.input(0)->rank() < 2; }},
     {"Scan", "it must carry a state",
      [](const Node& n) { return std::ssize(n.inputs()) == n.attributes.integer("num_scan_inputs"); }},
     {"Attention", "the builder takes it only where it has a fused kernel", [](const Node&) { return true; }},
@@ -312,15 +314,16 @@ Refusals refusals_of(const Model& model, const Release& release) {
   for (const Value* input : model.graph->inputs()) {
     if (!input->default_value) note(fmt::format("input '{}'", input->name), objection_to(input->type, release));
   }
+  for (const Refusal& refusal : renamed_inputs(*model.graph)) note(refusal.place, refusal.reason);
   std::vector<Node*> nodes = model.graph->all_nodes();
   for (const Function& function : model.functions)
     std::ranges::copy(function.body->all_nodes(), std::back_inserter(nodes));
   const FunctionIndex functions(model);
   for (const Node* node : nodes) {
     if (functions.callee(*node) != nullptr || node->attributes.has_references()) continue;
-    if (std::string reason = objection_to(*node, release); !reason.empty()) note(node->describe(), std::move(reason));
     if (const Difference* difference = difference_in(*node, release))
       note(node->describe(), std::string(difference->reason));
+    if (std::string reason = objection_to(*node, release); !reason.empty()) note(node->describe(), std::move(reason));
   }
   return refusals;
 }

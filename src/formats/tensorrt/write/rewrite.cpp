@@ -52,6 +52,13 @@ void pad_batch(Node& gru) {
   replace_outputs(gru, results);
 }
 
+void work_on_one_row(Node& node) {
+  Builder b = Builder::before(node, kLoweringOpset);
+  Attributes attributes = node.attributes;
+  attributes.set({"axis", 1});
+  replace_outputs(node, {b.squeeze(b.op(node.op, {b.unsqueeze(node.input(0), {0})}, attributes), {0})});
+}
+
 class ParserDialect final : public Dialect {
  public:
   explicit ParserDialect(const Release& release) : release_(release) {}
@@ -75,6 +82,10 @@ class ParserDialect final : public Dialect {
     }
     if (drop_unread_results(node) || spell_older_form(node, release_)) return true;
     require(node.op != "Resize" || node.input(2) == nullptr || node.input(2)->constant, "its scales must be constant");
+    if (is_among(node.op, "ArgMax ArgMin") && node.input(0)->rank() == 1) {
+      work_on_one_row(node);
+      return true;
+    }
     const bool is_one_step = is_among(node.op, "GRU LSTM RNN") && node.input(0)->dim(0) == 1;
     if (node.op == "GRU" && !is_one_step && objection_to(node, release_) == kStallsBuilder) {
       pad_batch(node);
@@ -168,6 +179,22 @@ void state_loop_limits(Node& loop, int opset) {
   if (loop.input(1) == nullptr) arguments.at(1)->replace_uses_with(b.scalar(DType::Bool, 1));
 }
 
+/// For a sequence of length 0, ONNX Runtime gives zeros, and the parser the initial state.
+void clear_states_of_empty_sequences(Node& layer, int opset) {
+  Value* lengths = layer.input(4);
+  if (lengths == nullptr || (lengths->constant && !std::ranges::contains(lengths->constant->ints(), 0))) return;
+  Builder b(layer.graph(), opset, layer.next());
+  for (size_t i = 1; i < layer.output_count(); ++i) {
+    Value* state = layer.output(i);
+    if (layer.input(4 + i) == nullptr || !state->is_used()) continue;
+    const std::vector<Use> uses(state->uses().begin(), state->uses().end());
+    Value* has_steps = b.unsqueeze(compare(b, "Greater", lengths, 0), {1});
+    Value* cleared = b.where(has_steps, state, b.scalar_like(state, 0));
+    std::swap(cleared->name, state->name);
+    for (const Use& use : uses) use.user->set_input(use.index, cleared);
+  }
+}
+
 /// The parser only warns of a later opset, so a model that needs one keeps it.
 void move_to_known_opset(Model& model, const Release& release) {
   const auto is_bfloat16 = [](const Node* node) {
@@ -205,12 +232,13 @@ Refusals rewrite_for_parser(Model& model, const Release& release) {
 void finish_for_parser(Model& model, const Release& release) {
   move_to_known_opset(model, release);
   const bool is_strongly_typed = release.parser() >= Version{10, 0};
-  Refusals differences;
+  Refusals differences = renamed_inputs(*model.graph);
   for (Node* node : model.graph->all_nodes()) {
     if (!node->is_standard()) continue;
     if (const Difference* difference = difference_in(*node, release))
       differences.push_back({node->describe(), std::string(difference->reason)});
     state_defaults(*node, model.opset());
+    if (is_among(node->op, "GRU LSTM RNN")) clear_states_of_empty_sequences(*node, model.opset());
     if (node->op == "Loop") state_loop_limits(*node, model.opset());
     if (node->op == "DequantizeLinear" && !is_strongly_typed) quantize_weights_in_network(*node, model.opset());
     if (is_among(node->op, "GroupNormalization LayerNormalization RMSNormalization"))

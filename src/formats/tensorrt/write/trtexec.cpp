@@ -67,6 +67,8 @@ class CommandLine {
       for (size_t bound = 0; bound < kBoundNames.size(); ++bound) {
         Strings shapes;
         for (const auto& [name, sizes] : profiles[i]) {
+          if (name.contains(',') && bound == 0 && i == 0)
+            notes_ += fmt::format("\n  That line fails on the comma in the name '{}'; change it with --rename.", name);
           // It wants quotes around a name with a colon.
           const std::string quoted = name.contains(':') ? "'" + name + "'" : name;
           shapes.push_back(fmt::format("{}:{}", quoted, fmt::join(sizes[bound], "x")));

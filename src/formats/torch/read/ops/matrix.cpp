@@ -91,9 +91,10 @@ Result vector_dot(Call& c) {
 }
 
 Result chained(Call& c) {
-  return std::ranges::fold_left_first(c.tensors("tensors"),
-                                      [&](Value* x, Value* y) { return widened_op(c, "MatMul", {x, y}); })
-      .value_or(nullptr);
+  const Values factors = c.tensors("tensors");
+  require(!factors.empty(), "it has no matrices");
+  return std::ranges::fold_left(std::span(factors).subspan(1), factors[0],
+                                [&](Value* x, Value* y) { return widened_op(c, "MatMul", {x, y}); });
 }
 
 Result bilinear(Call& c) {
