@@ -12,8 +12,9 @@ import onnx
 import pytest
 
 import netgraft
+from harness.one_of_each import SOURCES, save_models
 from harness.onnx_text import parse, saved
-from harness.program import ROOT, assert_same, environment, run
+from harness.program import EXECUTABLE, ROOT, assert_same, environment, run
 
 BUILD = environment("build")
 # Folding this needs ONNX Runtime, which is loaded on first use.
@@ -28,7 +29,12 @@ def output_of(*command, **options):
     return done.stdout
 
 
-def assert_stands_alone(program, folder):
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    return save_models(tmp_path_factory.mktemp("models"))
+
+
+def assert_stands_alone(program, folder, models):
     """It converts outside the checkout, and the loader takes nothing from the build environment."""
     options = {"cwd": folder, "env": {"PATH": "/nowhere", "LD_DEBUG": "libs"}}
     log = output_of(program, "convert", ROOT / "examples/digits", "-o", "digits.onnx", **options)
@@ -36,6 +42,10 @@ def assert_stands_alone(program, folder):
     assert "libonnxruntime" in log and str(BUILD) not in log
     onnx.checker.check_model(folder / "digits.onnx", full_check=True)
     assert [node.op_type for node in onnx.load(folder / "folded.onnx").graph.node] == ["Add"]
+    for source in SOURCES:
+        output_of(program, "convert", models / source, "-o", "installed.onnx", **options)
+        output_of(EXECUTABLE, "convert", models / source, "-o", folder / "built.onnx")
+        assert onnx.load(folder / "installed.onnx") == onnx.load(folder / "built.onnx"), source
 
 
 def installed(requirement, folder):
@@ -50,14 +60,14 @@ def installed(requirement, folder):
 
 
 @pytest.mark.long
-def test_the_wheel(tmp_path):
+def test_the_wheel(tmp_path, models):
     output_of("make", "wheel", cwd=ROOT)
     (wheel,) = (ROOT / "dist").glob(f"netgraft-{netgraft.__version__}-*.whl")
     assert wheel.stat().st_size < 60e6
     names = [Path(name) for name in zipfile.ZipFile(wheel).namelist()]
     assert {name.parts[3] for name in names if name.is_relative_to("netgraft/_bundle/licenses")} >= LIBRARIES
     programs = installed(wheel, tmp_path)
-    assert_stands_alone(programs / "netgraft", tmp_path)
+    assert_stands_alone(programs / "netgraft", tmp_path, models)
     script = "import netgraft; print(netgraft.convert('digits.onnx', 'again.onnx')['source_format'])"
     assert output_of(programs / "python", "-c", script, cwd=tmp_path, env={}) == "onnx\n"
     for command in (programs / "netgraft", "netgraft"):
@@ -69,12 +79,12 @@ def test_the_wheel(tmp_path):
 
 
 @pytest.mark.long
-def test_pip_installs_from_git(tmp_path):
-    assert_stands_alone(installed(f"git+file://{ROOT}", tmp_path) / "netgraft", tmp_path)
+def test_pip_installs_from_git(tmp_path, models):
+    assert_stands_alone(installed(f"git+file://{ROOT}", tmp_path) / "netgraft", tmp_path, models)
 
 
 @pytest.mark.long
-def test_the_tarball(tmp_path):
+def test_the_tarball(tmp_path, models):
     output_of("make", "dist", cwd=ROOT)
     (archive,) = (ROOT / "dist").glob(f"netgraft-{netgraft.__version__}-*.tar.gz")
     with tarfile.open(archive) as opened:
@@ -82,7 +92,7 @@ def test_the_tarball(tmp_path):
     (folder,) = (tmp_path / "any where").iterdir()
     assert {path.name for path in (folder / "licenses").iterdir()} >= LIBRARIES
     assert archive.stat().st_size < 60e6
-    assert_stands_alone(folder / "bin/netgraft", tmp_path)
+    assert_stands_alone(folder / "bin/netgraft", tmp_path, models)
 
 
 def test_the_example_builds_against_the_installed_library(tmp_path):

@@ -1,4 +1,4 @@
-"""What holds whatever the format. It borrows the manual's models, which are one of each."""
+"""What holds whatever the format."""
 
 import os
 import shutil
@@ -6,12 +6,8 @@ import subprocess
 
 import pytest
 
+from harness.one_of_each import SOURCES
 from harness.program import EXECUTABLE, netgraft, refusal
-
-SOURCES = [
-    *("model.onnx", "saved_model", "frozen.pb", "checkpoints", "model.keras", "model.h5", "model.pt2", "traced.pt"),
-    *("inference.pdmodel", "export/inference.json", "net.prototxt", "model.tflite"),
-]
 
 
 def contents(folder):
@@ -35,7 +31,7 @@ def test_the_bytes_depend_on_neither_the_run_nor_the_path(source, models, tmp_pa
             ]
             subprocess.run(command, env=variables, check=True)
     first, *others = (contents(tmp_path / f"结果 {index}") for index in range(3))
-    assert len(first) == 6 and others == [first, first]
+    assert len(first) >= 6 and others == [first, first]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def erf(x: Array) -> Array:
     return np.fromiter(map(math.erf, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Any] = {
     "RELU": lambda x, a, b: np.maximum(x, 0),
     "SIGMOID": lambda x, a, b: 1 / (1 + np.exp(-x)),
     "TANH": lambda x, a, b: np.tanh(x),
@@ -111,7 +111,7 @@ def shuffle(layer: Layer, x: Array, shape: Array = None) -> Array:
 
 
 def take_slice(layer: Layer, x: Array, *given: Array) -> Array:
-    starts, counts, strides, filler, axes = (*given, *[None] * (5 - len(given)))
+    starts, counts, strides, filler, axes = [*given, *[None] * 5][:5]
     starts, counts = layer.start if starts is None else starts, layer.shape if counts is None else counts
     strides = layer.stride if strides is None else strides
     if axes is None:

@@ -123,7 +123,7 @@ def neighbours(mode: str, places: Array, coefficient: float) -> list[tuple[Array
     return [(start + offset, cubic(np.abs(places - start - offset))) for offset in (-1, 0, 1, 2)]
 
 
-ROUNDINGS = {
+ROUNDINGS: dict[str, Any] = {
     "FLOOR": np.floor,
     "CEIL": np.ceil,
     "HALF_UP": lambda x: np.floor(x + 0.5),

@@ -13,12 +13,12 @@ CONTROL = {"ASSERTION", "CONDITION", "CONDITIONAL_OUTPUT", "ITERATOR", "LOOP_OUT
 
 
 class Step:
-    """A layer, with the names of its tensors."""
+    """A layer, with the names of its tensors. An input that is left out has an empty one."""
 
     def __init__(self, trt: Any, layer: Any) -> None:
         self.kind = specialize(trt, layer)
         self.layer = layer
-        self.inputs = [None if x is None else x.name for x in map(layer.get_input, range(layer.num_inputs))]
+        self.inputs = ["" if x is None else x.name for x in map(layer.get_input, range(layer.num_inputs))]
         self.outputs = {y.name: y.dtype.name for y in outputs_of(layer)}
         # The bindings give one object for a loop or a branch, as long as that is kept.
         self.owner = getattr(layer, "loop", None) or getattr(layer, "conditional", None)
@@ -57,7 +57,7 @@ class ParsedNetwork:
                 waiting.pop()
                 continue
             step = self.makers[waiting[-1]]
-            missing = [name for name in step.inputs if name is not None and name not in self.values]
+            missing = [name for name in step.inputs if name and name not in self.values]
             if step.kind == "LOOP_OUTPUT":
                 self.run_loop(step.owner)
             elif step.kind == "CONDITIONAL_OUTPUT":

@@ -1,5 +1,6 @@
 """Saves the TensorFlow and Keras models that the manual's commands name, in the current folder."""
 
+import json
 from pathlib import Path
 
 import keras
@@ -36,3 +37,12 @@ with tf.Graph().as_default(), v1.Session() as session:
     Path("frozen.pb").write_bytes(frozen.SerializeToString())
 
 Path("model.tflite").write_bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
+
+# A layers model, as TF.js's converter lays it out.
+arrays = {variable.path: variable.numpy() for variable in model.weights}
+entries = [{"name": name, "shape": array.shape, "dtype": "float32"} for name, array in arrays.items()]
+manifest = [{"paths": ["shard.bin"], "weights": entries}]
+topology = {"keras_version": keras.__version__, "model_config": json.loads(model.to_json())}
+Path("web_model").mkdir()
+Path("web_model/shard.bin").write_bytes(b"".join(array.tobytes() for array in arrays.values()))
+Path("web_model/model.json").write_text(json.dumps({"modelTopology": topology, "weightsManifest": manifest}))
