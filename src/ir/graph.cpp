@@ -50,8 +50,8 @@ Node::~Node() {
 
 std::string Node::describe() const {
   if (origin) return fmt::format("node '{}' ({})", origin->name, origin->op);
-  if (name.empty() && !outputs_.empty())
-    return fmt::format("the {} node that makes '{}'", qualified_op(), output()->name);
+  if (name.empty() && (outputs_.empty() || output()->name.empty())) return fmt::format("a {} node", qualified_op());
+  if (name.empty()) return fmt::format("the {} node that makes '{}'", qualified_op(), output()->name);
   return fmt::format("node '{}' ({})", name, qualified_op());
 }
 

@@ -87,7 +87,7 @@ def test_flags_reach_the_builder(flags, source, engine, tmp_path):
     probe = script(tmp_path, PROBE.format(file=str(tmp_path / "seen"), condition=(SETTINGS | WITH_A_GPU)[flags]))
     result = build(source, engine, *RANGE, *flags.split(), "--trt-cpps", probe, status=None)
     assert (tmp_path / "seen").read_text() == "True"
-    assert engine.exists() or (flags in WITH_A_GPU and "need an NVIDIA GPU" in result["error"]), result
+    assert engine.exists() or (flags in WITH_A_GPU and "needs an NVIDIA GPU" in result["error"]), result
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ def unary(node, shape="2,3,4", result=None, **fields):
 
 POOL = "kernel_shape = [2,2], strides = [2,2], pads = [1,1,1,1], ceil_mode = 1"
 ROWS = profile("x", [2, 3], [4, 3], [6, 3])
+FIVE_CHANNELS = profile("x", *[[1, 5, 3, 3]] * 3)
 NMS = """g (float[2,20,4] boxes, float[2,%d,20] x) => (int64[k,3] y) {
     s = Sub(x, half) y = NonMaxSuppression(boxes, s, %s) }"""
 LIMITS = {"half": F(0.5), "most": LONG([9]), "overlap": F([0.5])}
@@ -62,6 +63,10 @@ CASES = {
         weights={"t": CODES["t"], "z": np.int8([0, 0])},
     ),
     "hardmax_of_vector": unary("Hardmax(x)", "5"),
+    "dynamic_channels": unary("Conv(x, k)", "1,h,3,3", "1,2,3,3", weights={"k": (2, 5, 1, 1)}, flags=FIVE_CHANNELS),
+    "dynamic_channels_transposed": unary(
+        "ConvTranspose(x, k)", "1,h,3,3", "1,2,3,3", weights={"k": (5, 2, 1, 1)}, flags=FIVE_CHANNELS
+    ),
     "float32_attention": unary("Attention(x, x, x)", "1,2,16,64", opset=23),
     # Older versions.
     "layer_norm": unary("LayerNormalization(x, s, s)", version="8.5", weights={"s": (4,)}),

@@ -202,6 +202,8 @@ constexpr auto kRules = std::to_array<Rule>({
     {"Attention", "the builder takes it only where it has a fused kernel", [](const Node&) { return true; }},
     {"TensorScatter", "it must write an input into an input, and give an output",
      [](const Node& n) { return !n.input(0)->is_input() || n.input(1)->constant || !n.output()->is_graph_output(); }},
+    {"Conv ConvTranspose", "the number of its channels must be fixed",
+     [](const Node& n) { return n.input(0)->has_rank() && !n.input(0)->dim(1).is_constant(); }},
     {"Resize", "only the innermost axes can be resized", resizes_outer_axis},
     {"Einsum", "it can have at most two operands", [](const Node& n) { return n.inputs().size() > 2; }},
 

@@ -59,6 +59,18 @@ void work_on_one_row(Node& node) {
   replace_outputs(node, {b.squeeze(b.op(node.op, {b.unsqueeze(node.input(0), {0})}, attributes), {0})});
 }
 
+/// The weights take only one number of channels, which a Reshape states.
+void fix_channels(Node& conv) {
+  const Value* weights = conv.input(1);
+  const Dim channels = conv.op == "Conv" ? weights->dim(1) * conv.attributes.integer("group", 1) : weights->dim(0);
+  require(channels.is_constant(), "the number of its channels must be fixed");
+  Builder b = Builder::before(conv, kLoweringOpset);
+  Ints shape(conv.input(0)->rank(), 0);
+  shape[1] = channels.constant().value_or(0);
+  replace_outputs(conv, {b.op(conv.op, {b.op("Reshape", {conv.input(0), b.ints(shape)}), conv.input(1), conv.input(2)},
+                              conv.attributes)});
+}
+
 class ParserDialect final : public Dialect {
  public:
   explicit ParserDialect(const Release& release) : release_(release) {}
@@ -84,6 +96,10 @@ class ParserDialect final : public Dialect {
     require(node.op != "Resize" || node.input(2) == nullptr || node.input(2)->constant, "its scales must be constant");
     if (is_among(node.op, "ArgMax ArgMin") && node.input(0)->rank() == 1) {
       work_on_one_row(node);
+      return true;
+    }
+    if (is_among(node.op, "Conv ConvTranspose") && !node.input(0)->dim(1).is_constant()) {
+      fix_channels(node);
       return true;
     }
     const bool is_one_step = is_among(node.op, "GRU LSTM RNN") && node.input(0)->dim(0) == 1;
