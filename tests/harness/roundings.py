@@ -9,7 +9,9 @@ from itertools import count
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.capi.onnxruntime_pybind11_state import RuntimeException
 
 from harness.half import emulated
 from harness.program import run, session_for
@@ -162,3 +164,17 @@ def assert_within_roundings(result, source, feeds):
                         (error <= slack + moved) & (_kind(got) == 0) & (moved > 0)
                     )
             assert not wrong.any(), f"output {index} has {got[wrong][:4]} for {wanted[wrong][:4]}"
+
+
+def require_reference(model, feeds):
+    """Of a thousand sources, about one meets a fault in ONNX's inference or in the runtime."""
+    is_half = model.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+    try:
+        if is_half:
+            onnx.shape_inference.infer_shapes(model, strict_mode=True)
+        else:
+            session = reference_session(model)
+            for feed in feeds:
+                run(session, feed)
+    except (onnx.shape_inference.InferenceError, RuntimeException) as error:
+        pytest.skip(f"the source doesn't run: {error}")
