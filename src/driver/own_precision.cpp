@@ -6,6 +6,7 @@
 #include "driver/pipeline.hpp"
 #include "passes/retype.hpp"
 #include "platform/error.hpp"
+#include "platform/input_files.hpp"
 #include "support/log.hpp"
 #include "support/muted.hpp"
 #include "support/text.hpp"

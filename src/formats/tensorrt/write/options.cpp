@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "platform/error.hpp"
 #include "support/log.hpp"
 
 namespace netgraft::tensorrt {

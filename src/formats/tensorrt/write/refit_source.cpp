@@ -1,6 +1,7 @@
 #include "formats/tensorrt/write/refit_source.hpp"
 
 #include "onnx/io.hpp"
+#include "platform/error.hpp"
 #include "platform/output_file.hpp"
 #include "platform/output_transaction.hpp"
 #include "support/file_record.hpp"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/model.hpp"
+#include "platform/file_range.hpp"
 
 namespace netgraft::tensorrt {
 

@@ -3,6 +3,7 @@
 
 #include "formats/tflite/write/versions.hpp"
 #include "ir/model.hpp"
+#include "platform/file_range.hpp"
 
 namespace netgraft::tflite {
 
