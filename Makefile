@@ -17,7 +17,7 @@ folder.x2paddle := x2paddle_compat
 environment.huggingface := torch
 environment.tflite := tensorflow
 environment_of = $(or $(environment.$(1)),$(1))
-PYTEST ?= --numprocesses auto
+PYTEST ?= --numprocesses auto --dist worksteal
 
 .PHONY: build release wheel dist environments test test-unit test-install test-manual test-corpus test-models test-gpu
 .PHONY: test-long test-programs test-packages test-libcxx test-engines fuzz lint format docs bench bench-small clean

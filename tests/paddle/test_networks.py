@@ -28,6 +28,7 @@ FAMILIES = {
     "vgg11": 32,
     "wide_resnet50_2": 64,
 }
+LARGE = ("alexnet", "inception_v3", "vgg11", "wide_resnet50_2")
 
 
 class Recurrent(nn.Layer):
@@ -71,8 +72,9 @@ def seed():
     paddle.seed(0)
 
 
-@pytest.mark.parametrize(("name", "size"), FAMILIES.items())
-def test_vision_family(name, size, tmp_path):
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.long] * (name in LARGE)) for name in FAMILIES])
+def test_vision_family(name, tmp_path):
+    size = FAMILIES[name]
     network = getattr(models, name)(num_classes=10)
     x = weights(3, 1 if name == "LeNet" else 3, size, size) * np.float32([0.5, 1, 2]).reshape(3, 1, 1, 1)
     adapt_statistics(network, x)

@@ -34,6 +34,7 @@ ELSEWHERE = {"Bernoulli", "GlobalLpPool", "MaxRoiPool", "ai.onnx.ml.LinearRegres
 # The first two store rounding noise where the result is 0, so test_writing.py has their kind. The third is fed a size
 # of 0, for which Paddle stops with an error.
 LEFT_OUT = ("test_dft_inverse", "test_dft_inverse_opset19", "test_constantofshape_int_shape_zero")
+SPELLED_OUT = {"GridSample", "Resize"}
 PARTS = 4
 REFUSALS = Path(__file__).with_name("refused_node_tests.txt")
 
@@ -73,8 +74,11 @@ def part_of_the_tests(part):
 
 
 def refused_among(cases, folder):
-    # Paddle's passes are slow on large graphs.
-    return {case.name for case in in_batches(cases, functools.partial(write_batch, folder=folder), size=12)}
+    # The time of Paddle's passes grows faster than the graph, and some operators take hundreds of nodes.
+    write = functools.partial(write_batch, folder=folder)
+    large = [case for case in cases if operators_in(case) & SPELLED_OUT]
+    small = [case for case in cases if not operators_in(case) & SPELLED_OUT]
+    return {case.name for case in in_batches(large, write, size=1) + in_batches(small, write, size=12)}
 
 
 def refusals_as_given(cases, folder):
@@ -103,6 +107,7 @@ def test_node_tests_match_or_are_refused_by_name(part, tmp_path, record_property
     assert_as_listed(REFUSALS, f"part {part}", refusals)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("part", range(PARTS))
 def test_node_tests_with_stored_weights_and_free_sizes(part, tmp_path, record_property):
     _, cases = part_of_the_tests(part)

@@ -108,7 +108,8 @@ std::unique_ptr<Source> open(const ReadRequest& request) {
   return std::make_unique<WeightListing>(
       read_safetensors(FileRange::open(request.path)), request,
       "this is a safetensors file, which holds weights but no graph. For a model of transformers, name the folder that "
-      "has config.json and model.safetensors. Export any other with torch.export");
+      "has config.json and model.safetensors. Build any other in Python, load its weights, and export it:\n"
+      "    torch.export.save(torch.export.export(model.eval(), (example_input,)), \"model.pt2\")");
 }
 
 }  // namespace netgraft::huggingface
