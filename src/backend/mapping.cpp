@@ -56,9 +56,7 @@ Mapping::Mapping(Node& source, const MappingRules& target_rules)
       node(source),
       attributes(source.attributes),
       rules(target_rules) {
-  origin = source.origin
-               ? source.origin
-               : std::make_shared<Origin>(source.name.empty() ? source.output()->name : source.name, source.op);
+  origin = source.as_origin();
 }
 
 Ints Mapping::known_ints(size_t index, std::string_view what) const {

@@ -161,7 +161,10 @@ void trace_difference(Comparison& comparison, const NamedTensors& inputs, ModelR
   if (culprit != nullptr && culprit->producer() != nullptr) {
     const Node& node = *culprit->producer();
     const NodeMark mark{node.describe(), NodeMark::Kind::Differs, "the first node that differs"};
-    comparison.drawing = drawing_of(*guide.model(), {.title = guide.label(), .marks = {mark}, .centre = &node});
+    comparison.drawing = drawing_of(*guide.model(), {.title = guide.label(),
+                                                     .facts = {"Only the nodes near the first that differs are drawn."},
+                                                     .marks = {mark},
+                                                     .centre = &node});
   }
   if (!differs || repro.empty()) return;
   Values compared;

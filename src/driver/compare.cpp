@@ -93,6 +93,21 @@ InputOptions data_for(const Feeding& request) {
   return data;
 }
 
+void require_same_inputs(const RunnableModel& first, const RunnableModel& second) {
+  for (const Value* x : required_inputs(*first.model().graph)) {
+    for (const Value* y : required_inputs(*second.model().graph)) {
+      if (x->name != y->name || !x->has_rank() || !y->has_rank()) continue;
+      const auto may_agree = [](const Dim& a, const Dim& b) { return !a.differs_from(b); };
+      // A framework runs another batch in pieces.
+      require(std::ranges::equal(x->shape() | std::views::drop(1), y->shape() | std::views::drop(1), may_agree),
+              "the input '{}' is {} in {}, but {} in {}. To check a result that has another layout or size than its "
+              "source, convert it with --check",
+              x->name, x->type.to_string(), first.translation->label(), y->type.to_string(),
+              second.translation->label());
+    }
+  }
+}
+
 Report report_of_run(const SavedRun& run) {
   Reals seconds = run.seconds;
   std::ranges::sort(seconds);
@@ -213,6 +228,7 @@ Report compare(const CompareRequest& request) {
                         .edits = {.input_shapes = request.source.edits.input_shapes},
                         .operators = request.source.operators},
                        request, false);
+    require_same_inputs(first, other);
     // The first guides the comparison, for which it needs a graph.
     if (first.is_compiled) std::swap(first, other);
   }

@@ -96,7 +96,7 @@ std::vector<NodeMark> marks_for(const Inspection& inspection, const Refusals& re
     marks.push_back({refusal.place, refusal.is_rewritten ? Rewritten : Refused, refusal.reason});
   for (const Caveats& list : caveats) {
     for (const Refusal& node : list.nodes)
-      marks.push_back({node.place, Slow, fmt::format("among the nodes {}: {}", list.title, node.reason)});
+      marks.push_back({node.place, Slow, fmt::format("it is a node {}, since {}", list.title, node.reason)});
   }
   return marks;
 }
@@ -139,7 +139,7 @@ void add_options(OptionTable& table, InspectRequest& request) {
   table.option("--target", "FORMAT", "The nodes that this target of `convert --to` will refuse, and why",
                [&](const std::string& text) { request.target = target_named(text).name; });
   table
-      .option("--report", "FILE", "Write a web page with a drawing of the graph; it needs no other file",
+      .option("--report", "FILE.html", "Write a web page with a drawing of the graph; it needs no other file",
               store_in(request.report))
       .role = Option::Role::Output;
   table.option("--python", "PATH", "The Python for a framework or a runtime; may be repeated (default: python3)",
@@ -159,6 +159,10 @@ Report inspect(const InspectRequest& request) {
   const Target* target = request.target.empty() ? nullptr : &target_named(request.target);
   if (target == nullptr && !request.target_options.empty())
     throw UsageError(fmt::format("{} goes with --target", request.target_options.begin()->first));
+  // With a forgotten name, `--report a.onnx b.onnx` would replace a model.
+  const Path& page = request.report;
+  if (page.extension() != ".html" && std::filesystem::is_regular_file(page))
+    throw UsageError(fmt::format("--report replaces only an .html file, and '{}' is not one", page.string()));
   const auto writer = target != nullptr ? open_target(*target, request.target_options) : nullptr;
   const auto inspection = std::make_shared<Inspection>();
   Refusals refusals;

@@ -6,6 +6,8 @@
 #include "analysis/infer.hpp"
 #include "analysis/kernels/kernels.hpp"
 #include "inspect/json.hpp"
+#include "platform/error.hpp"
+#include "support/log.hpp"
 #include "support/muted.hpp"
 #include "workers/output_parts.hpp"
 #include "workers/python_runner.hpp"
@@ -31,8 +33,11 @@ Tensor rows_of(const Tensor& tensor, int64_t first, int64_t count) {
 
 class Adapter final : public Runner {
  public:
-  Adapter(std::unique_ptr<Runner> source, NamePairs renames, ResultInterface interface)
-      : source_(std::move(source)), renames_(std::move(renames)), interface_(std::move(interface)) {
+  Adapter(std::unique_ptr<Runner> source, const Source& opened, ResultInterface interface)
+      : source_(std::move(source)),
+        renames_(opened.edits().renames),
+        interface_(std::move(interface)),
+        tries_whole_batch_(opened.may_take_any_batch()) {
     const Model* model = source_->model();
     for (size_t i = 0; i < interface_.outputs.size(); ++i) {
       const std::string& name = interface_.outputs[i];
@@ -63,6 +68,18 @@ class Adapter final : public Runner {
     return entry.second.rank() == 4 && std::ranges::contains(interface_.transposed, entry.first);
   }
 
+  /// The first axis on which the result's output isn't as long as that of one piece, such as 1 for a recurrent state.
+  int64_t batch_axis_of(const NamedTensors::value_type& piece) const {
+    const auto& [name, tensor] = piece;
+    if (!output_names_.contains(name)) return 0;
+    const size_t place = std::ranges::find(interface_.outputs, output_names_.at(name)) - interface_.outputs.begin();
+    const Shape shape = interface_.output_types.at(place).shape.value_or(Shape());
+    for (int64_t axis = 0; std::ssize(shape) == tensor.rank() && axis < tensor.rank(); ++axis) {
+      if (shape[axis] != tensor.shape()[axis]) return axis;
+    }
+    return 0;
+  }
+
   NamedTensors in_pieces(NamedTensors inputs, const std::function<NamedTensors(const NamedTensors&)>& run) const {
     int64_t whole = 0;
     int64_t piece = 0;
@@ -83,6 +100,11 @@ class Adapter final : public Runner {
       batched.push_back(i);
     }
     if (whole == 0) return run(inputs);
+    try {
+      if (tries_whole_batch_) return run(inputs);
+    } catch (const Error& error) {
+      log::verbose("The source runs a batch of {} in pieces, since: {}", whole, error.what());
+    }
 
     std::vector<NamedTensors> pieces;
     for (int64_t first = 0; first < whole; first += piece) {
@@ -96,14 +118,16 @@ class Adapter final : public Runner {
       const auto is_alike = [&](const NamedTensors& other) {
         return i < other.size() && other[i].second.shape() == sample.shape();
       };
-      if (sample.rank() == 0 || !is_arithmetic(sample.dtype()) || sample.shape()[0] % piece != 0 ||
+      const int64_t axis = batch_axis_of(pieces[0][i]);
+      if (sample.rank() == 0 || !is_arithmetic(sample.dtype()) || sample.shape()[axis] % piece != 0 ||
           !std::ranges::all_of(pieces, is_alike))
         continue;
       Tensors parts;
       for (const NamedTensors& other : pieces) parts.push_back(other[i].second);
+      const Tensor joined = concatenated(parts, axis);
       Ints shape = sample.shape();
-      shape[0] = shape[0] / piece * whole;
-      results[i].second = strided(concatenated(parts, 0), shape, row_major_strides(shape));
+      shape[axis] = shape[axis] / piece * whole;
+      results[i].second = strided(joined, shape, row_major_strides(joined.shape()));
     }
     return results;
   }
@@ -111,6 +135,7 @@ class Adapter final : public Runner {
   std::unique_ptr<Runner> source_;
   NamePairs renames_;
   ResultInterface interface_;
+  bool tries_whole_batch_;
   /// From the source's to the result's.
   std::unordered_map<std::string, std::string> output_names_;
 };
@@ -139,6 +164,7 @@ std::unique_ptr<Runner> framework_runner(const OpenSource& opened, const ResultI
   for (const auto& [name, literal] : edits.pinned) settings["pinned"].push_back(Json::array({name, literal}));
   settings["starts_inside"] = !edits.inputs.empty();
   settings["ends_inside"] = !edits.outputs.empty();
+  settings["own_outputs"] = request.findings->own_outputs;
   Strings outputs;
   for (const std::string& name : interface.outputs) outputs.push_back(source_name(name, edits.renames));
   settings["sequences"] = settings["bfloat16_inputs"] = Json::array();
@@ -194,7 +220,7 @@ std::unique_ptr<Runner> source_runner(const OpenSource& opened, const Pipeline& 
   } else {
     source = framework_runner(opened, interface, pipeline.data.pythons);
   }
-  return std::make_unique<Adapter>(std::move(source), opened->edits().renames, std::move(interface));
+  return std::make_unique<Adapter>(std::move(source), *opened.source, std::move(interface));
 }
 
 }  // namespace netgraft

@@ -31,6 +31,8 @@ struct Findings {
   /// Where a signature names them: the key of each input and output, and the name of its tensor.
   NamePairs input_keys;
   NamePairs output_keys;
+  /// Where --outputs chose others of a program: the names of its own results, in order.
+  Strings own_outputs;
   /// For a model that becomes several files: their names, which --signature takes. The source is the first of them.
   Strings parts;
   /// It gets the result's file name and the name of its target. It may be empty.
@@ -96,6 +98,8 @@ class Source {
   virtual Model outline() const = 0;
   /// The types that the source's framework wants for the inputs, as far as they are known.
   virtual std::vector<Type> stated_inputs() const { return stated_inputs_; }
+  /// Whether its framework may take another batch than the stated one.
+  virtual bool may_take_any_batch() const { return false; }
 
   bool is_cut() const { return is_cut_; }
   const ReadRequest& request() const { return request_; }

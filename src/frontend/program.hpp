@@ -15,6 +15,8 @@ struct Evaluation {
   Strings outputs;
   /// Inner tensors that become inputs, with whatever the user said of their types.
   std::vector<std::pair<std::string, Type>> cut_points;
+  /// If there are `outputs`, it gets the names of the program's own results. It may be null.
+  Strings* own_outputs = nullptr;
 };
 
 /// Code that branches on shapes. It has no graph until its inputs are settled, and is then lowered as it runs.

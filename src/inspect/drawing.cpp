@@ -67,11 +67,8 @@ class Sketch {
     Json marks = Json::array();
     for (const auto& [place, kind, reason] : options_.marks)
       marks.push_back({{"place", place}, {"kind", kKinds.at(std::to_underlying(kind))}, {"reason", reason}});
-    return {{"title", options_.title},
-            {"facts", options_.facts},
-            {"marks", marks},
-            {"tensors", tensors_},
-            {"boxes", boxes_}};
+    return {{"title", options_.title}, {"facts", options_.facts}, {"is_excerpt", options_.centre != nullptr},
+            {"marks", marks},          {"tensors", tensors_},     {"boxes", boxes_}};
   }
 
  private:
@@ -118,6 +115,9 @@ class Sketch {
       for (const Node* inner : region.graph->all_nodes()) {
         ++counts[inner->qualified_op()];
         add_marks(*inner, box);
+        box["inside"].push_back(inner->origin ? inner->origin->name : inner->name);
+        box["inside"].push_back(inner->origin ? inner->origin->op : inner->qualified_op());
+        for (const Value* y : inner->outputs()) box["inside"].push_back(y->name);
       }
       Strings parts;
       for (const auto& [op, count] : counts) parts.push_back(fmt::format("{} {}", count, op));
@@ -127,12 +127,8 @@ class Sketch {
 
   void add_marks(const Node& node, Json& box) const {
     if (marks_.empty()) return;
-    // A legaliser names a node without a name after its result.
-    const std::string result = node.output_count() > 0 ? node.output()->name : "";
-    for (const std::string& place : {node.describe(), fmt::format("node '{}' ({})", result, node.op)}) {
-      const auto [first, last] = marks_.equal_range(place);
-      for (auto mark = first; mark != last; ++mark) box["marks"].push_back(mark->second);
-    }
+    const auto [first, last] = marks_.equal_range(node.describe());
+    for (auto mark = first; mark != last; ++mark) box["marks"].push_back(mark->second);
   }
 
   const DrawingOptions& options_;

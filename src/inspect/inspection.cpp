@@ -69,7 +69,7 @@ std::string statistics_text(const Inspection& inspection) {
 Strings inspection_facts(const Inspection& inspection) {
   const Contents contents = count_contents(inspection.model);
   Strings facts{
-      fmt::format("{} model, {} nodes", inspection.title, contents.nodes),
+      fmt::format("{} model, {} node{}", inspection.title, contents.nodes, contents.nodes == 1 ? "" : "s"),
       fmt::format("Parameters: {}, in {}", with_magnitude(contents.parameters), readable_size(contents.weight_bytes)),
       "Multiply-adds: " + work_text(inspection.work)};
   if (inspection.work && !inspection.work->multiply_adds.is_constant())

@@ -48,11 +48,17 @@ Node::~Node() {
   for (const Value* output : outputs_) delete output;
 }
 
+std::shared_ptr<const Origin> Node::as_origin() const {
+  if (origin) return origin;
+  const bool is_named = !name.empty() || outputs_.empty();
+  return std::make_shared<const Origin>(is_named ? name : output()->name, qualified_op(), is_named);
+}
+
 std::string Node::describe() const {
-  if (origin) return fmt::format("node '{}' ({})", origin->name, origin->op);
-  if (name.empty() && (outputs_.empty() || output()->name.empty())) return fmt::format("a {} node", qualified_op());
-  if (name.empty()) return fmt::format("the {} node that makes '{}'", qualified_op(), output()->name);
-  return fmt::format("node '{}' ({})", name, qualified_op());
+  const auto source = as_origin();
+  if (source->name.empty()) return fmt::format("an unnamed {} node", source->op);
+  if (!source->is_named) return fmt::format("the {} node that makes '{}'", source->op, source->name);
+  return fmt::format("node '{}' ({})", source->name, source->op);
 }
 
 Value* Node::required_input(size_t index) const {

@@ -35,6 +35,8 @@ struct Use {
 struct Origin {
   std::string name;
   std::string op;
+  /// If not, `name` is that of its first result.
+  bool is_named = true;
 };
 
 class Value {
@@ -123,6 +125,8 @@ class Node {
   std::string qualified_op() const { return domain.empty() ? op : domain + "." + op; }
   /// For messages, in the source's terms: "node 'conv1' (tf.Conv2D)".
   std::string describe() const;
+  /// For the nodes that replace it.
+  std::shared_ptr<const Origin> as_origin() const;
 
   /// An omitted optional input is null.
   const Values& inputs() const { return inputs_; }

@@ -67,18 +67,27 @@ class ProgramSource final : public Source {
 
   Model outline() const override { return as_source_operators(model_); }
 
-  /// The framework runs a program at the sizes that it is given, and takes its state as inputs too.
+  /// The framework takes a program's state as inputs too.
   std::vector<Type> stated_inputs() const override {
     std::vector<Type> types;
     for (const Value* input : model_.graph->inputs()) types.push_back({input->dtype()});
+    // Without --batch-size, a first axis may as well be time.
+    for (size_t i = 0;
+         i < std::min(types.size(), stated_inputs_.size()) && edits_.inputs.empty() && edits_.outputs.empty(); ++i) {
+      const auto& shape = stated_inputs_[i].shape;
+      if (shape && !shape->empty() && (edits_.batch_size || shape->front() == 1)) types[i].shape = shape;
+    }
     return types;
   }
+
+  bool may_take_any_batch() const override { return true; }
 
  private:
   void apply_edits() override {
     Graph& interface = *model_.graph;
     UserOperators user = load_user_operators(translation_.operators);
     Evaluation evaluation{translation_.target_opset, user, request_.freezes_state(), edits_.outputs};
+    evaluation.own_outputs = &request_.findings->own_outputs;
     std::vector<TensorSpec> specs = edits_.input_shapes;
     for (const std::string& name : edits_.inputs) {
       if (has_input_named(interface, name)) continue;

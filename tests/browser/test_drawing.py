@@ -106,6 +106,20 @@ def test_a_target_marks_nodes(show, tmp_path):
     assert texts(page, ".node.slow title") == ["rows"]
 
 
+def test_what_is_not_drawn_is_found(show, tmp_path):
+    text = """g (bool c, float[2] x) => (float[2] y) <float[2] w = {1, 4}> { root = Sqrt(w) [scale] s = Mul(x, root)
+        [choice] y = If(c) <then_branch = a () => (float[2] p) { p = Elu(s) },
+                            else_branch = b () => (float[2] q) { q = Neg(s) }> }"""
+    page = show("inspect", saved(text, tmp_path))
+    assert "choice" in find(page, "Elu") and "scale" in find(page, "Sqrt")
+
+
+def test_a_page_never_takes_the_name_of_a_model(tmp_path):
+    models = [residual_blocks(tmp_path, 1, name) for name in ("a.onnx", "b.onnx")]
+    assert ".html" in netgraft("inspect", "--report", *models, status=2).stderr
+    assert models[0].read_bytes() == models[1].read_bytes()
+
+
 def test_names_stay_text(show, tmp_path):
     name = "</script><img src=x onerror=errors.push(1)><!--<script>'\"&amp;"
     model = onnx.load(residual_blocks(tmp_path, 1))
@@ -133,3 +147,5 @@ def test_a_comparison_draws_the_first_node_that_differs(show, tmp_path):
     page = show("compare", *models, status=1)
     assert texts(page, ".node.differs text:first-of-type") == ["Relu"]
     assert "x10" in page.find_element(By.ID, "details").text
+    # It shows an excerpt, whose shares and blocks would not be the model's.
+    assert "144 parameters\n" in find(page, "conv9") and not texts(page, ".group")

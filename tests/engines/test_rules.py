@@ -183,3 +183,10 @@ def test_a_sequence_of_length_0(tmp_path, parsed):
     convert(source, tmp_path / "out.onnx", *TARGET, "1.7")
     inputs = random_inputs(onnx.load(source)) | {"n": np.int32([2, 1, 0])}
     assert_same(parsed(tmp_path / "out.onnx").run(inputs), run(source, inputs))
+
+
+def test_a_node_without_a_name_is_refused_once(tmp_path):
+    (entry,) = listed(
+        saved("g (float[4,4] x) => (float y) { d = Det(x) y = Sin(d) }", tmp_path), "--trt-version", "10.3"
+    )
+    assert (entry["place"], entry["rewritten"]) == ("the Det node that makes 'd'", False)

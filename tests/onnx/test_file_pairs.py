@@ -215,8 +215,10 @@ def test_no_output_replaces_an_input(command, folder):
             words = [*command.split(), *source.split(), *setup.flags.split(), *aimed(command, flag, path), *force]
             done = netgraft(*words, status=None)
             assert all(Path(name).read_bytes() == content for name, content in before.items()), words
+            if (command, flag) == ("inspect", "--report"):
+                assert done.returncode == 2 and "only an .html file" in done.stderr, words
             # The other flags, or a cache that is only read, may stop it first.
-            if flag in ("--output", "--log-file", "--report", "--save-outputs") and not ENGINE_FLAGS.search(source):
+            elif flag in ("--output", "--log-file", "--report", "--save-outputs") and not ENGINE_FLAGS.search(source):
                 assert done.returncode == 1 and re.search("is an input|holds the weights", done.stderr), words
 
 
@@ -225,14 +227,15 @@ def test_two_outputs_never_share_a_path_and_none_is_empty(command, folder):
     setup = COMMANDS[command]
     outputs = [flag for flag in path_flags(command) if flag in OUTPUTS]
     words = [*command.split(), *next(iter(setup.sources)).split(), *setup.flags.split()]
-    Path("shared").write_text("the user's")
+    Path("shared.html").write_text("the user's")
     for first, second in itertools.combinations(outputs, 2):
         # An engine has no external data.
         if {first, second} == {"--save-timing-cache", "--save-external-data"}:
             continue
-        done = netgraft(*words, *aimed(command, first, "shared"), *aimed(command, second, "./shared"), status=2)
+        both = [*aimed(command, first, "shared.html"), *aimed(command, second, "./shared.html")]
+        done = netgraft(*words, *both, status=2)
         assert re.search("would both be written|a file of its own", done.stderr), (first, second)
-        assert Path("shared").read_text() == "the user's"
+        assert Path("shared.html").read_text() == "the user's"
     before = contents(folder)
     for flag in outputs:
         # Without a value it has a name of its own.

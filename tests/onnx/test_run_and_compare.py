@@ -258,3 +258,9 @@ def test_a_precision_that_is_to_blame_is_named(tmp_path):
 def test_bad_usage(arguments, tmp_path):
     model = saved(PAIR, tmp_path)
     netgraft(*(model if word == "M" else word for word in arguments.split()), status=2)
+
+
+def test_inputs_of_another_layout_are_named(tmp_path):
+    first = saved("g (float[1,3,8,8] x) => (float[1,3,8,8] y) { y = Relu(x) }", tmp_path, "first.onnx")
+    netgraft("convert", first, "-o", tmp_path / "second.onnx", "--layout", "nhwc")
+    assert "but float32[1,8,8,3] in" in netgraft("compare", first, tmp_path / "second.onnx", status=1).stderr

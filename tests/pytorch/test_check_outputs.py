@@ -1,5 +1,6 @@
 """`convert --check` on modules that return containers."""
 
+import pytest
 import torch
 import transformers
 
@@ -44,3 +45,30 @@ def test_an_export_leaves_its_training_mode_on_both_sides(tmp_path):
     network = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4), torch.nn.Dropout())
     torch.export.save(torch.export.export(network, (torch.randn(3, 4),)), tmp_path / "model.pt2")
     assert checked(tmp_path / "model.pt2", tmp_path, "--training-mode", "eval")["match"]
+
+
+class Recurrent(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder = torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+        self.lstm = torch.nn.LSTM(4, 6, batch_first=True)
+
+    def forward(self, x, encodes: bool):
+        steps, (state, _) = self.lstm(self.encoder(x) if encodes else x)
+        return {"last": steps[:, -1].relu(), "state": state}
+
+
+@pytest.mark.parametrize("encodes", [False, True])
+def test_an_export_that_fails_on_another_batch_runs_it_in_pieces(encodes, tmp_path):
+    program = torch.export.export(Recurrent().eval(), (torch.randn(1, 5, 4), encodes))
+    torch.export.save(program, tmp_path / "model.pt2")
+    result = checked(tmp_path / "model.pt2", tmp_path, "--batch-size", "N")
+    assert result["match"] and [y["shape"] for y in result["outputs"]] == [[1, 6], [1, 1, 6], [2, 6], [1, 2, 6]]
+
+
+def test_some_of_a_programs_own_outputs(tmp_path):
+    torch.export.save(torch.export.export(Recurrent().eval(), (torch.randn(1, 5, 4), False)), tmp_path / "model.pt2")
+    result = checked(tmp_path / "model.pt2", tmp_path, "--outputs", "state", "select")
+    assert result["match"] and [y["shape"] for y in result["outputs"]] == [[1, 1, 6], [1, 6]]
+    torch.jit.script(Rows().eval()).save(tmp_path / "model.pt")
+    assert checked(tmp_path / "model.pt", tmp_path, "--input-shapes", "x:[2,3]", "--outputs", "output_1")["match"]

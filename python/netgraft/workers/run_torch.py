@@ -52,6 +52,15 @@ def leave_training(node: Any) -> None:
             node.update_arg(parameters.index(name), value)
 
 
+def require_fitting_state(node: Any, arguments: Any) -> None:
+    """The recurrent kernels don't check that their state has the batch of their input, and write past its end."""
+    if str(node.target) not in {f"aten.{name}.input" for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")}:
+        return
+    x, state, *_, is_batch_first = arguments
+    if leaves(state)[0].shape[1] != x.shape[0 if is_batch_first else 1]:
+        raise ValueError(f"the initial state of {node.name!r} has another batch size than its input")
+
+
 def to_numpy(value: Any) -> Any:
     if isinstance(value, Sequence):
         return Sequence([to_numpy(item) for item in value.items])
@@ -130,6 +139,7 @@ class Worker:
         run_node, seen = interpreter.run_node, {}
 
         def record(node: Any) -> Any:
+            require_fitting_state(node, interpreter.fetch_args_kwargs_from_env(node)[0])
             value = run_node(node)
             if node.name in names and isinstance(value, torch.Tensor):
                 seen[node.name] = to_numpy(value)
@@ -149,8 +159,15 @@ class Worker:
         return {name: seen[name] for name in names if name in seen}
 
     def outputs(self, inputs: Arrays, names: Names) -> Arrays:
-        if self.settings["ends_inside"]:
-            return by_position(names, list(self.inner(inputs, names).values()))
+        if not self.settings["ends_inside"]:
+            return self.own_outputs(inputs, names)
+        own = self.settings["own_outputs"]
+        found = self.own_outputs(inputs, own) if set(names) & set(own) else {}
+        if others := [name for name in names if name not in own]:
+            found |= by_position(others, list(self.inner(inputs, others).values()))
+        return {name: found[name] for name in names if name in found}
+
+    def own_outputs(self, inputs: Arrays, names: Names) -> Arrays:
         with torch.no_grad():
             results = (
                 self.run_script(inputs, names) if self.is_script else self.run_exported(inputs, ())[0][: len(names)]

@@ -13,6 +13,7 @@ function connect({ boxes, tensors }) {
     const own = new Set(box.outputs);
     box.inputs = [...new Set(box.inputs ?? [])].map((number) => tensors[number]).filter((x) => !own.has(x));
     Object.assign(box, { from: [], to: [], parameters: 0, work: box.work ?? 0, marks: box.marks ?? [], depth: 0 });
+    box.inside ??= [];
     const isStored = (x) => x.parameters !== undefined || hiddenMakers.has(x);
     if (!box.role && !box.marks.length && box.inputs.every(isStored)) {
       for (const y of box.outputs) hiddenMakers.set(y, box);
@@ -23,7 +24,10 @@ function connect({ boxes, tensors }) {
       if (x.isRead) continue;
       x.isRead = true;
       box.parameters += x.parameters ?? 0;
-      for (const source of hiddenMakers.get(x)?.inputs ?? []) waiting.push(source);
+      const hidden = hiddenMakers.get(x);
+      if (!hidden) continue;
+      for (const text of [hidden.name, hidden.op, x.name, ...hidden.inputs.map(({ name }) => name)]) box.inside.push(text);
+      for (const source of hidden.inputs) waiting.push(source);
     }
     for (const maker of new Set(box.inputs.map((x) => x.maker).filter(Boolean))) {
       box.from.push(maker);
@@ -77,6 +81,8 @@ class Folding {
     }
     for (let i = 1; i < this.crossings.length; i++) this.crossings[i] += this.crossings[i - 1];
     this.root = this.group(0, this.boxes.length, { isOpen: true });
+    // Its blocks would be counted from its own start.
+    if (data.is_excerpt) this.root.members = this.boxes;
   }
 
   group(start, end, fields = {}) {

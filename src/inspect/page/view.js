@@ -26,7 +26,7 @@ function addButton(parent, text, action, attributes = {}) {
 
 const shortened = (text, most) => (text.length > most ? text.slice(0, most - 1) + "…" : text);
 const readable = (count) => count.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
-const shareOf = (item, field) => item[field] / (folding.root[field] || 1);
+const shareOf = (item, field) => (graph.is_excerpt ? 0 : item[field] / (folding.root[field] || 1));
 const percent = (share) => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
 const bareOp = (op) => op.replace(/^(aten::|[a-z_]+\.(?=[A-Za-z]))|\.default$/g, "");
 const markOf = (item) => Object.keys(MARK_TITLES).find((kind) => item.marks.some((i) => graph.marks[i].kind === kind));
@@ -143,7 +143,7 @@ function select(box, scrolls = false) {
   for (const i of new Set(box.marks))
     add(details, "p", { class: graph.marks[i].kind }, `${MARK_TITLES[graph.marks[i].kind]}: ${graph.marks[i].reason}`);
   for (const [field, title] of Object.entries({ parameters: "parameters", work: "multiply-adds" }))
-    if (box[field]) add(details, "p", {}, `${readable(box[field])} ${title}, ${percent(shareOf(box, field))} of all`);
+    if (box[field]) add(details, "p", {}, `${readable(box[field])} ${title}${graph.is_excerpt ? "" : `, ${percent(shareOf(box, field))} of all`}`);
   if (box.onnx) add(details, "p", {}, `In ONNX: ${shortened(box.onnx.join(", "), 300)}`);
   const named = (tensors) => (box.role ? tensors.map((x) => ({ ...x, name: box.name })) : tensors);
   addTensors("Inputs", named(box.inputs));
@@ -165,18 +165,19 @@ const labelOf = (box) => `${box.name || box.outputs[0]?.name || ""} (${bareOp(bo
 
 function search(words) {
   const wanted = words.trim().toLowerCase();
-  const texts = (box) => [box.name, box.op, ...box.outputs.map((y) => y.name), ...box.inputs.filter((x) => !x.maker).map((x) => x.name)];
+  const tensors = (box) => [...box.outputs, ...box.inputs.filter((x) => !x.maker)];
+  const texts = (box) => [box.name, box.op, ...tensors(box).map((x) => x.name), ...box.inside];
   const found = wanted ? folding.boxes.filter((box) => texts(box).some((text) => text.toLowerCase().includes(wanted))) : [];
   const isExact = (box) => texts(box).some((text) => text.toLowerCase() === wanted);
   found.sort((a, b) => isExact(b) - isExact(a));
   results.replaceChildren();
-  if (wanted && !found.length) add(results, "p", {}, "Nothing has that name.");
+  if (wanted && !found.length) add(results, "p", {}, graph.is_excerpt ? "Nothing in this excerpt has that name." : "Nothing has that name.");
   addList(results, found.map((box) => [box, labelOf(box)]), 12);
   return found;
 }
 
 function addShares(field, title) {
-  if (!folding.root[field]) return;
+  if (!folding.root[field] || graph.is_excerpt) return;
   add(overview, "h3", { class: field }, title);
   const byOp = new Map();
   for (const box of folding.boxes) byOp.set(box.op, (byOp.get(box.op) ?? 0) + shareOf(box, field));

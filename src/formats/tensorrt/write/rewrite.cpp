@@ -85,8 +85,7 @@ class ParserDialect final : public Dialect {
   }
 
   bool rewrite(Node& node) const override {
-    if (!node.origin)
-      node.origin = std::make_shared<Origin>(node.name.empty() ? node.output()->name : node.name, node.op);
+    node.origin = node.as_origin();
     if (const Difference* difference = difference_in(node, release_)) {
       require(difference->rewrite != nullptr, "{}", difference->reason);
       difference->rewrite(node);

@@ -2,6 +2,8 @@
 // hold only operators that netgraft writes.
 #include "formats/tflite/write/backends.hpp"
 
+#include <set>
+
 #include "formats/tflite/write/integer_rules.hpp"
 #include "formats/tflite/write/mapping.hpp"
 #include "support/text.hpp"
@@ -24,8 +26,7 @@ bool has_dynamic_dimension(const Node& node) {
 std::string why_not_on_gpu(const Node& node) {
   constexpr std::string_view kLacking =
       "ARG_MIN BITWISE_XOR BROADCAST_TO CONV_3D FILL NON_MAX_SUPPRESSION_V4 RANDOM_STANDARD_NORMAL RANDOM_UNIFORM "
-      "RANGE SHAPE "
-      "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM WHERE if while";
+      "RANGE SHAPE UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM WHERE if while";
   if (is_among(node, kLacking)) return fmt::format("the GPU has no {}", uppercase(node.op));
   if (has_dynamic_dimension(node)) return "it has a dynamic dimension; fix that with --input-shapes";
   if (has_tensor(node, [](const Value& x) { return x.rank() > kGpuRank; })) return "it has more than 4 axes";
@@ -39,8 +40,8 @@ std::string why_not_on_gpu(const Node& node) {
 std::string why_not_in_micro(const Node& node) {
   constexpr std::string_view kLacking =
       "ATAN2 BITWISE_XOR CONV_3D GELU NON_MAX_SUPPRESSION_V4 POW RANDOM_STANDARD_NORMAL RANDOM_UNIFORM RANGE "
-      "REDUCE_PROD RELU_N1_TO_1 "
-      "SIGN TILE TOPK_V2 UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM WHERE";
+      "REDUCE_PROD RELU_N1_TO_1 SIGN TILE TOPK_V2 UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD "
+      "UNSORTED_SEGMENT_SUM WHERE";
   if (is_among(node, kLacking)) return fmt::format("Micro has no {}", node.op);
   if (has_dynamic_dimension(node)) return "it has a dynamic dimension; fix that with --input-shapes";
   if (node.op == "DEQUANTIZE" && node.input(0)->dtype() == DType::Float16) return "Micro has no float16";
@@ -58,10 +59,13 @@ std::string why_not_in_micro(const Node& node) {
 
 std::vector<Caveats> caveats_of(const Graph& graph) {
   std::vector<Caveats> caveats{{"gpu", "that will leave the GPU"}, {"micro", "that TFLite Micro lacks"}};
+  // One node of the source may have become many.
+  std::set<std::tuple<const Caveats*, std::string, std::string>> seen;
   for (const Node* node : graph.all_nodes()) {
     for (const auto& [list, reason] :
          {std::pair(caveats.data(), why_not_on_gpu(*node)), std::pair(&caveats[1], why_not_in_micro(*node))}) {
-      if (!reason.empty()) list->nodes.push_back({node->describe(), reason});
+      if (!reason.empty() && seen.emplace(list, node->describe(), reason).second)
+        list->nodes.push_back({node->describe(), reason});
     }
   }
   return caveats;

@@ -8,6 +8,7 @@
 #include "formats/tflite/write/precision.hpp"
 #include "inspect/json.hpp"
 #include "platform/output_transaction.hpp"
+#include "support/log.hpp"
 #include "workers/python_runner.hpp"
 
 namespace netgraft::tflite {
@@ -52,9 +53,11 @@ class TfliteWriter final : public TargetWriter {
     Json fields{{"oldest_runtime", runtime}};
     for (const Caveats& list : caveats(model)) {
       fields[fmt::format("nodes_without_{}", list.key)] = list.nodes.size();
-      if (!list.nodes.empty())
-        summary.notes += fmt::format("  It has {} nodes {}; `netgraft inspect --target tflite` lists them.\n",
-                                     list.nodes.size(), list.title);
+      if (list.nodes.empty()) continue;
+      for (const Refusal& node : list.nodes) log::verbose("{} is a node {}: {}", node.place, list.title, node.reason);
+      const std::string count = list.nodes.size() == 1 ? "1 node" : fmt::format("{} nodes", list.nodes.size());
+      const std::string& reason = list.nodes[0].reason;
+      summary.notes += fmt::format("  It has {} {}, which -v lists. One reason: {}.\n", count, list.title, reason);
     }
     summary.fields = json_text(fields);
     return summary;

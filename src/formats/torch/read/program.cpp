@@ -165,6 +165,8 @@ class Run {
       log::verbose("What comes after the chosen outputs can't be converted: {}", error.what());
     }
     if (evaluation_.outputs.empty()) return;
+    if (evaluation_.own_outputs != nullptr)
+      *evaluation_.own_outputs = std::views::keys(outputs_) | std::ranges::to<Strings>();
     for (const auto& [name, value] : outputs_) {
       machine_.reached.emplace(name, value);
       machine_.tensor_names.push_back(name);
