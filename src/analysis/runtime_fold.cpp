@@ -27,7 +27,8 @@ bool is_disputed(const Node& node) {
 }  // namespace
 
 Tensors evaluate_in_runtime(const Node& node, int opset) {
-  if (is_disputed(node)) return {};
+  // Its TopK divides by the number of rows.
+  if (is_disputed(node) || (node.is("TopK") && node.input(0)->constant->count() == 0)) return {};
   Model model;
   model.opsets.set("", opset);
   NamedTensors feeds;

@@ -72,10 +72,12 @@ int run_in_transaction(int argc, char** argv) {
 void run_program(int argc, char** argv) {
   tune_allocator();
   clean_up_on_signals();
-  on_shrunken_source([](const std::string& text) {
+  const auto give_up = [](const std::string& text) {
     print_failure(text, Error(text));
     end_children_and_remove_scratch();
-  });
+  };
+  on_shrunken_source(give_up);
+  on_crash_of_library(give_up);
   survive_file_size_limit();
   remember_command_line(argc, argv);
   const int status = run_in_transaction(argc, argv);

@@ -3,7 +3,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
+#include <cstdio>
 #include <set>
 #include <thread>
 
@@ -15,6 +17,8 @@ namespace {
 std::recursive_mutex cleanup_mutex;
 std::set<int> children;
 pthread_t waiter;
+std::atomic<const char*> library_name;
+std::atomic<int> library_calls;
 
 sigset_t ending_signals() {
   sigset_t signals;
@@ -82,6 +86,30 @@ void watch_child(int child) {
 void forget_child(int child) {
   const auto lock = defer_signals();
   children.erase(child);
+}
+
+InsideLibrary::InsideLibrary(const char* name) {
+  library_name = name;
+  ++library_calls;
+}
+
+InsideLibrary::~InsideLibrary() { --library_calls; }
+
+void on_crash_of_library(void (*report)(const std::string&)) {
+  static const auto reporter = report;
+  struct sigaction action{};
+  action.sa_flags = SA_RESETHAND | SA_NODEFER;
+  action.sa_handler = [](int number) {
+    if (library_calls == 0) std::raise(number);
+    // The crash may have left a lock held.
+    alarm(5);
+    reporter(std::string(library_name) + " crashed on this model, with " +
+             (number == SIGFPE ? "a division by zero" : "a bad address") +
+             ". If an input has a dimension of 0, try another size");
+    std::fflush(nullptr);
+    _exit(1);
+  };
+  for (const int number : {SIGFPE, SIGSEGV}) sigaction(number, &action, nullptr);
 }
 
 }  // namespace netgraft

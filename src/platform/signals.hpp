@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mutex>
+#include <string>
 
 namespace netgraft {
 
@@ -17,5 +18,17 @@ std::unique_lock<std::recursive_mutex> defer_signals();
 /// `child` leads a process group, all of which is ended.
 void watch_child(int child);
 void forget_child(int child);
+
+/// While one lives, a crash is blamed on the library that it names.
+class InsideLibrary {
+ public:
+  explicit InsideLibrary(const char* name);
+  InsideLibrary(const InsideLibrary&) = delete;
+  InsideLibrary& operator=(const InsideLibrary&) = delete;
+  ~InsideLibrary();
+};
+
+/// From now on such a crash calls `report`, and exits with status 1. Only a main() calls it.
+void on_crash_of_library(void (*report)(const std::string&));
 
 }  // namespace netgraft

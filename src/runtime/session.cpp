@@ -7,6 +7,7 @@
 
 #include "onnx/io.hpp"
 #include "platform/error.hpp"
+#include "platform/signals.hpp"
 #include "platform/system.hpp"
 
 namespace netgraft {
@@ -34,6 +35,7 @@ Ort::SessionOptions options_with(RuntimeOptimizer optimizer) {
 
 template <typename Work>
 decltype(auto) translating_errors(const Work& work) {
+  const InsideLibrary inside("ONNX Runtime");
   try {
     return work(environment());
   } catch (const Ort::Exception& error) {

@@ -264,3 +264,15 @@ def test_inputs_of_another_layout_are_named(tmp_path):
     first = saved("g (float[1,3,8,8] x) => (float[1,3,8,8] y) { y = Relu(x) }", tmp_path, "first.onnx")
     netgraft("convert", first, "-o", tmp_path / "second.onnx", "--layout", "nhwc")
     assert "but float32[1,8,8,3] in" in netgraft("compare", first, tmp_path / "second.onnx", status=1).stderr
+
+
+def test_a_crash_of_the_runtime_is_an_error(tmp_path):
+    text = "g (float[n,5] x) => (float[n,2] y, int64[n,2] i) <int64[1] k = {2}> { y, i = TopK(x, k) }"
+    done = netgraft("run", saved(text, tmp_path), "--input-shapes", "x:[0,5]", status=1)
+    assert "ONNX Runtime crashed on this model" in done.stderr
+
+
+def test_an_empty_constant_does_not_crash_the_folding(tmp_path):
+    text = "g () => (float[0,2] y, int64[0,2] i) <float[0,5] x = {}, int64[1] k = {2}> { y, i = TopK(x, k) }"
+    netgraft("convert", saved(text, tmp_path), "-o", tmp_path / "out.onnx")
+    assert len(onnx.load(tmp_path / "out.onnx").graph.output) == 2
