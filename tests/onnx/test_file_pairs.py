@@ -215,10 +215,8 @@ def test_no_output_replaces_an_input(command, folder):
             words = [*command.split(), *source.split(), *setup.flags.split(), *aimed(command, flag, path), *force]
             done = netgraft(*words, status=None)
             assert all(Path(name).read_bytes() == content for name, content in before.items()), words
-            if (command, flag) == ("inspect", "--report"):
-                assert done.returncode == 2 and "only an .html file" in done.stderr, words
             # The other flags, or a cache that is only read, may stop it first.
-            elif flag in ("--output", "--log-file", "--report", "--save-outputs") and not ENGINE_FLAGS.search(source):
+            if flag in ("--output", "--log-file", "--report", "--save-outputs") and not ENGINE_FLAGS.search(source):
                 assert done.returncode == 1 and re.search("is an input|holds the weights", done.stderr), words
 
 
