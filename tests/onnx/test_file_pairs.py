@@ -177,6 +177,11 @@ def spellings_of(file, turn):
 def aimed(command, flag, path):
     """The flags that make `flag` write to `path`."""
     needs = OUTPUTS[flag].split() if command == "convert" else []
+    if (command, flag) == ("inspect", "--report") and not path.endswith(".html"):
+        # A file of another extension is refused for that alone.
+        Path("page.html").unlink(missing_ok=True)
+        Path("page.html").symlink_to(path)
+        return [flag, "page.html"]
     if flag != "--save-repro":
         return [*needs, flag, path]
     # It names a folder, so a file in that leads to the target.
@@ -218,6 +223,13 @@ def test_no_output_replaces_an_input(command, folder):
             # The other flags, or a cache that is only read, may stop it first.
             if flag in ("--output", "--log-file", "--report", "--save-outputs") and not ENGINE_FLAGS.search(source):
                 assert done.returncode == 1 and re.search("is an input|holds the weights", done.stderr), words
+
+
+def test_a_page_replaces_no_other_kind_of_file(folder):
+    before = contents(folder)
+    done = netgraft("inspect", "--report", "other.onnx", "model.onnx", status=2)
+    assert "only an .html file" in done.stderr
+    assert contents(folder) == before
 
 
 @pytest.mark.parametrize("command", [name for name, setup in COMMANDS.items() if setup.sources])
