@@ -70,12 +70,13 @@ Attributes custom_options(const std::string& name, std::string_view content) {
     return {{"parameters", numbers}};
   }
   if (content.empty()) return {};
-  // A copy is aligned.
-  const std::vector<uint8_t> bytes(content.begin(), content.end());
+  // A copy is aligned. The zero ends a key that runs to the end, which the verifier lets through.
+  std::vector<uint8_t> bytes(content.begin(), content.end());
+  bytes.push_back(0);
   std::vector<uint8_t> visited;
-  if (!flexbuffers::VerifyBuffer(bytes.data(), bytes.size(), &visited))
+  if (!flexbuffers::VerifyBuffer(bytes.data(), content.size(), &visited))
     return {{"custom_options", Tensor::owning(DType::UInt8, {std::ssize(content)}, std::string(content))}};
-  const flexbuffers::Reference root = flexbuffers::GetRoot(bytes);
+  const flexbuffers::Reference root = flexbuffers::GetRoot(bytes.data(), content.size());
   Attributes attributes;
   if (root.IsMap()) {
     add_entries(root.AsMap(), attributes);
