@@ -97,6 +97,47 @@ def test_empty_dimensions_and_a_bias_for_all_heads(tmp_path):
             run(session, random_inputs(model, sizes))
 
 
+@pytest.mark.parametrize(
+    ("queries", "ending", "transposes"),
+    [
+        ("q0 = MatMul(x, wq)", "y = MatMul(m, wo)", 0),
+        ("p = MatMul(x, wq) q0 = Add(bq, p)", "y = MatMul(m, wo)", 0),
+        ("q0 = MatMul(x, wq)", "o = MatMul(m, wo) y = Add(o, q0)", 1),
+        ("q0 = MatMul(x, wq)", "o = MatMul(m, wo) y = Add(o, m)", 1),
+        ("q0 = MatMul(x, wq)", "n = Mul(m, x) y = MatMul(n, wo)", 1),
+        ("q0 = MatMul(x, wq)", "y = MatMul(m, wq)", 2),
+        ("p = MatMul(x, wq) q0 = Tanh(p)", "y = Identity(m)", 2),
+    ],
+    ids=[
+        "plain",
+        "bias",
+        "queries read twice",
+        "result read twice",
+        "scaled channels",
+        "tied weights",
+        "no neighbours",
+    ],
+)
+def test_projections_put_shared_heads_in_order(queries, ending, transposes, tmp_path):
+    model = trained(
+        f"""g (float[B,S,24] x, float[B,2,T,4] k, float[B,2,T,4] v) => (float[B,S,24] y)
+            <int64[4] by_head = {{0, 0, 6, 4}}, int64[1] second = {{2}}, int64[5] spread = {{1, 1, 3, 1, 1}},
+            int64[4] heads = {{0, 6, -1, 4}}, int64[3] rows = {{0, 0, 24}}> {{
+            {queries} q1 = Reshape(q0, by_head) q = Transpose<perm = [0, 2, 1, 3]>(q1)
+            k5 = Unsqueeze(k, second) k6 = Expand(k5, spread) k7 = Reshape(k6, heads)
+            v5 = Unsqueeze(v, second) v6 = Expand(v5, spread) v7 = Reshape(v6, heads)
+            kt = Transpose<perm = [0, 1, 3, 2]>(k7) s = MatMul(q, kt) w = Softmax(s) u = MatMul(w, v7)
+            ut = Transpose<perm = [0, 2, 1, 3]>(u) m = Reshape(ut, rows) {ending} }}""",
+        wq=(24, 24),
+        wo=(24, 24),
+        bq=(24,),
+    )
+    fused = convert(saved(model, tmp_path), tmp_path / "fused.onnx", *TARGET)
+    assert count_attentions(fused) == (1, 0)
+    compare_at_sizes(model, tmp_path / "fused.onnx")
+    assert [node.op_type for node in fused.graph.node].count("Transpose") == transposes
+
+
 def test_below_opset_23_and_on_request_it_stays_spelled_out(tmp_path):
     source = saved(attention(SPELLINGS["plain"]), tmp_path)
     for flags in ([], ["--opset", "23", "--skip-passes", "fuse-transformer"]):

@@ -10,6 +10,7 @@
 #include "builder/indexing.hpp"
 #include "builder/runtime_nodes.hpp"
 #include "builder/statistics.hpp"
+#include "formats/onnx/write/head_order.hpp"
 #include "ir/edit.hpp"
 #include "passes/optimize.hpp"
 #include "passes/rewrites/patterns.hpp"
@@ -193,6 +194,7 @@ size_t fuse_for_runtime(Model& model) {
   RuntimeOperators operators;
   const FusionCounts counts = fuse_transformer_blocks(model, operators);
   if (counts.attentions + counts.others > 0) optimize(model);
+  if (reorder_heads_in_weights(model)) optimize(model);
   fuse_layers(model);
   spread_masks_over_queries(model);
   drop_unread_sums(*model.graph);
