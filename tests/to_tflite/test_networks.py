@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from harness.edge_networks import ENCODER, NETWORKS, SHUFFLE
+from harness.layers import trained
 from harness.litert_runs import check_written, operators_in_file, run_on_gpu, run_tflite, to_tflite
 from harness.onnx_text import random_inputs, saved, with_weights
 from harness.program import assert_same, netgraft, netgraft_json, run
@@ -17,6 +18,37 @@ from harness.tflite_files import read_model
 def test_no_transposes_inside(name, transposes, tmp_path):
     operators = check_written(NETWORKS[name], tmp_path)
     assert operators.count("TRANSPOSE") == transposes and "RELU" not in operators
+
+
+@pytest.mark.parametrize(
+    ("ending", "gathers"),
+    [
+        ("y = Conv(x3, dense)", 0),
+        ("y = Conv<group = 12>(x3, depthwise)", 1),
+        ("c = Conv(x3, dense) y = Add(c, x3)", 1),
+        ("c = Conv(x3, dense) y = Add(c, x1)", 1),
+        ("y = Identity(x3)", 1),
+    ],
+)
+def test_convolutions_absorb_shuffles(ending, gathers, tmp_path):
+    blocks = "".join(
+        f"""left{i}, right{i} = Split<axis = 1, num_outputs = 2>(x{i})  c{i} = Conv(right{i}, w{i})  r{i} = Relu(c{i})
+        joined{i} = Concat<axis = 1>(left{i}, r{i})  parts{i} = Reshape(joined{i}, groups)
+        mixed{i} = Transpose<perm = [0,2,1,3,4]>(parts{i})  x{i + 1} = Reshape(mixed{i}, whole) """
+        for i in range(3)
+    )
+    model = trained(
+        f"""g (float[1,12,3,5] x0) => (float[1,12,3,5] y)
+            <int64[5] groups = {{1,2,6,3,5}}, int64[4] whole = {{1,12,3,5}}> {{ {blocks} {ending} }}""",
+        dense=(12, 12, 1, 1),
+        depthwise=(12, 1, 1, 1),
+        **{f"w{i}": (6, 6, 1, 1) for i in range(3)},
+    )
+    assert check_written(model, tmp_path).count("GATHER") == gathers
+    feed = random_inputs(model)
+    is_whole, results = run_on_gpu(to_tflite(model, tmp_path), feed)
+    assert is_whole
+    assert_same(results, run(model, feed))
 
 
 def test_layout_nhwc_removes_the_last(tmp_path):

@@ -89,9 +89,12 @@ bool reshape_before_transposing(Node& node, Rewriter& r) {
 
 }  // namespace
 
+bool gather_shuffled_channels(Graph& graph) {
+  return apply_rewrites(graph, kLoweringOpset, {.rewrites = {{"shuffle", "Reshape", gather_instead_of_shuffling}}});
+}
+
 bool clear_way_for_layout(Graph& graph) {
-  const bool has_gathered =
-      apply_rewrites(graph, kLoweringOpset, {.rewrites = {{"shuffle", "Reshape", gather_instead_of_shuffling}}});
+  const bool has_gathered = gather_shuffled_channels(graph);
   return apply_rewrites(graph, kLoweringOpset,
                         {.rewrites = {{"sink", "Flatten Reshape", reshape_before_transposing}}}) ||
          has_gathered;

@@ -7,6 +7,7 @@
 #include "formats/tflite/write/layout.hpp"
 #include "formats/tflite/write/mapping.hpp"
 #include "formats/tflite/write/ranks.hpp"
+#include "formats/tflite/write/shuffles.hpp"
 #include "formats/tflite/write/stored_operands.hpp"
 #include "ir/edit.hpp"
 #include "support/progress.hpp"
@@ -108,6 +109,7 @@ Refusals lower(Model& model, const std::optional<OptimizeOptions>& simplificatio
   // What the first stages refuse, the last one refuses again.
   legalize(graph, Stage(has_integer_kernel));
   settle_stored_operands(graph);
+  if (simplification && gather_shuffled_channels(graph)) absorb_shuffles(graph, kLoweringOpset);
   if (legalize(graph, Stage(hides_layout)).empty() && simplification) settle_layout(model, *simplification);
   std::ranges::move(legalize(graph, Stage([](const Node&) { return true; })), std::back_inserter(refusals));
   if (!refusals.empty()) return refusals;
