@@ -14,8 +14,8 @@ def small(*shape):
     return weights(*shape, low=-0.7, high=0.7)
 
 
-def sequence(time_major, width=WIDTH):
-    return floats(5, BATCH, width) if time_major else floats(BATCH, 5, width)
+def sequence(time_major, width=WIDTH, batch=BATCH):
+    return floats(5, batch, width) if time_major else floats(batch, 5, width)
 
 
 def rnn_operands():
@@ -36,8 +36,8 @@ def lstm_weights(coupled=False, peepholes=False, projection=0):
     ]
 
 
-def lstm_state(projection=0, **_):
-    return [State((BATCH, projection or CELLS)), State((BATCH, CELLS))]
+def lstm_state(projection=0, batch=BATCH, **_):
+    return [State((batch, projection or CELLS)), State((batch, CELLS))]
 
 
 def lstm(op, x, normalized=False, options=None, **kind):
@@ -46,12 +46,11 @@ def lstm(op, x, normalized=False, options=None, **kind):
     return case(op, x, *lstm_weights(**kind), *lstm_state(**kind), *norms, **options)
 
 
-def bidirectional_lstm(time_major, merges, second=None, second_weights=(None,) * 8, **kind):
-    operands = [*lstm_weights(**kind), *lstm_weights(**kind), *lstm_state(**kind), *lstm_state(**kind), second]
+def bidirectional_lstm(time_major, merges, second=None, second_weights=(None,) * 8, batch=BATCH, **kind):
+    states = [*lstm_state(batch=batch, **kind), *lstm_state(batch=batch, **kind)]
+    operands = [sequence(time_major, batch=batch), *lstm_weights(**kind), *lstm_weights(**kind), *states, second]
     options = {"fusedActivationFunction": TANH, "timeMajor": time_major, "mergeOutputs": merges}
-    return case("BIDIRECTIONAL_SEQUENCE_LSTM", sequence(time_major), *operands, *second_weights, **options).giving(
-        *[F] * (2 - merges)
-    )
+    return case("BIDIRECTIONAL_SEQUENCE_LSTM", *operands, *second_weights, **options).giving(*[F] * (2 - merges))
 
 
 def bidirectional_rnn(time_major, merges, second=(None,) * 3):
@@ -72,7 +71,10 @@ LAYERS = [
     *(lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", sequence(False), **kind) for kind in KINDS),
     lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", sequence(True), options={"timeMajor": True}),
     bidirectional_lstm(True, False),
-    bidirectional_lstm(False, True, coupled=True, projection=2),
+    # With the batch first and merged outputs, LiteRT keeps the second sample's state past the end of its tensor.
+    bidirectional_lstm(False, True, batch=1, coupled=True, projection=2),
+    bidirectional_lstm(False, False, coupled=True, projection=2),
+    bidirectional_lstm(True, True, coupled=True, projection=2),
     bidirectional_lstm(True, False, sequence(True)),
     bidirectional_lstm(True, False, sequence(True, 2), gates(CELLS, 2) + gates(CELLS, 2)),
     case("RNN", floats(BATCH, WIDTH), *rnn_operands(), fusedActivationFunction=RELU),
