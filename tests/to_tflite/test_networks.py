@@ -28,6 +28,7 @@ def test_no_transposes_inside(name, transposes, tmp_path):
         ("c = Conv(x3, dense) y = Add(c, x3)", 1),
         ("c = Conv(x3, dense) y = Add(c, x1)", 1),
         ("y = Identity(x3)", 1),
+        ("c = Conv(x3, dense) d = Conv(x0, dense) y = Add(c, d)", 1),
     ],
 )
 def test_convolutions_absorb_shuffles(ending, gathers, tmp_path):
