@@ -173,10 +173,11 @@ Value* convolve(Builder& b, Value* x, Value* weights, Value* bias, const Window&
   return b.op("Conv", {x, weights, bias}, convolution_attributes(portable.value_or(unpadded(window)), groups));
 }
 
-Value* convolve_transposed(Builder& b, Value* x, Value* weights, const Window& window, int64_t groups, Value* sizes) {
+Value* convolve_transposed(Builder& b, Value* x, Value* weights, Value* bias, const Window& window, int64_t groups,
+                           Value* sizes) {
   check(window);
   if (const auto excess = known_excess(x, window, sizes)) {
-    return b.op("ConvTranspose", {x, weights}, cropping_attributes(window, groups, *excess));
+    return b.op("ConvTranspose", {x, weights, bias}, cropping_attributes(window, groups, *excess));
   }
   // Compute the largest result that can be asked for, and cut the wanted one out of it.
   const int64_t rank = std::ssize(window.kernel);
@@ -187,7 +188,7 @@ Value* convolve_transposed(Builder& b, Value* x, Value* weights, const Window& w
     for (int64_t& amount : extra) --amount;
     attributes.set({"output_padding", extra});
   }
-  Value* whole = b.op("ConvTranspose", {x, weights}, attributes);
+  Value* whole = b.op("ConvTranspose", {x, weights, bias}, attributes);
   Value* begins = b.ints(Ints(window.pads.begin(), window.pads.begin() + rank));
   if (window.pads_automatically()) {
     Value* last_start = b.mul(b.sub(b.sizes_of(x, axes), b.integer(1)), b.ints(window.strides));

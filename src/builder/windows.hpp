@@ -24,9 +24,10 @@ Value* pad_for_window(Builder& b, Value* x, const Window& window, int64_t first_
 Value* onnx_kernel(Builder& b, Value* kernel);
 /// `bias` may be null.
 Value* convolve(Builder& b, Value* x, Value* weights, Value* bias, const Window& window, int64_t groups);
-/// The gradient of the convolution of an image whose spatial sizes are the int64 vector `sizes`.
-Value* convolve_transposed(Builder& b, Value* x, Value* weights, const Window& window, int64_t groups, Value* sizes);
-/// The same, with `extra` more elements at the end of each axis than the least that fits. `bias` may be null.
+/// The gradient of the convolution of an image whose spatial sizes are the int64 vector `sizes`. `bias` may be null.
+Value* convolve_transposed(Builder& b, Value* x, Value* weights, Value* bias, const Window& window, int64_t groups,
+                           Value* sizes);
+/// The same, with `extra` more elements at the end of each axis than the least that fits.
 Value* convolve_transposed(Builder& b, Value* x, Value* weights, Value* bias, Window window, int64_t groups,
                            Ints extra);
 /// In these two, padding is no part of a window's maximum or average.

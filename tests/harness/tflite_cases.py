@@ -7,8 +7,8 @@ import numpy as np
 from ai_edge_litert.interpreter import OpResolverType
 
 from harness.cases import Input
-from harness.program import assert_same, convert, refusal, run, runtime_session, session_for
-from harness.tflite_files import Net, Scales, interpreter_for, invoke, run_litert
+from harness.program import assert_same, convert, netgraft, refusal, run, runtime_session, session_for
+from harness.tflite_files import Net, Scales, float_tensors, interpreter_for, invoke, run_litert
 
 
 @dataclass
@@ -140,9 +140,10 @@ class Case:
                 scales[place] = Scales.covering(shared if self.shares_scale else [value], dtype)
             codes = scales[place].codes(np.asarray(value), stored)
             operands[place] = replace(operand, value=codes) if isinstance(operand, Input) else codes
+        fixed = Scales(2.0**-15) if self.output_scales and dtype == np.int16 else self.output_scales
         for place, y in enumerate(results):
             if is_real(y):
-                scales[-1 - place] = self.output_scales or Scales.covering(shared if self.shares_scale else [y], dtype)
+                scales[-1 - place] = fixed or Scales.covering(shared if self.shares_scale else [y], dtype)
         types = [dtype if is_real(y) else y.dtype for y in results]
         return replace(self, operands=operands, types=types, scales=scales, compare=within_steps(1))
 
@@ -156,6 +157,15 @@ class Case:
         # Where nothing is quantised, the runtime's optimiser has nothing of TFLite's to act on.
         for session in [session_for(target)] + [runtime_session(target)] * bool(self.scales):
             self._compare_calls(interpreter_for(source, self.kernels), session)
+
+    def check_round_trip(self, folder):
+        """Back in TFLite it gives the same. Returns whether it has no floats there."""
+        results = run_litert(self.net().content(), self.inputs(), self.kernels)
+        convert(self.net(results).save(folder / "source.tflite"), folder / "model.onnx", "--opset", "21")
+        netgraft("convert", folder / "model.onnx", "-o", folder / "model.tflite")
+        for kernels in (OpResolverType.BUILTIN_REF, OpResolverType.AUTO):
+            self.compare(run_litert(folder / "model.tflite", self.inputs(), kernels), results)
+        return not float_tensors(folder / "model.tflite")
 
     def _compare_calls(self, interpreter, session):
         state = [np.zeros(x.shape, np.float32) for x in self.operands if isinstance(x, State)]

@@ -181,5 +181,10 @@ def invoke(interpreter, inputs):
     return [y.astype(str).astype(object) if y.dtype.kind in "OS" else y for y in results]
 
 
+def float_tensors(path):
+    tensors = [tensor for graph in read_model(path).subgraphs for tensor in graph.tensors]
+    return [tensor.name for tensor in tensors if tensor.type == schema.TensorType.FLOAT32]
+
+
 def run_litert(model, inputs, kernels=OpResolverType.BUILTIN_REF):
     return invoke(interpreter_for(model, kernels), inputs)

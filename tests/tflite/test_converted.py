@@ -16,7 +16,7 @@ from harness.program import (
     run,
     runtime_session,
 )
-from harness.tflite_files import interpreter_for, invoke, read_model, run_litert, schema
+from harness.tflite_files import float_tensors, interpreter_for, invoke, read_model, run_litert, schema
 
 Ops = tf.lite.OpsSet
 
@@ -164,12 +164,39 @@ def test_what_netgraft_writes_loads_in_tensorflow_and_comes_back(tmp_path):
     assert_same(run(convert(tmp_path / "model.tflite", tmp_path / "model.onnx"), [x]), [network(x).numpy()])
 
 
+def round_trip(source, folder, *flags):
+    convert(source, folder / "model.onnx", *flags)
+    netgraft("convert", folder / "model.onnx", "-o", folder / "back.tflite")
+    return folder / "back.tflite"
+
+
+def test_a_round_trip_keeps_16_bit_activations(tmp_path):
+    types = {"inference_input_type": tf.int16, "inference_output_type": tf.int16}
+    source = lite(image_network(), tmp_path / "model.tflite", [1, 16, 16, 3], **PRECISIONS["16x8"][0], **types)
+    path, x = round_trip(source, tmp_path), ints(1, 16, 16, 3, low=0, high=32767, dtype=np.int16).value
+    assert float_tensors(path) == []
+    np.testing.assert_allclose(run_litert(path, [x])[0], run_litert(source, [x])[0], atol=1)
+
+
+@pytest.mark.parametrize("steps", [5, 20])
+def test_a_round_trip_keeps_an_lstm_in_integers(steps, tmp_path):
+    keras.utils.set_random_seed(0)
+    network = keras.Sequential([keras.Input([steps, 3], 2), keras.layers.LSTM(8, return_sequences=True)])
+    data = np.random.default_rng(0).uniform(-3, 3, (8, 1, 2, steps, 3)).astype(np.float32)
+    settings = {"inference_input_type": tf.int8, "inference_output_type": tf.int8}
+    settings["representative_dataset"] = lambda: map(list, data)
+    source = lite(network, tmp_path / "model.tflite", [2, steps, 3], **OPTIMISED, **settings)
+    path, x = round_trip(source, tmp_path, "--freeze-state"), ints(2, steps, 3, low=-128, high=127, dtype=np.int8).value
+    assert float_tensors(path) == []
+    for results in (run(tmp_path / "model.onnx", [x]), run_litert(path, [x])):
+        np.testing.assert_allclose(results[0].astype(int), run_litert(source, [x])[0], atol=1)
+
+
 def test_a_round_trip_stays_full_integer(full_integer, tmp_path):
-    convert(full_integer, tmp_path / "model.onnx")
-    netgraft("convert", tmp_path / "model.onnx", "-o", tmp_path / "model.tflite")
-    assert {tensor.type for tensor in read_model(tmp_path / "model.tflite").subgraphs[0].tensors} == {
+    path = round_trip(full_integer, tmp_path)
+    assert {tensor.type for tensor in read_model(path).subgraphs[0].tensors} == {
         schema.TensorType.INT8,
         schema.TensorType.INT32,
     }
     x = ints(1, 16, 16, 3, low=-128, high=127, dtype=np.int8).value
-    np.testing.assert_allclose(run_litert(tmp_path / "model.tflite", [x])[0], run_litert(full_integer, [x])[0], atol=1)
+    np.testing.assert_allclose(run_litert(path, [x])[0], run_litert(full_integer, [x])[0], atol=1)

@@ -1,5 +1,6 @@
 """Layout, the GPU path, and what the summary and `inspect` say."""
 
+import contextlib
 import sys
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from harness.edge_networks import ENCODER, NETWORKS, SHUFFLE
 from harness.layers import trained
-from harness.litert_runs import check_written, operators_in_file, run_on_gpu, run_tflite, to_tflite
+from harness.litert_runs import check_written, operators_in_file, run_in_micro, run_on_gpu, run_tflite, to_tflite
 from harness.onnx_text import random_inputs, saved, with_weights
 from harness.program import assert_same, netgraft, netgraft_json, run
 from harness.tflite_files import read_model
@@ -90,6 +91,17 @@ def test_inspect_lists_what_the_gpu_and_micro_lack(tmp_path):
     report = netgraft_json("inspect", source, "--target", "tflite")
     assert report["tflite"] == [] and "WHERE" in str(report["tflite_gpu"]) and "found" in str(report["tflite_micro"])
     assert "Micro has no GELU" in netgraft("inspect", saved(ENCODER, tmp_path), "--target", "tflite").stdout
+
+
+@pytest.mark.parametrize(("count", "lacking"), [(10, 0), (11, 1)])
+def test_micro_joins_ten_tensors_at_most(count, lacking, tmp_path):
+    parts = ", ".join(["x", "n"][i % 2] for i in range(count))
+    source = saved(
+        f"g (float[1,2] x) => (float[1,{2 * count}] y) {{ n = Neg(x) y = Concat<axis=1>({parts}) }}", tmp_path
+    )
+    assert netgraft_json("convert", source, "-o", tmp_path / "model.tflite")["nodes_without_micro"] == lacking
+    with pytest.raises(RuntimeError) if lacking else contextlib.nullcontext():
+        run_in_micro(tmp_path / "model.tflite", [np.ones((1, 2), np.float32)])
 
 
 def test_versions_are_the_lowest_and_the_summary_states_the_runtime(tmp_path):

@@ -12,10 +12,10 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
 from harness.edge_networks import DETECTOR, ENCODER, SHUFFLE, SPOTTER
-from harness.litert_runs import KERNELS, operators_in_file, run_in_micro, run_tflite, to_tflite
-from harness.onnx_text import random_inputs, saved, with_weights
+from harness.litert_runs import KERNELS, check_written, operators_in_file, run_in_micro, run_tflite, to_tflite
+from harness.onnx_text import parse, random_inputs, saved, with_weights
 from harness.program import checked, netgraft, netgraft_json, refusal, run, session_for, shape_of
-from harness.tflite_files import read_model, schema
+from harness.tflite_files import float_tensors, read_model
 
 BYTES_AT_BOTH_ENDS = ["--tensor-dtypes", "x:int8", "y:int8"]
 
@@ -32,10 +32,6 @@ def with_data(model, folder, samples=None):
     for index, x in enumerate(samples):
         np.save(folder / f"data/{index}.npy", x)
     return ["--int8", "--load-inputs", folder / "data"], samples
-
-
-def float_tensors(path):
-    return [x.name for x in read_model(path).subgraphs[0].tensors if x.type == schema.TensorType.FLOAT32]
 
 
 def results_for(path, samples, **options):
@@ -142,6 +138,17 @@ def test_operators_stay_in_floats_to_keep_the_bound(tmp_path):
 
 def test_int8_needs_data(tmp_path):
     assert "--load-inputs" in refusal(saved(ENCODER, tmp_path), tmp_path / "model.tflite", "--int8")
+
+
+def test_sums_of_16_bit_products_do_not_overflow(tmp_path):
+    """They pass 2 ** 31 here."""
+    text = """g (int16[1,1024] x) => (int16[1,2] y) <float small = {0.001}, float large = {0.5}, int16 zero = {0}> {
+        a = DequantizeLinear(x, small)  b = DequantizeLinear(w, small)  p = MatMul(a, b)
+        y = QuantizeLinear(p, large, zero) }"""
+    model, feed = parse(text, 21), {"x": np.full((1, 1024), 30000, np.int16)}
+    model.graph.initializer.append(numpy_helper.from_array(np.full((1024, 2), [127, -100], np.int8), "w"))
+    assert check_written(model, tmp_path, inputs=feed) == ["FULLY_CONNECTED"]
+    assert run_in_micro(tmp_path / "model.tflite", [feed["x"]])[0].tolist() == [[7803, -6144]]
 
 
 class Samples(quantization.CalibrationDataReader):

@@ -15,6 +15,10 @@ Scales Scales::transposed(const Ints& permutation) const {
   return moved;
 }
 
+Scales uniform_scales(double scale, int64_t zero_point, DType codes) {
+  return {Tensor::scalar(DType::Float32, scale), Tensor::scalar(codes, static_cast<double>(zero_point))};
+}
+
 std::string input_place(size_t index) { return fmt::format("_input{}", index); }
 std::string output_place(size_t index) { return fmt::format("_output{}", index); }
 

@@ -22,6 +22,8 @@ struct Scales {
   Scales transposed(const Ints& permutation) const;
 };
 
+Scales uniform_scales(double scale, int64_t zero_point, DType codes = DType::Int8);
+
 /// A `place` is "_input0" or "_output1".
 std::string input_place(size_t index);
 std::string output_place(size_t index);

@@ -31,6 +31,7 @@ std::string why_not_on_gpu(const Node& node) {
   if (has_dynamic_dimension(node)) return "it has a dynamic dimension; fix that with --input-shapes";
   if (has_tensor(node, [](const Value& x) { return x.rank() > kGpuRank; })) return "it has more than 4 axes";
   if (has_tensor(node, [](const Value& x) { return bit_width(x.dtype()) == 64; })) return "it has numbers of 64 bits";
+  if (has_tensor(node, [](const Value& x) { return x.dtype() == DType::Int16; })) return "it has integers of 16 bits";
   if (node.op == "GATHER" && node.input(1)->rank() != 1) return "its indices are not a vector";
   if (node.op == "STRIDED_SLICE" && constant_ints(node.input(3)).transform(std::ranges::min) < 0)
     return "it steps backwards";
@@ -44,6 +45,8 @@ std::string why_not_in_micro(const Node& node) {
       "UNSORTED_SEGMENT_SUM WHERE";
   if (is_among(node, kLacking)) return fmt::format("Micro has no {}", node.op);
   if (has_dynamic_dimension(node)) return "it has a dynamic dimension; fix that with --input-shapes";
+  if (node.op == "CONCATENATION" && node.inputs().size() > kMostMicroParts)
+    return fmt::format("Micro joins at most {} tensors at once", kMostMicroParts);
   if (node.op == "DEQUANTIZE" && node.input(0)->dtype() == DType::Float16) return "Micro has no float16";
   if (rule_for(node) == IntegerRule::Layer && is_float(node.output()->dtype()) && !is_float(node.input(1)->dtype()))
     return "its weights alone are quantised; use --int8";

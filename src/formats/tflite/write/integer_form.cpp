@@ -24,8 +24,21 @@ bool holds_reals(const Value* x) { return x != nullptr && x->dtype() == DType::F
 double step_of(const Scales& scales) { return scales.scales.reals().at(0); }
 bool has_8_bits(const Scales& scales) { return bit_width(scales.zero_points.dtype()) == 8; }
 
+bool has_16_bits(const Scales& scales) { return scales.zero_points.dtype() == DType::Int16; }
+
+bool fits_in(const Scales& scales, DType codes) {
+  return scales.is_uniform() && (has_8_bits(scales) || scales.zero_points.dtype() == codes);
+}
+
 bool are_equivalent(const Scales& a, const Scales& b) {
-  return has_8_bits(a) && has_8_bits(b) && recoded(a, DType::Int8) == recoded(b, DType::Int8);
+  return a == b || (has_8_bits(a) && has_8_bits(b) && recoded(a, DType::Int8) == recoded(b, DType::Int8));
+}
+
+/// Whether QUANTIZE turns the one into the other. XNNPACK, which takes only 8 bits, limits the ratio most.
+bool can_requantize(const Scales& from, const Scales& to) {
+  if (!fits_in(from, DType::Int16) || !fits_in(to, DType::Int16)) return false;
+  const double limit = has_8_bits(from) && has_8_bits(to) ? 64 : 1 << 15;
+  return step_of(from) / step_of(to) < limit && step_of(to) / step_of(from) < limit;
 }
 
 /// The operand of the operator `op` that makes `x`, if it has scales.
@@ -51,14 +64,36 @@ DType working_type(const Graph& graph) {
   return DType::Int8;
 }
 
+/// Whether rounding its operand gives what rounding its result does.
+bool commutes_with_rounding(const Node& node) {
+  constexpr std::array kMoves{"RESHAPE", "SLICE", "STRIDED_SLICE", "TRANSPOSE"};
+  if (node.op == "MAXIMUM" || node.op == "MINIMUM") return node.input(1)->constant.has_value();
+  return std::ranges::contains(kMoves, node.op);
+}
+
+/// The scales that all readers round `y` to.
+std::optional<Scales> scales_of_readers(const Value* y) {
+  std::optional<Scales> wanted;
+  for (const Use& use : y->uses()) {
+    if (use.user->op == "SHAPE") continue;
+    const auto own = use.user->op == "QUANTIZE" ? noted_scales(use.user->attributes, output_place(0)) : std::nullopt;
+    if (!own || !are_equivalent(*own, wanted.value_or(*own))) return std::nullopt;
+    wanted = own;
+  }
+  return wanted;
+}
+
 class Folder {
  public:
-  Folder(DType codes, const Calibrated* calibrated) : codes_(codes), calibrated_(calibrated) {}
+  Folder(DType bytes, const Calibrated* calibrated) : bytes_(bytes), calibrated_(calibrated) {}
 
   void fold(Node& node) {
     if (node.op == "QUANTIZE" && holds_reals(node.input(0))) return fold_quantizer(node);
+    if (rule_for(node) == None || !holds_reals(node.input(data_place(node)))) return;
+    codes_ = bytes_;
+    if (needs_16_bits(node)) codes_ = DType::Int16;
     const IntegerRule rule = rule_for(node, codes_);
-    if (rule == None || !holds_reals(node.input(data_place(node)))) return;
+    if (rule == None) return;
     const auto result = result_scales(node, rule);
     std::map<size_t, Scales> operands;
     if (result && choose_scales(node, rule, *result, operands) && has_usable_ratios(node, operands, *result))
@@ -67,13 +102,23 @@ class Folder {
 
  private:
   bool is_chosen(const Node& node) const {
-    return calibrated_ != nullptr && calibrated_->extents.contains(node.output()->name) &&
+    return calibrated_ != nullptr && codes_ != DType::Int16 && calibrated_->extents.contains(node.output()->name) &&
            !calibrated_->in_floats.contains(node.output()->name);
+  }
+
+  /// A kernel takes and gives one type, so any 8 bits beside 16 are widened.
+  bool needs_16_bits(const Node& node) const {
+    const auto is_wide = [](const Value* x) {
+      return holds_reals(x) && source_of(x) && has_16_bits(source_of(x)->scales);
+    };
+    if (rule_for(node) == Moves) return is_wide(node.input(data_place(node)));
+    const auto wanted = scales_of_readers(rounded_tensor(node));
+    return std::ranges::any_of(node.inputs(), is_wide) || (wanted && has_16_bits(*wanted));
   }
 
   /// Of an operand that is quantised already, or that the calibration lets `user` quantise.
   std::optional<Scales> operand_scales(const Value* x, const Node& user) const {
-    if (const auto source = source_of(x); source && has_8_bits(source->scales) && source->scales.is_uniform())
+    if (const auto source = source_of(x); source && fits_in(source->scales, codes_))
       return recoded(source->scales, codes_);
     if (!is_chosen(user)) return std::nullopt;
     if (x->constant) {
@@ -84,24 +129,24 @@ class Folder {
     return found != calibrated_->extents.end() ? std::optional(scales_covering(found->second)) : std::nullopt;
   }
 
-  /// Those that all readers of a result round it to.
-  std::optional<Scales> wanted_scales(const Node& node) const {
+  /// The tensor whose scales the result is made in. For a part of a concatenation, that is the whole.
+  const Value* rounded_tensor(const Node& node) const {
     const Value* y = node.output();
-    // A part of a concatenation is made in the scale of the whole.
-    while (y->has_one_use() && (y->uses()[0].user->op == "RESHAPE" || y->uses()[0].user->op == "TRANSPOSE" ||
-                                (y->uses()[0].user->op == "CONCATENATION" && is_chosen(*y->uses()[0].user))))
-      y = y->uses()[0].user->output();
+    while (y->has_one_use()) {
+      const Node& reader = *y->uses()[0].user;
+      if (!commutes_with_rounding(reader) && !(reader.op == "CONCATENATION" && is_chosen(reader))) break;
+      y = reader.output();
+    }
+    return y;
+  }
+
+  std::optional<Scales> wanted_scales(const Node& node) const {
+    const Value* y = rounded_tensor(node);
     if (is_chosen(node))
       return scales_covering(
           calibrated_->extents.at(calibrated_->extents.contains(y->name) ? y->name : node.output()->name));
-    std::optional<Scales> wanted;
-    for (const Use& use : y->uses()) {
-      const auto own = use.user->op == "QUANTIZE" ? noted_scales(use.user->attributes, output_place(0)) : std::nullopt;
-      if (use.user->op == "SHAPE") continue;
-      if (!own || !are_equivalent(*own, wanted.value_or(*own))) return std::nullopt;
-      wanted = recoded(*own, codes_);
-    }
-    return wanted;
+    const auto wanted = scales_of_readers(y);
+    return wanted && fits_in(*wanted, codes_) ? std::optional(recoded(*wanted, codes_)) : std::nullopt;
   }
 
   std::optional<Scales> result_scales(const Node& node, IntegerRule rule) const {
@@ -113,7 +158,7 @@ class Folder {
     if (rule == Joins && own && std::ranges::all_of(node.inputs(), is_alike)) return own;
     auto wanted = wanted_scales(node);
     if (!wanted || (rule != Averages && rule != Fixed)) return wanted;
-    if (rule == Fixed) own = recoded(fixed_scales(node), codes_);
+    if (rule == Fixed) own = fixed_scales(node, codes_);
     // A source's finer scale is kept, by computing in floats.
     return own && (is_chosen(node) || step_of(*own) <= 2 * step_of(*wanted)) ? own : std::nullopt;
   }
@@ -136,20 +181,21 @@ class Folder {
   }
 
   bool choose_layer_scales(const Node& layer, std::map<size_t, Scales>& operands) const {
-    constexpr double kLargestBias = 1 << 30;
+    const bool is_wide = codes_ == DType::Int16;
+    const double largest_bias = is_wide ? 0x1p45 : 0x1p30;
     const double data_step = step_of(operands.at(data_place(layer)));
     const Value* given_bias = layer.input(bias_place(layer));
     const auto bias = given_bias != nullptr ? stored_reals(given_bias) : Tensor::list({});
     if (!bias) return false;
     Reals least = bias->reals();
-    for (double& step : least) step = std::abs(step) / (data_step * kLargestBias);
+    for (double& step : least) step = std::abs(step) / (data_step * largest_bias);
     std::optional<Scales> weights;
     if (const auto source = source_of(layer.input(1));
         source && source->codes->constant && has_8_bits(source->scales)) {
-      weights = recoded(source->scales, codes_);
+      weights = recoded(source->scales, is_wide ? DType::Int8 : codes_);
       const bool is_symmetric =
           weights->zero_points.uniform_value() == 0 && (weights->is_uniform() || weights->axis == channel_axis(layer));
-      if (codes_ == DType::Int8 ? !is_symmetric : !weights->is_uniform()) return false;
+      if (codes_ == DType::UInt8 ? !weights->is_uniform() : !is_symmetric) return false;
     } else if (layer.input(1)->constant && is_chosen(layer)) {
       const bool by_channel = layer.op != "FULLY_CONNECTED" || calibrated_->scales_dense_channels;
       weights = scales_for_weights(*layer.input(1)->constant,
@@ -164,9 +210,10 @@ class Folder {
     }
     for (double& step : steps) step *= data_step;
     const Ints& shape = weights->scales.shape();
-    if (given_bias != nullptr)
-      operands.emplace(bias_place(layer), Scales{Tensor::of_reals(DType::Float32, shape, steps),
-                                                 broadcast_to(Tensor::scalar(DType::Int32, 0), shape)});
+    const Tensor zeros = broadcast_to(Tensor::scalar(is_wide ? DType::Int64 : DType::Int32, 0), shape);
+    // Without a bias of 64 bits, the sums of 16-bit products would have only 32.
+    if (given_bias != nullptr || is_wide)
+      operands.emplace(bias_place(layer), Scales{Tensor::of_reals(DType::Float32, shape, steps), zeros});
     return true;
   }
 
@@ -175,6 +222,10 @@ class Folder {
     constexpr double kLargestRatio = 255;
     const bool multiplies = rule_for(node) == Layer || node.op == "MUL" || node.op == "BATCH_MATMUL";
     const auto largest = [&](size_t place) { return std::ranges::max(operands.at(place).scales.reals()); };
+    // A product of two int16 fills 32 bits before it is scaled.
+    if (node.op == "MUL" && has_16_bits(result)) return largest(0) * largest(1) < step_of(result);
+    if (node.op == "SQUARED_DIFFERENCE")
+      return std::pow(std::max(largest(0), largest(1)), 2) / step_of(result) < kLargestRatio;
     if (multiplies) return largest(data_place(node)) * largest(1) / step_of(result) < kLargestRatio;
     return rule_for(node) != Rescales || std::ranges::all_of(operands | std::views::keys, [&](size_t place) {
              return largest(place) / step_of(result) < kLargestRatio;
@@ -212,9 +263,8 @@ class Folder {
     source = source_of(x);
     Node* mover = x->producer();
     Value* codes = nullptr;
-    if (source && has_8_bits(source->scales) && has_8_bits(scales) && step_of(source->scales) / step_of(scales) < 64 &&
-        step_of(scales) / step_of(source->scales) < 64) {
-      codes = converted_by(b, "QUANTIZE", source->codes, source->scales, scales);
+    if (source && can_requantize(source->scales, scales)) {
+      codes = requantized(b, x, scales);
     } else if (mover != nullptr && x->has_one_use() && has_8_bits(scales) && rule_for(*mover) == Moves &&
                mover->output_count() == 1 && mover->op != "PADV2" && !mover->input(0)->constant) {
       codes = in_integers(b, *mover, {{0, scales}}, scales)[0];
@@ -225,13 +275,29 @@ class Folder {
     return codes;
   }
 
+  /// For an `x` that has codes already. Between int16 and uint8, the way goes through int8.
+  Value* requantized(Builder& b, Value* x, const Scales& scales) {
+    Coded source = *source_of(x);
+    const auto is_uint8 = [](const Scales& some) { return some.zero_points.dtype() == DType::UInt8; };
+    if ((has_16_bits(scales) && is_uint8(source.scales)) || (is_uint8(scales) && has_16_bits(source.scales))) {
+      source.scales = recoded(is_uint8(scales) ? scales : source.scales, DType::Int8);
+      source.codes = codes_of(b, x, source.scales);
+    }
+    return converted_by(b, "QUANTIZE", source.codes, source.scales, scales);
+  }
+
   Values in_integers(Builder& b, const Node& node, const std::map<size_t, Scales>& operands, const Scales& result) {
     Values inputs = node.inputs();
     Attributes attributes = node.attributes;
     for (const auto& [place, scales] : operands) {
+      if (place == inputs.size()) inputs.push_back(nullptr);
+      if (inputs[place] == nullptr)
+        inputs[place] = b.constant(broadcast_to(Tensor::scalar(DType::Float32, 0), {node.output()->dim(-1).value()}));
       inputs[place] = codes_of(b, inputs[place], scales);
       note_scales(attributes, input_place(place), scales);
     }
+    // The default allows only some powers of 2 as scales.
+    if (has_16_bits(result) && (node.op == "ADD" || node.op == "SUB")) attributes.set({"pot_scale_int16", 0});
     std::vector<Type> types;
     for (const Value* y : node.outputs()) {
       types.push_back({holds_reals(y) ? result.zero_points.dtype() : y->dtype(), y->type.shape});
@@ -256,7 +322,9 @@ class Folder {
     replace_outputs(node, {codes_of(b, node.input(0), *noted_scales(node.attributes, output_place(0)))});
   }
 
-  DType codes_;
+  DType bytes_;
+  /// Of the node that is being folded.
+  DType codes_ = bytes_;
   const Calibrated* calibrated_;
   std::unordered_map<const Value*, Coded> made_;
 };

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/kernels/kernels.hpp"
+#include "analysis/operands.hpp"
 #include "platform/error.hpp"
 #include "support/text.hpp"
 
@@ -29,6 +30,31 @@ Tensor mapped(const Tensor& source, const Scales& scales, DType dtype, Map map) 
   return Tensor::computed_in_parts(dtype, source.shape(), {&source, 1}, fill);
 }
 
+/// How many elements of the operand go into each of the result, if that is fixed.
+std::optional<int64_t> terms_of_average(const Node& node) {
+  if (node.op == "AVERAGE_POOL_2D") return node.attributes.integer("filter_h") * node.attributes.integer("filter_w");
+  const auto axes = constant_ints(node.input(1));
+  if (!axes) return std::nullopt;
+  Dim terms = 1;
+  for (const int64_t axis : *axes) terms = terms * node.input(0)->dim(axis);
+  return terms.constant();
+}
+
+/// It must also be nearly as fine as 16 bits are.
+bool has_int16_kernel(const Node& node) {
+  constexpr std::string_view kLackingOrCoarse =
+      "ARG_MAX ARG_MIN DEPTH_TO_SPACE ELU EXP GELU HARD_SWISH PRELU RELU_N1_TO_1 RESIZE_BILINEAR RSQRT SPACE_TO_DEPTH "
+      "SQUARED_DIFFERENCE SUM TILE";
+  // Its table ends at exp(-10), so each class takes up to that share from the others.
+  constexpr int64_t kMostClasses = 32;
+  // The sum has 32 bits.
+  constexpr int64_t kMostTerms = UINT16_MAX;
+  if (node.op == "SOFTMAX") return node.input(0)->dim(-1).constant().value_or(INT64_MAX) <= kMostClasses;
+  if (node.op == "AVERAGE_POOL_2D" || node.op == "MEAN")
+    return terms_of_average(node).value_or(INT64_MAX) <= kMostTerms;
+  return !std::ranges::contains(split(kLackingOrCoarse, ' '), node.op);
+}
+
 }  // namespace
 
 IntegerRule rule_for(const Node& node, DType codes) {
@@ -42,8 +68,8 @@ IntegerRule rule_for(const Node& node, DType codes) {
         {Joins, "CONCATENATION MAXIMUM MINIMUM"},
         {Layer, "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"},
         {Rescales,
-         "ABS ADD BATCH_MATMUL ELU EXP GELU HARD_SWISH LEAKY_RELU MEAN MUL PRELU RELU RELU6 RELU_N1_TO_1 RSQRT SUB "
-         "SUM"},
+         "ABS ADD BATCH_MATMUL ELU EXP GELU HARD_SWISH LEAKY_RELU MEAN MUL PRELU RELU RELU6 RELU_N1_TO_1 RSQRT "
+         "SQUARED_DIFFERENCE SUB SUM"},
         {Fixed, "LOGISTIC SOFTMAX TANH"}};
     std::map<std::string_view, IntegerRule> all;
     for (const auto& [rule, ops] : lists) {
@@ -51,26 +77,27 @@ IntegerRule rule_for(const Node& node, DType codes) {
     }
     return all;
   }();
-  constexpr std::array kOnlySigned{"ABS", "BATCH_MATMUL", "ELU", "EXP", "RSQRT"};
+  constexpr std::array kOnlySigned{"ABS", "BATCH_MATMUL", "ELU", "EXP", "RSQRT", "SQUARED_DIFFERENCE"};
   const auto found = rules.find(node.op);
-  return found == rules.end() || (codes == DType::UInt8 && std::ranges::contains(kOnlySigned, node.op)) ? None
-                                                                                                        : found->second;
+  if (found == rules.end()) return None;
+  if (codes == DType::UInt8 && std::ranges::contains(kOnlySigned, node.op)) return None;
+  if (codes == DType::Int16 && !has_int16_kernel(node)) return None;
+  return found->second;
 }
 
-Scales fixed_scales(const Node& node) {
-  return node.op == "TANH" ? uniform_scales(1.0 / 128, 0) : uniform_scales(1.0 / 256, -128);
+Scales fixed_scales(const Node& node, DType codes) {
+  if (codes == DType::Int16) return uniform_scales(0x1p-15, 0, codes);
+  return recoded(node.op == "TANH" ? uniform_scales(1.0 / 128, 0) : uniform_scales(1.0 / 256, -128), codes);
 }
 
 size_t data_place(const Node& node) { return node.op == "TRANSPOSE_CONV" ? 2 : node.op == "SPLIT" ? 1 : 0; }
 size_t bias_place(const Node& layer) { return layer.op == "TRANSPOSE_CONV" ? 3 : 2; }
 int64_t channel_axis(const Node& layer) { return layer.op == "DEPTHWISE_CONV_2D" ? 3 : 0; }
 
-Scales uniform_scales(double scale, int64_t zero_point, DType codes) {
-  return {Tensor::scalar(DType::Float32, scale), Tensor::scalar(codes, static_cast<double>(zero_point))};
-}
-
 Scales recoded(const Scales& scales, DType codes) {
   if (scales.zero_points.dtype() == codes) return scales;
+  // Whatever the zero point, 8 bits reach 255 steps from it at most.
+  if (codes == DType::Int16) return uniform_scales(scales.scales.reals().at(0) / 128, 0, codes);
   Ints zeros = scales.zero_points.ints();
   for (int64_t& zero : zeros) zero += codes == DType::UInt8 ? 128 : -128;
   return {scales.scales, Tensor::of_ints(codes, scales.zero_points.shape(), zeros), scales.axis};

@@ -24,7 +24,7 @@ enum class IntegerRule : uint8_t {
 };
 
 IntegerRule rule_for(const Node& node, DType codes = DType::Int8);
-Scales fixed_scales(const Node& node);
+Scales fixed_scales(const Node& node, DType codes);
 
 /// The place of the operand that flows through it. A layer's weights are operand 1.
 size_t data_place(const Node& node);
@@ -32,8 +32,7 @@ size_t bias_place(const Node& layer);
 /// The axis of a layer's weights that counts the channels of its result.
 int64_t channel_axis(const Node& layer);
 
-Scales uniform_scales(double scale, int64_t zero_point, DType codes = DType::Int8);
-/// The same real numbers in int8 or uint8.
+/// Holds the same real numbers in other codes, which have at least as many bits.
 Scales recoded(const Scales& scales, DType codes);
 /// The integers nearest to `reals`, and the reverse.
 Tensor codes_for(const Tensor& reals, const Scales& scales);

@@ -10,6 +10,8 @@ namespace netgraft::tflite {
 inline constexpr std::string_view kDomain = "tflite";
 /// The GPU takes no more.
 inline constexpr int64_t kGpuRank = 4;
+/// Micro joins no more in one CONCATENATION.
+inline constexpr size_t kMostMicroParts = 10;
 
 inline Value* emit(Builder& b, const Type& type, std::string_view op, Values operands, Attributes attributes = {}) {
   return emit_in(kDomain, b, {type}, op, std::move(operands), std::move(attributes))[0];

@@ -6,6 +6,7 @@
 #include "analysis/operands.hpp"
 #include "analysis/rounding.hpp"
 #include "builder/builder.hpp"
+#include "formats/tflite/write/mapping.hpp"
 #include "ir/edit.hpp"
 
 namespace netgraft::tflite {
@@ -113,9 +114,7 @@ class ShuffleAbsorber {
       if (!continues) slices.emplace_back(channel, 0);
       ++slices.back().second;
     }
-    // The most that one CONCATENATION of TFLite Micro takes.
-    constexpr size_t kMostSlices = 10;
-    if (slices.size() > kMostSlices) return;
+    if (slices.size() > kMostMicroParts) return;
 
     Builder b = Builder::before(*x->producer(), opset_);
     Values parts;

@@ -85,8 +85,7 @@ Outputs transposed(Context& c) {
   Value* sizes = c.add(c.mul(steps, c.ints(window.strides)), c.ints(rest));
   Weights weights(c);
   Value* kernel = onnx_kernel(c, weights.next(kernel_shape(window, filters, x->dim(1)), x->dtype()));
-  Value* y = convolve_transposed(c, x, kernel, window, 1, sizes);
-  if (Value* bias = bias_of(c, weights, filters)) y = c.add(y, along_channels(c, bias, y));
+  Value* y = convolve_transposed(c, x, kernel, bias_of(c, weights, filters), window, 1, sizes);
   return activated(c, format.from_onnx(c, y));
 }
 

@@ -37,7 +37,8 @@ Value* transposed_with_free_padding(Context& c, Value* x, Window window, Value* 
   window.auto_pad = "NOTSET";
   one_less = window.strides;
   for (int64_t& size : one_less) --size;
-  Value* whole = convolve_transposed(c, x, c.input(1), window, groups_of(c), uncropped_sizes(c, x, window, one_less));
+  Value* whole =
+      convolve_transposed(c, x, c.input(1), nullptr, window, groups_of(c), uncropped_sizes(c, x, window, one_less));
   Value* begins = c.div(total, c.integer(2));
   return c.op("Slice", {whole, begins, c.add(begins, sizes), c.ints(spatial_axes(x))});
 }
@@ -53,7 +54,8 @@ Outputs transposed_convolution(Context& c) {
 
   const auto window = with_known_padding(x, stated);
   if (!window) return in_layout(c, transposed_with_free_padding(c, x, stated, sizes, extra));
-  if (sizes != nullptr) return in_layout(c, convolve_transposed(c, x, c.input(1), *window, groups_of(c), sizes));
+  if (sizes != nullptr)
+    return in_layout(c, convolve_transposed(c, x, c.input(1), nullptr, *window, groups_of(c), sizes));
   return in_layout(c, convolve_transposed(c, x, c.input(1), nullptr, *window, groups_of(c), extra));
 }
 

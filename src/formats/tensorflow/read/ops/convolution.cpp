@@ -89,7 +89,8 @@ Value* transposed_with(Context& c, const DataFormat& format, Value* weights, int
   Value* sizes = c.cast(of_rank(c, c.input(0), 1), DType::Int64);
   if (sizes->dim(0) != format.rank - 2) sizes = c.gather(sizes, c.ints(format.spatial_axes()));
   Value* x = format.to_onnx(c, c.input(2));
-  return format.from_onnx(c, convolve_transposed(c, x, weights, window_for(c, format, weights), groups, sizes));
+  return format.from_onnx(c,
+                          convolve_transposed(c, x, weights, nullptr, window_for(c, format, weights), groups, sizes));
 }
 
 template <int64_t rank>

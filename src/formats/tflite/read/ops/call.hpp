@@ -35,6 +35,7 @@ class Call {
   /// The rows of an operand that `rows` picks along axis 0. Only those are dequantised.
   Value* rows_of(size_t index, Value* rows);
 
+  Value* quantized(Builder& b, Value* x, const Scales& scales) const;
   Value* dequantized(Builder& b, Value* codes, const Scales& scales) const;
   /// Rounded to the numbers that the result `index` can hold, if that is quantised.
   Value* rounded(Builder& b, Value* x, size_t index) const;
@@ -55,7 +56,6 @@ class Call {
 
  private:
   const Attributes& notes() const { return c.source().attributes; }
-  Value* quantized(Builder& b, Value* x, const Scales& scales) const;
   Value* operand(size_t index, const Ints& permutation, std::optional<Scales> scales);
 
   /// What clamped() has left for finish().

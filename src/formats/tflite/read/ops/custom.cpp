@@ -100,8 +100,7 @@ Outputs transposed_convolution_with_bias(Call& call) {
   const Window window = mediapipe_window(c.ints_attr("parameters"), {weights->dim(2).value(), weights->dim(3).value()});
   Value* sizes = c.mul(c.sizes_of(x, {2, 3}), c.ints(window.strides));
   if (!window.pads_automatically()) sizes = c.add(sizes, c.sub(c.ints(window.kernel), c.ints(window.strides)));
-  Value* y = convolve_transposed(c, x, weights, window, 1, sizes);
-  return c.channels_last(c.add(y, along_channels(c, call.real(2), y)));
+  return c.channels_last(convolve_transposed(c, x, weights, call.real(2), window, 1, sizes));
 }
 
 /// These two work on windows that tile the image. A place counts along the rows of its window.

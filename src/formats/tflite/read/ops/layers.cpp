@@ -75,8 +75,7 @@ Outputs transposed_convolution(Call& call) {
   Value* x = image_of(call, 2, rank);
   Value* weights = call.transposed(1, rank == 4 ? Ints{3, 0, 1, 2} : Ints{4, 3, 0, 1, 2});
   Value* sizes = c.slice(c.cast(c.input(0), DType::Int64), 0, 1, rank - 1);
-  Value* y = convolve_transposed(c, x, weights, window_for(c, weights), 1, sizes);
-  if (Value* bias = call.bias(3, 2, 1)) y = c.add(y, along_channels(c, bias, y));
+  Value* y = convolve_transposed(c, x, weights, call.bias(3, 2, 1), window_for(c, weights), 1, sizes);
   return call.clamped(c.channels_last(y));
 }
 

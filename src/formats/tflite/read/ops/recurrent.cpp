@@ -1,4 +1,6 @@
 // The fused recurrent layers. Each gives its results, and then the new value of each operand that is state.
+#include "formats/tflite/read/ops/recurrent.hpp"
+
 #include <array>
 
 #include "builder/arithmetic.hpp"
@@ -7,25 +9,13 @@
 #include "builder/recurrent.hpp"
 #include "builder/statistics.hpp"
 #include "builder/tensors.hpp"
-#include "formats/tflite/read/ops/call.hpp"
 
 namespace netgraft::tflite {
-namespace {
 
-Value* activated(Builder& b, Value* x, Activation kind) {
-  require(kind != Activation::SignBit, "the activation SIGN_BIT is not supported");
-  if (kind == Activation::Tanh || kind == Activation::Relu)
-    return b.op(kind == Activation::Tanh ? "Tanh" : "Relu", {x});
-  if (kind == Activation::None) return x;
-  return kind == Activation::Relu6 ? clipped(b, x, 0, 6) : clipped(b, x, -1, 1);
-}
-
-/// With the weights of an operand, which are [results, terms].
 Value* times_weights(Call& call, Value* x, size_t index) {
   return call.c.op("MatMul", {x, call.transposed(index, {1, 0})});
 }
 
-/// As [batch, width]. Frozen zeros fit any batch.
 Value* state_of(Call& call, size_t index, Value* sequence, int64_t width) {
   Context& c = call.c;
   Value* shape = c.concat({c.sizes_of(sequence, {1}), c.ints({width})}, 0);
@@ -35,15 +25,7 @@ Value* state_of(Call& call, size_t index, Value* sequence, int64_t width) {
   return start == zero ? c.fill(shape, c.real(0)) : reshape_to(c, call.real(index), shape);
 }
 
-Value* as_stored(Call& call, Value* state, size_t index) {
-  return call.c.input(index)->rank() == 2 ? state : flattened(call.c, state);
-}
-
-/// The first of the state is the result of a step.
-using Cell = std::function<Values(Builder&, Value* terms, const Values& state)>;
-
-/// Runs along axis 0 of `terms`. Gives all results, and then the last state.
-Values scan(Builder& b, Value* terms, bool is_backward, const Values& state, const Cell& cell) {
+Values scan_steps(Builder& b, Value* terms, bool is_backward, const Values& state, const RecurrentCell& cell) {
   if (terms->dim(0) == 1) {
     Values results = cell(b, b.squeeze(terms, {0}), state);
     results.insert(results.begin(), b.unsqueeze(results[0], {0}));
@@ -61,17 +43,21 @@ Values scan(Builder& b, Value* terms, bool is_backward, const Values& state, con
   return results;
 }
 
-/// Where one direction of a layer finds its operands.
-struct Direction {
-  size_t weights;
-  size_t state;
-  /// The first of the results that is its state.
-  size_t next_state;
-  std::optional<size_t> second_weights;
-  bool is_backward = false;
-};
+namespace {
 
-/// `x` is [time, batch, width], and so is `second` unless it is null. Gives what scan() does.
+Value* activated(Builder& b, Value* x, Activation kind) {
+  require(kind != Activation::SignBit, "the activation SIGN_BIT is not supported");
+  if (kind == Activation::Tanh || kind == Activation::Relu)
+    return b.op(kind == Activation::Tanh ? "Tanh" : "Relu", {x});
+  if (kind == Activation::None) return x;
+  return kind == Activation::Relu6 ? clipped(b, x, 0, 6) : clipped(b, x, -1, 1);
+}
+
+Value* as_stored(Call& call, Value* state, size_t index) {
+  return call.c.input(index)->rank() == 2 ? state : flattened(call.c, state);
+}
+
+/// `x` is [time, batch, width], and so is `second` unless it is null. Gives what scan_steps() does.
 using Layer = Values (*)(Call&, Value* x, Value* second, const Direction&);
 
 Values fused(Builder& b, Recurrence cell, Value* x, const RecurrentWeights& weights, Values state, bool is_backward) {
@@ -96,13 +82,12 @@ Values rnn_layer(Call& call, Value* x, Value* second, const Direction& direction
   Value* terms = c.add(times_weights(call, x, first), bias);
   if (second != nullptr) terms = c.add(terms, times_weights(call, second, *direction.second_weights));
   Value* recurrent = call.transposed(first + 1, {1, 0});
-  return scan(c, terms, direction.is_backward, {state}, [&](Builder& b, Value* own, const Values& before) {
+  return scan_steps(c, terms, direction.is_backward, {state}, [&](Builder& b, Value* own, const Values& before) {
     return Values{activated(b, b.add(own, b.op("MatMul", {before[0], recurrent})), kind)};
   });
 }
 
-/// Its gates are in the order input, forget, cell, output. Without an input gate, that is 1 less the forget gate.
-class Lstm {
+class Lstm : LstmOperands {
  public:
   Lstm(Call& call, const Direction& direction)
       : call_(call), c_(call.c), direction_(direction), first_gate_(call.has(direction.weights) ? 0 : 1) {}
@@ -129,19 +114,11 @@ class Lstm {
     }
     if (call_.has(at(kProjection)))
       projection_ = {call_.transposed(at(kProjection), {1, 0}), call_.optional_real(at(kProjection + 1))};
-    return scan(c_, terms, direction_.is_backward, state,
-                [&](Builder& b, Value* own, const Values& before) { return step(b, own, before); });
+    return scan_steps(c_, terms, direction_.is_backward, state,
+                      [&](Builder& b, Value* own, const Values& before) { return step(b, own, before); });
   }
 
  private:
-  static constexpr size_t kInputWeights = 0;
-  static constexpr size_t kRecurrentWeights = 4;
-  static constexpr size_t kPeepholes = 8;
-  static constexpr size_t kBiases = 11;
-  static constexpr size_t kProjection = 15;
-  /// Among all operands. A bidirectional layer has none.
-  static constexpr size_t kNorms = 20;
-
   size_t at(size_t offset) const { return direction_.weights + offset; }
   bool is_normalized() const { return !direction_.second_weights && call_.has(kNorms + 1); }
 
@@ -203,6 +180,7 @@ class Lstm {
 };
 
 Values lstm_layer(Call& call, Value* x, Value* second, const Direction& direction) {
+  if (second == nullptr && has_integer_cells(call, direction)) return integer_lstm(call, x, direction);
   return Lstm(call, direction).run(x, second);
 }
 

@@ -10,6 +10,11 @@ namespace {
 
 bool has_floats(const Mapping& c) { return is_float(c.input()->dtype()); }
 
+bool is_dequantized(const Value* x) { return x->produced_by("DequantizeLinear") != nullptr; }
+
+/// Readers are mapped first.
+bool is_quantized_next(const Value* y) { return y->has_one_use() && y->uses()[0].user->op == "QUANTIZE"; }
+
 /// The GPU broadcasts scalars, vectors along the last axis, and constants of the full rank.
 Values aligned_operands(Mapping& c) {
   Values operands = c.node.inputs();
@@ -59,6 +64,15 @@ Value* under_safe_root(const Value* x) {
   return has_epsilon ? root->input(0) : nullptr;
 }
 
+/// A difference of integers has no scale, so only the two steps together have an integer kernel.
+Outputs multiply(Mapping& c) {
+  const Node* difference = c.input(0) == c.input(1) ? c.input()->produced_by("Sub") : nullptr;
+  if (difference != nullptr && std::ranges::all_of(difference->inputs(), is_dequantized) &&
+      is_quantized_next(c.output()))
+    return c.emit("SQUARED_DIFFERENCE", difference->inputs());
+  return broadcasting<"MUL">(c);
+}
+
 Outputs divide(Mapping& c) {
   if (!has_floats(c)) return in_32_bits(c, "DIV");
   if (under_safe_root(c.input(1)) == nullptr || !c.input(1)->has_one_use()) return broadcasting<"DIV">(c);
@@ -88,7 +102,9 @@ Outputs sign(Mapping& c) { return has_floats(c) ? unary(c) : spelled(c); }
 Outputs relu(Mapping& c) { return has_floats(c) ? unary(c) : spelled(c); }
 
 Outputs reciprocal(Mapping& c) {
-  Value* square = under_safe_root(c.input());
+  const Node* root = c.input()->produced_by("Sqrt");
+  const bool is_in_integers = root != nullptr && is_dequantized(root->input(0)) && is_quantized_next(c.output());
+  Value* square = is_in_integers ? root->input(0) : under_safe_root(c.input());
   return square != nullptr ? c.emit("RSQRT", {square}) : c.div(c.real(1), c.input());
 }
 
@@ -143,6 +159,7 @@ Outputs hard_sigmoid(Mapping& c) {
 
 Outputs prelu(Mapping& c) {
   const Value* slopes = c.input(1);
+  if (is_dequantized(slopes) && is_quantized_next(c.output()) && c.input()->rank() <= kGpuRank) return as<"PRELU">(c);
   if (!has_floats(c) || !slopes->constant || c.input()->rank() == 0) return spelled(c);
   if (const auto slope = constant_scalar(slopes)) return c.op("LeakyRelu", {c.input()}, {{"alpha", *slope}});
   const int64_t count = slopes->constant->count();
@@ -228,7 +245,7 @@ Mappers elementwise_mappers() {
       {"Reciprocal", reciprocal},
       {"Add", broadcasting<"ADD">},
       {"Sub", broadcasting<"SUB">},
-      {"Mul", broadcasting<"MUL">},
+      {"Mul", multiply},
       {"Div", divide},
       {"Mod", modulo},
       {"Pow", power},
