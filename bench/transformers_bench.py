@@ -4,6 +4,7 @@ Arguments choose among smollm, smollm-int8, minilm and resnet.
 """
 
 import logging
+import random
 import shutil
 import statistics
 import subprocess
@@ -31,6 +32,8 @@ Feeds = dict[str, Any]
 # Python's own manual is the text. Calibration and measurement take different topics.
 TEXTS = [" ".join(text.split()) for _, text in sorted(topics.items()) if len(text) > 2500]
 TARGET = ["--target", "onnxruntime"]
+LOADS = 15
+CACHES = [f"past_key_values.{layer}.{part}" for layer in range(30) for part in ("key", "value")]
 
 
 def exported(name: str) -> Path:
@@ -43,11 +46,14 @@ def exported(name: str) -> Path:
 
 class Result:
     def __init__(self, path: Path, making: Timing | str) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        self.session = onnxruntime.InferenceSession(path, options)
+        self.path = path
         self.megabytes = sum(file.stat().st_size for file in path.parent.glob(f"{path.name}*")) / 1e6
         self.making = making
+
+    def load(self) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.session = onnxruntime.InferenceSession(self.path, options)
 
     def run(self, feeds: Feeds) -> list[Any]:
         return list(self.session.run(None, {info.name: feeds[info.name] for info in self.session.get_inputs()}))
@@ -75,13 +81,18 @@ def saved(sets: list[Feeds], folder: Path) -> list[str | Path]:
 
 
 def milliseconds(results: dict[str, Result], feeds: Feeds, rounds: int) -> dict[str, float]:
-    """The medians, of runs that take turns."""
+    """The medians, of runs that take turns. A session's place in memory moves its time by 3%, so each gets several."""
     times: dict[str, list[float]] = {name: [] for name in results}
-    for _ in range(rounds):
-        for name, result in results.items():
-            start = time.perf_counter()
-            result.run(feeds)
-            times[name].append(time.perf_counter() - start)
+    order, rng = list(results.items()), random.Random(0)
+    for _ in range(LOADS):
+        rng.shuffle(order)
+        for _, result in order:
+            result.load()
+        for _ in range(rounds):
+            for name, result in order:
+                start = time.perf_counter()
+                result.run(feeds)
+                times[name].append(time.perf_counter() - start)
     return {name: 1e3 * statistics.median(seconds) for name, seconds in times.items()}
 
 
@@ -91,40 +102,46 @@ def decoder_feeds(ids: list[int], cached: int = 0) -> Feeds:
         "attention_mask": np.ones((1, cached + len(ids)), np.int64),
         "position_ids": np.arange(cached, cached + len(ids))[None],
     }
-    return feeds | {f"past_{i}": np.zeros((1, 3, cached, 64), np.float32) for i in range(60)}
+    return feeds | {name: np.zeros((1, 3, cached, 64), np.float32) for name in CACHES}
 
 
-def with_builder_names(feeds: Feeds) -> Feeds:
-    return feeds | {f"past_key_values.{i // 2}.{('key', 'value')[i % 2]}": feeds[f"past_{i}"] for i in range(60)}
+def with_exported_names(feeds: Feeds) -> Feeds:
+    return feeds | {f"past_{i}": feeds[name] for i, name in enumerate(CACHES)}
 
 
 def perplexity(result: Result, passages: list[list[int]]) -> float:
     losses = []
     for ids in passages:
-        logits = torch.from_numpy(result.run(with_builder_names(decoder_feeds(ids)))[0][0, :-1])
+        logits = torch.from_numpy(result.run(with_exported_names(decoder_feeds(ids)))[0][0, :-1])
         losses.append(torch.nn.functional.cross_entropy(logits, torch.tensor(ids[1:])).item())
     return float(np.exp(np.mean(losses)))
 
 
 def language_models(folder: Path, is_int8: bool) -> None:
-    source, tokenizer = exported("smollm"), transformers.AutoTokenizer.from_pretrained(NAMES["smollm"])
+    source = Path(
+        huggingface_hub.snapshot_download(NAMES["smollm"], allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    flags = [*TARGET, "--fp32"]
     passages = [tokenizer(text[:4000]).input_ids[:256] for text in TEXTS]
     data = saved([decoder_feeds(ids[:128]) for ids in passages[1::2][:8]], folder)
-    results = {"float32": converted(source, folder, *TARGET)}
+    results = {"float32": converted(source, folder, *flags)}
     if is_int8:
-        results["`--int8`"] = converted(source, folder, *TARGET, "--int8", *data)
+        results["`--int8`"] = converted(source, folder, *flags, "--int8", *data)
     else:
         start = "import torch, runpy; runpy.run_module('onnxruntime_genai.models.builder', run_name='__main__')"
         builder = [sys.executable, "-c", start, "-m", NAMES["smollm"], "-p", "int4"]
         builder += ["-e", "cpu", "-o", str(folder / "built"), "-c", str(MODELS / "hub")]
         built = measure([*builder, "--extra_options", "hf_token=false"], 1, folder / "built")
+        int4 = ["--quantize", "weights-int4"]
         results |= {
             "onnxruntime-genai's builder, int4": Result(folder / "built/model.onnx", built),
-            "`weights-int4`": converted(source, folder, *TARGET, "--quantize", "weights-int4"),
-            "`weights-int4` with data": converted(source, folder, *TARGET, "--quantize", "weights-int4", *data),
+            "`weights-int4`": converted(source, folder, *flags, *int4),
+            "`weights-int4` with data": converted(source, folder, *flags, *int4, *data),
+            "`weights-int4` from a `.pt2`": converted(exported("smollm"), folder, *TARGET, *int4),
         }
-    step = with_builder_names(decoder_feeds([7], 128))
-    times = milliseconds(results, step, 100)
+    step = with_exported_names(decoder_feeds([7], 128))
+    times = milliseconds(results, step, 30)
     scores = {name: perplexity(result, passages[::2][:12]) for name, result in results.items()}
     rows = [
         [
@@ -162,7 +179,7 @@ def minilm(folder: Path) -> None:
         return means / np.linalg.norm(means, axis=1, keepdims=True)
 
     times = []
-    for shape, rounds in (((1, 16), 300), ((8, 128), 20)):
+    for shape, rounds in (((1, 16), 100), ((8, 128), 3)):
         feeds = {"input_ids": np.full(shape, 2000), "attention_mask": np.ones(shape, np.int64)}
         feeds["token_type_ids"] = np.zeros(shape, np.int64)
         times.append(milliseconds(results, feeds, rounds))
@@ -210,7 +227,7 @@ def resnet(folder: Path) -> None:
             static, lambda: quantization.quantize_static(plain, static, sets, per_channel=True)
         ),
     }
-    times = milliseconds(results, images[0], 30)
+    times = milliseconds(results, images[0], 4)
     logits = {name: np.concatenate([result.run(feeds)[0] for feeds in images]) for name, result in results.items()}
     errors = {
         name: np.sqrt(np.mean((y - logits["float32"]) ** 2)) / logits["float32"].std() for name, y in logits.items()

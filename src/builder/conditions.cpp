@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <unordered_map>
 
 #include "builder/arithmetic.hpp"
 #include "builder/indexing.hpp"
+#include "builder/statistics.hpp"
 #include "platform/error.hpp"
 #include "support/text.hpp"
 
@@ -29,7 +31,50 @@ double cost_of(const Value* x) {
   return count;
 }
 
+/// size == x.shape[axis]
+struct SizeEquality {
+  Value* size;
+  Value* x;
+  int64_t axis;
+};
+
+/// `size` is the side that has more readers.
+std::optional<SizeEquality> size_equality(const Value* holds) {
+  const Node* equal = holds->produced_by("Equal");
+  if (equal == nullptr) return std::nullopt;
+  const size_t shared = equal->input(0)->uses().size() >= equal->input(1)->uses().size() ? 0 : 1;
+  const Node* gather = equal->input(1 - shared)->produced_by("Gather");
+  const Node* shape = gather != nullptr ? gather->input(0)->produced_by("Shape") : nullptr;
+  if (shape == nullptr || !shape->attributes.empty() || !gather->input(1)->constant) return std::nullopt;
+  return SizeEquality{equal->input(shared), shape->input(0), gather->input(1)->constant->ints().at(0)};
+}
+
 }  // namespace
+
+// A decoder compares the length of one cache with that of each other, for every token. As a vector that takes one node
+// for each, and not four.
+Value* all_hold(Builder& b, const Values& conditions) {
+  constexpr size_t kFewestInVector = 4;
+  const auto equalities = conditions | std::views::transform(size_equality) | std::ranges::to<std::vector>();
+  std::unordered_map<const Value*, std::vector<size_t>> groups;
+  for (size_t i = 0; i < equalities.size(); ++i) {
+    if (equalities[i]) groups[equalities[i]->size].push_back(i);
+  }
+
+  Value* result = nullptr;
+  for (size_t i = 0; i < conditions.size(); ++i) {
+    Value* holds = conditions[i];
+    if (equalities[i] && groups.at(equalities[i]->size).size() >= kFewestInVector) {
+      const std::vector<size_t>& group = groups.at(equalities[i]->size);
+      if (i != group.front()) continue;
+      Values others;
+      for (const size_t member : group) others.push_back(b.sizes_of(equalities[member]->x, {equalities[member]->axis}));
+      holds = all_true(b, b.op("Equal", {equalities[i]->size, b.concat(others, 0)}), {0}, false);
+    }
+    result = result != nullptr ? b.op("And", {result, holds}) : holds;
+  }
+  return result;
+}
 
 // ONNX has no assertion. An impossible Reshape is an error in every runtime, while an index out of range is none on a
 // GPU. It gives a factor of 1, which changes neither a value nor what is known of a shape.

@@ -6,6 +6,9 @@
 
 namespace netgraft {
 
+/// Whether all of these bool scalars are true. There is at least one.
+Value* all_hold(Builder& b, const Values& conditions);
+
 /// The `values` as they are, except that one of them can't be computed unless the bool scalar `holds` is true. The
 /// runtime's error then names a node that is called after `what`. At least one must be a tensor.
 Values stop_unless(Builder& b, Value* holds, const std::string& what, Values values);

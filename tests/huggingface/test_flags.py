@@ -69,6 +69,15 @@ def test_precisions(model_type, flags, error, folder):
     assert_decodes_alike(model, opened(folder, *flags), sizes=[(1, 6)], compare=within(error))
 
 
+@pytest.mark.parametrize("model_type", ["llama", "qwen2"], ids=["plain", "biased"])
+def test_quantised_queries_and_keys_share_a_product(model_type, folder, tmp_path):
+    model = saved(folder, model_type, "AutoModelForCausalLM", **WIDE)
+    flags = ["--quantize", "weights-int8", *TARGET]
+    fused = netgraft_json("convert", folder, "-o", tmp_path / "small.onnx", *flags)["fused"]
+    assert fused["RotaryEmbedding"] == fused["MultiHeadAttention"]
+    assert_decodes_alike(model, opened(folder, *flags), compare=within(0.15))
+
+
 @pytest.mark.parametrize("flag", ["--fp16", "--bf16"])
 def test_late_positions_keep_their_angles_in_16_bits(flag, folder, tmp_path):
     saved(folder, "llama", "AutoModelForCausalLM", **WIDE)

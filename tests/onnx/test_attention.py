@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness.layers import trained
+from harness.layers import relative_error, trained
 from harness.onnx_text import random_inputs, saved
 from harness.program import (
     assert_same,
@@ -13,6 +13,7 @@ from harness.program import (
     netgraft,
     netgraft_json,
     operators_of,
+    optimised_operators,
     run,
     runtime_session,
 )
@@ -163,16 +164,17 @@ def test_a_rotation_and_a_root_mean_square(flags, tmp_path):
     compare_at_sizes(model, tmp_path / "fused.onnx")
 
 
+PROJECTIONS = " ".join(
+    f"{n}0 = MatMul(x, w{n}) {n}1 = Add({n}0, b{n}) {n}2 = Reshape({n}1, apart) {n} = Transpose<perm = [0,2,1,3]>({n}2)"
+    for n in "qkv"
+)
+
+
 def encoder_layer():
-    projections = " ".join(
-        f"{n}0 = MatMul(x, w{n}) {n}1 = Add({n}0, b{n}) {n}2 = Reshape({n}1, apart) "
-        f"{n} = Transpose<perm = [0,2,1,3]>({n}2)"
-        for n in "qkv"
-    )
     return trained(
         f"""g (float[2,S,32] input) => (float[2,S,32] out)
             <int64[4] apart = {{0, 0, 4, 8}}, int64[3] joined = {{0, 0, 32}}> {{
-            x = MatMul(input, w0) {projections} {PRODUCT} w = Softmax(s) y = MatMul(w, v)
+            x = MatMul(input, w0) {PROJECTIONS} {PRODUCT} w = Softmax(s) y = MatMul(w, v)
             y1 = Transpose<perm = [0,2,1,3]>(y) y2 = Reshape(y1, joined) y3 = MatMul(y2, wo) sum = Add(y3, x)
             n = LayerNormalization(sum, gamma, beta) f = MatMul(n, wf) f1 = Add(f, bf) out = Gelu(f1) }}""",
         opset=20,
@@ -181,11 +183,37 @@ def encoder_layer():
     )
 
 
+def test_projections_are_joined_although_a_mask_takes_its_size_from_them(tmp_path):
+    model = trained(
+        f"""g (float[B,S,32] words, float[1,P,32] places, float[B,1,1,S] padding) => (float[B,4,S,8] y)
+            <int64[4] apart = {{0, 0, 4, 8}}> {{ x = Add(words, places)
+            {PROJECTIONS} {PRODUCT} t = Add(s, padding) {MIXTURE} }}""",
+        **{f"w{n}": (32, 32) for n in "qkv"},
+        **{f"b{n}": (32,) for n in "qkv"},
+    )
+    summary = netgraft_json("convert", saved(model, tmp_path), "-o", tmp_path / "fused.onnx", *TARGET)
+    assert summary["fused"] == {"Attention": 1}
+    inputs = random_inputs(model, {"S": 5, "P": 5})
+    assert_same(run(runtime_session(tmp_path / "fused.onnx"), inputs), run(model, inputs))
+
+
 def test_the_summary_counts_what_was_fused(tmp_path):
     model = encoder_layer()
     summary = netgraft_json("convert", saved(model, tmp_path), "-o", tmp_path / "fused.onnx", *TARGET)
     assert summary["fused"] == {"Attention": 1, "BiasGelu": 1, "SkipLayerNormalization": 1}
     compare_at_sizes(model, tmp_path / "fused.onnx")
+
+
+@pytest.mark.parametrize("ending", ["y = Identity(n)", "y = Mul(n, sum)"], ids=["plain", "the sum is read again"])
+def test_dynamic_int8_keeps_the_sum_and_the_norm_apart_in_the_runtime(ending, tmp_path):
+    text = f"""g (float[B,S,32] x) => (float[B,S,32] y) {{ u = LayerNormalization(x, gamma) p = MatMul(u, w)
+        h = Add(p, b) sum = Add(h, u) n = LayerNormalization<epsilon = 0.5>(sum, gamma, beta) {ending} }}"""
+    model, path = trained(text, opset=20, w=(32, 32), b=(32,), gamma=(32,), beta=(32,)), tmp_path / "small.onnx"
+    assert "SkipLayerNormalization" in operators_of(convert(saved(model, tmp_path), path, *TARGET))
+    convert(saved(model, tmp_path), path, *TARGET, "--quantize", "dynamic-int8")
+    assert optimised_operators(path)[1:4] == ["DynamicQuantizeMatMul", "Sum", "LayerNormalization"]
+    inputs = random_inputs(model)
+    assert relative_error(run(runtime_session(path), inputs)[0], run(model, inputs)[0]) < 0.02
 
 
 def test_a_fused_model_is_resized_and_halved(tmp_path):

@@ -70,6 +70,20 @@ def test_dynamic_weights_cannot_saturate_16_bits(tmp_path):
     assert [np.abs(matrix).max() for matrix in codes] == [64, 64]
 
 
+def test_the_ends_of_a_deep_network_keep_8_bits_but_for_gates(tmp_path):
+    blocks = "".join(
+        f"""[gate{i}] g{i} = MatMul(x{i}, a{i}) s{i} = Sigmoid(g{i}) [up{i}] u{i} = MatMul(x{i}, b{i})
+        x{i + 1} = Mul(s{i}, u{i}) """
+        for i in range(25)
+    )
+    weights = {f"{letter}{i}": (32, 32) for letter in "ab" for i in range(25)}
+    model = trained(f"g (float[N,32] x0) => (float[N,32] y) {{ {blocks} y = MatMul(x25, w) }}", w=(32, 32), **weights)
+    result = convert(saved(model, tmp_path), tmp_path / "small.onnx", "--quantize", "weights-int4", *TARGET)
+    products = [node for node in result.graph.node if node.op_type == "MatMulNBits"]
+    wide = [node.input[1] for node in products if onnx.helper.get_node_attr_value(node, "bits") == 8]
+    assert wide == ["b0", "b24", "w"]
+
+
 def test_flags_set_the_block_and_exclude_nodes(tmp_path):
     flags = ["--quantize", "weights-int4", "--block-size", "16", "--quantize-exclude", "second", *TARGET]
     result = convert(saved(two_layers(), tmp_path), tmp_path / "small.onnx", *flags)

@@ -171,6 +171,21 @@ def test_the_check_changes_no_value(dtype, tmp_path):
     assert_stops(session, [x.repeat(11)])
 
 
+def test_many_equal_dimensions_are_compared_at_once(tmp_path):
+    def function(new, *caches):
+        lengths = [cache.shape[0] + new.shape[0] for cache in caches]
+        return torch.cat([new, *caches]) * (2 if all(lengths[0] == length for length in lengths) else -1)
+
+    source = export(function, tensors([(3,)] + [(5,)] * 8), [{0: AUTO}] * 9, tmp_path)
+    assert operators_of(convert(source, tmp_path / "model.onnx")).count("Equal") == 1
+    session = as_users_run(tmp_path / "model.onnx")
+    for length in (0, 1, 7):
+        inputs = tensors([(2,)] + [(length,)] * 8)
+        assert_same(run(session, as_arrays(inputs)), as_arrays([function(*inputs)]))
+    for odd in range(8):
+        assert_stops(session, tensors([(2,)] + [(4 + (place == odd),) for place in range(8)]))
+
+
 def test_conditions_are_shown_and_every_target_takes_them(tmp_path):
     source = export(branching(lambda _, w: w % 5 == 0), tensors([(6, 10)]), [{0: 2 * ROOT, 1: AUTO}], tmp_path)
     expected = ["inputs_0.shape[0] % 2 == 0", "inputs_0.shape[0] >= 4", "inputs_0.shape[0] <= 80"]

@@ -57,6 +57,14 @@ const Node* projection_of(const Value* values) {
   return node;
 }
 
+/// Whether its result only decides how much of something else passes: rotated queries or keys, or a gate.
+bool only_steers(const Node& layer) {
+  const Value* y = layer.output();
+  if (y->has_one_use() && y->uses()[0].user->is("Add")) y = y->uses()[0].user->output();
+  return std::ranges::any_of(
+      y->uses(), [](const Use& use) { return use.user->op == "RotaryEmbedding" || use.user->is("Sigmoid"); });
+}
+
 /// Whether huge numbers stand among ordinary ones, as in a table of biases with a mask. Rounding would keep only those.
 bool holds_a_mask(const Tensor& matrix) {
   constexpr int64_t kSample = 1 << 14;
@@ -107,8 +115,11 @@ std::vector<WeightMatrix> weight_matrices(Graph& graph, const NodeChoice& is_cho
     if (has_weights(*node)) layers.push_back(node);
   }
   // The first and the last block of a deep network do as much harm as ten in its middle.
-  for (size_t i = 0; i < layers.size() / kLayersForOneAtEachEnd; ++i)
-    sensitive.insert({layers[i], layers[layers.size() - 1 - i]});
+  for (size_t i = 0; i < layers.size() / kLayersForOneAtEachEnd; ++i) {
+    for (const Node* layer : {layers[i], layers[layers.size() - 1 - i]}) {
+      if (!only_steers(*layer)) sensitive.insert(layer);
+    }
+  }
 
   std::vector<WeightMatrix> matrices;
   for (const Graph* inner : graph.all_graphs()) {

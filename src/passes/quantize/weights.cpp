@@ -10,6 +10,7 @@
 #include "builder/tensors.hpp"
 #include "ir/edit.hpp"
 #include "passes/duplicates.hpp"
+#include "passes/quantize/skip_norms.hpp"
 #include "passes/quantize/weight_forms.hpp"
 #include "platform/error.hpp"
 #include "platform/input_files.hpp"
@@ -158,6 +159,7 @@ void quantize_weights(Model& model, const WeightOptions& options) {
   erase_dead_code(*model.graph);
   // Layers that read one tensor share its rounding.
   if (options.scheme == WeightScheme::Dynamic8) merge_equal_nodes(*model.graph);
+  if (options.form == IntegerForm::Runtime && options.scheme == WeightScheme::Dynamic8) split_skip_norms(model);
   if (options.form == IntegerForm::Runtime && options.scheme != WeightScheme::Dynamic8)
     model.opsets.set(kRuntimeDomain, 1);
   log::info("{} weights have 4 bits, and {} have 8", narrow, wide);

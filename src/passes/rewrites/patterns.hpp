@@ -20,6 +20,17 @@ inline Node* sole_producer(const Value* value, std::string_view op) {
   return producer != nullptr && producer->op == op ? producer : nullptr;
 }
 
+/// The one node that reads its elements, if that stands in the same graph. Readers of type `ignored` don't count.
+inline Node* reader_of_elements(const Value* x, std::string_view ignored = "Shape") {
+  Node* reader = nullptr;
+  for (const Use& use : x->uses()) {
+    if (use.user->is("Shape") || use.user->is(ignored)) continue;
+    if (reader != nullptr || &use.user->graph() != &x->graph()) return nullptr;
+    reader = use.user;
+  }
+  return reader;
+}
+
 /// Whether only the first output is asked for.
 inline bool has_one_result(const Node& node) {
   for (size_t i = 1; i < node.output_count(); ++i) {

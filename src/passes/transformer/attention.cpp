@@ -30,16 +30,8 @@ bool swaps_last_axes(const Node& node) {
   return permutation == Ints{0, 2, 1} || permutation == Ints{0, 1, 3, 2};
 }
 
-/// Readers of its shape don't count.
-Node* only_reader(const Value* x) {
-  Node* reader = nullptr;
-  for (const Use& use : x->uses()) {
-    if (use.user->is("Shape") || use.user->is("IsNaN")) continue;
-    if (reader != nullptr || &use.user->graph() != &x->graph()) return nullptr;
-    reader = use.user;
-  }
-  return reader;
-}
+/// An IsNaN finds the rows in which all is hidden, and goes into the fused operator.
+Node* only_reader(const Value* x) { return reader_of_elements(x, "IsNaN"); }
 
 /// Follows the scores back to their product. On success the steps are in `found`, in the order in which they run.
 bool trace_scores(const Value* scores, int depth, SpelledAttention& found) {

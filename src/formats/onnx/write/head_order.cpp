@@ -7,6 +7,7 @@
 #include "builder/builder.hpp"
 #include "builder/indexing.hpp"
 #include "ir/edit.hpp"
+#include "passes/rewrites/patterns.hpp"
 
 namespace netgraft {
 namespace {
@@ -19,17 +20,6 @@ struct HeadSwap {
 
   bool fits(const Value* x) const { return x->has_rank() && x->rank() > 0 && x->dim(-1) == outer * inner * size; }
 };
-
-/// The one node that reads its elements, if it stands in the same graph.
-Node* reader_of_elements(const Value* x) {
-  Node* reader = nullptr;
-  for (const Use& use : x->uses()) {
-    if (use.user->is("Shape")) continue;
-    if (reader != nullptr || &use.user->graph() != &x->graph()) return nullptr;
-    reader = use.user;
-  }
-  return reader;
-}
 
 bool is_own_float_weight(const Value* x, int64_t rank) {
   return x->constant && x->producer() == nullptr && x->has_one_use() && x->rank() == rank &&

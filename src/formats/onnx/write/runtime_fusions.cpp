@@ -11,6 +11,7 @@
 #include "builder/runtime_nodes.hpp"
 #include "builder/statistics.hpp"
 #include "formats/onnx/write/head_order.hpp"
+#include "formats/onnx/write/projections.hpp"
 #include "ir/edit.hpp"
 #include "passes/optimize.hpp"
 #include "passes/rewrites/patterns.hpp"
@@ -18,17 +19,6 @@
 
 namespace netgraft {
 namespace {
-
-/// A tensor of [batch, tokens, channels], and the constant vector that has been added to it, or null.
-std::pair<Value*, Value*> without_bias(Value* x) {
-  const Node* sum = sole_producer(x, "Add");
-  for (size_t i = 0; sum != nullptr && i < 2; ++i) {
-    Value* bias = sum->input(1 - i);
-    if (bias->constant && sum->input(i)->type == x->type && bias->shape() == Shape{x->dim(-1)})
-      return {sum->input(i), bias};
-  }
-  return {x, nullptr};
-}
 
 /// Null unless `x` is the sum of two tensors of its own shape. `operands` are those that follow the two.
 Value* skip_norm(Builder& b, std::string_view op, Value* x, Values operands, double epsilon) {
@@ -169,15 +159,6 @@ void spread_masks_over_queries(Model& model) {
   }
 }
 
-bool reads_batch_or_tokens(const Use& use) {
-  const int64_t end = use.user->is("Shape") ? use.user->attributes.integer("end", 3) : 3;
-  return end == 1 || end == 2 || end == -1;
-}
-
-bool is_read_once(const Value& projection) {
-  return std::ranges::count_if(projection.uses(), std::not_fn(reads_batch_or_tokens)) == 1;
-}
-
 void drop_unread_sums(Graph& graph) {
   for (Node* node : graph.all_nodes()) {
     if (!is_runtime_operator(*node) || !node->op.starts_with("Skip")) continue;
@@ -216,43 +197,6 @@ void stop_empty_attentions(Model& model) {
     Value* has_tokens = compare(b, "Greater", b.op("Size", {x}), 0);
     node->set_input(0, stop_unless(b, has_tokens, "at least one token for its attention", {x})[0]);
   }
-}
-
-void join_projections(Model& model) {
-  for (Node* node : model.graph->all_nodes()) {
-    if (!is_runtime_operator(*node) || node->op != "MultiHeadAttention" || node->output_count() != 1) continue;
-    if (node->input(3) != nullptr || node->input(4) != nullptr || node->inputs().size() > 6) continue;
-    if (node->attributes.has("unidirectional") || !node->attributes.has("scale")) continue;
-    Value* x = nullptr;
-    Values weights;
-    Values biases;
-    Ints sizes;
-    Builder b = Builder::before(*node, model.opset());
-    for (size_t i = 0; i < 3; ++i) {
-      Value* operand = node->input(i);
-      if (operand == nullptr || !operand->has_rank() || operand->rank() != 3 || !is_read_once(*operand)) break;
-      const auto [product, bias] = without_bias(operand);
-      const Node* matmul = sole_producer(product, "MatMul");
-      Value* matrix = matmul != nullptr ? matmul->input(1) : nullptr;
-      if (matrix == nullptr || !matrix->constant || matrix->rank() != 2 || !matrix->has_one_use()) break;
-      if (matrix->dtype() != DType::Float32 || (x != nullptr && matmul->input(0) != x)) break;
-      x = matmul->input(0);
-      weights.push_back(b.constant(*matrix->constant));
-      sizes.push_back(matrix->dim(1).value());
-      biases.push_back(bias != nullptr ? bias : b.fill(b.ints({sizes.back()}), b.real(0)));
-    }
-    if (weights.size() < 3) continue;
-    for (const Value* operand : node->inputs() | std::views::take(3)) {
-      for (const Use use : std::ranges::to<std::vector>(operand->uses())) {
-        if (reads_batch_or_tokens(use)) use.user->set_input(0, x);
-      }
-    }
-    Attributes attributes = node->attributes;
-    attributes.set({"qkv_hidden_sizes", sizes});
-    const Values inputs{x, b.concat(weights, 1), b.concat(biases, 0), nullptr, nullptr, node->input(5)};
-    hand_over(node->output(), runtime_op(b, "Attention", inputs, attributes));
-  }
-  erase_dead_code(*model.graph);
 }
 
 }  // namespace netgraft

@@ -7,8 +7,6 @@ namespace netgraft {
 
 /// Takes a simplified model, and leaves one. Returns how many attentions stay spelled out.
 size_t fuse_for_runtime(Model& model);
-/// Comes last, since it hides weights from other passes: an attention takes in its three float projections.
-void join_projections(Model& model);
 /// The fused attentions divide by zero on an empty batch, which ends the process. This makes it an ordinary error.
 void stop_empty_attentions(Model& model);
 

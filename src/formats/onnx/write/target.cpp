@@ -6,6 +6,7 @@
 #include "builder/calls.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "formats/onnx/write/missing_kernels.hpp"
+#include "formats/onnx/write/projections.hpp"
 #include "formats/onnx/write/runtime_fusions.hpp"
 #include "formats/onnx/write/runtime_types.hpp"
 #include "inspect/json.hpp"

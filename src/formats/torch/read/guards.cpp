@@ -30,6 +30,25 @@ bool is_bound(const Formula& condition, std::string_view sign) {
          condition.operands[1].is_integer();
 }
 
+/// `a + n == n + b` as `a == b`. A symbol is an integer, so nothing is rounded.
+Formula without_common_term(Formula condition) {
+  const auto is_sum_of_symbols = [](const Formula& side) {
+    return side.is("+") && side.operands.size() == 2 &&
+           std::ranges::all_of(side.operands, [](const Formula& term) { return term.form == Formula::Form::Symbol; });
+  };
+  if (!condition.is("==") || condition.operands.size() != 2 ||
+      !std::ranges::all_of(condition.operands, is_sum_of_symbols))
+    return condition;
+  const std::vector<Formula>& left = condition.operands[0].operands;
+  const std::vector<Formula>& right = condition.operands[1].operands;
+  for (const size_t i : {0, 1}) {
+    for (const size_t j : {0, 1}) {
+      if (left[i].name == right[j].name) return Formula::operation("==", {left[1 - i], right[1 - j]});
+    }
+  }
+  return condition;
+}
+
 }  // namespace
 
 Formula stated_size(const Json& size) {
@@ -182,7 +201,7 @@ void Guards::enforce_guards() {
     const bool is_vacuous = (is_bound(guard, "<=") || is_bound(guard, "!=")) &&
                             guard.operands[1].number.integer >= INT32_MAX - 1 &&
                             !place_named(guard.operands[0].name).is_number();
-    if (!is_vacuous) enforce(guard);
+    if (!is_vacuous) enforce(without_common_term(guard));
   }
 }
 

@@ -200,13 +200,13 @@ class Run {
     if (machine_.conditions.empty()) return;
     Builder b = machine_.builder;
     b.origin = std::make_shared<const Origin>("guards", "export::guards");
-    Value* all_hold = nullptr;
+    Values conditions;
     Strings texts;
     for (const auto& [text, holds] : machine_.conditions) {
-      all_hold = all_hold != nullptr ? b.op("And", {all_hold, holds}) : holds;
+      conditions.push_back(holds);
       texts.push_back(text);
     }
-    results = stop_unless(b, all_hold, fmt::to_string(fmt::join(texts, " and ")), results);
+    results = stop_unless(b, all_hold(b, conditions), fmt::to_string(fmt::join(texts, " and ")), results);
     for (size_t i = 0; i < results.size(); ++i) outputs_[i].second = results[i];
     record_conditions(model_, texts);
   }
