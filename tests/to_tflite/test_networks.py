@@ -53,6 +53,25 @@ def test_convolutions_absorb_shuffles(ending, gathers, tmp_path):
     assert_same(results, run(model, feed))
 
 
+@pytest.mark.parametrize(
+    ("groups", "ending", "stays"),
+    [(6, "Relu", False), (12, "Relu", True), (6, "Floor", True)],
+    ids=["six slices", "more slices than Micro joins", "the order of the sums matters"],
+)
+def test_when_half_of_a_shuffle_stays_a_gather(groups, ending, stays, tmp_path):
+    model = trained(
+        f"""g (float[1,12,3,5] x) => (float[1,12,3,5] y)
+            <int64[5] groups = {{1,{groups},-1,3,5}}, int64[4] whole = {{1,24,3,5}}> {{
+            c = Conv(x, w0) parts = Reshape(c, groups) mixed = Transpose<perm = [0,2,1,3,4]>(parts)
+            shuffled = Reshape(mixed, whole) half, rest = Split<axis = 1, num_outputs = 2>(shuffled)
+            a = Conv(half, w1) b = Conv(rest, w2) sum = Add(a, b) y = {ending}(sum) }}""",
+        w0=(24, 12, 1, 1),
+        w1=(12, 12, 1, 1),
+        w2=(12, 12, 1, 1),
+    )
+    assert ("GATHER" in check_written(model, tmp_path)) == stays
+
+
 def test_layout_nhwc_removes_the_last(tmp_path):
     path, x = (
         to_tflite(SHUFFLE, tmp_path, "--layout", "nhwc", "--check", "--python", sys.executable),
