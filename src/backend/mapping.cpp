@@ -30,8 +30,8 @@ const MapperMap& shared_mappers() {
 
 /// Runtimes have few kernels for narrower types.
 DType working_type(DType dtype, Takes takes) {
-  if (takes == Takes::Anything || (dtype == DType::Bool && takes >= Takes::Bools) ||
-      (is_integer(dtype) && bit_width(dtype) == 8 && takes == Takes::Bytes))
+  const bool is_code = dtype == DType::Int8 || dtype == DType::UInt8 || dtype == DType::Int16;
+  if (takes == Takes::Anything || (dtype == DType::Bool && takes >= Takes::Bools) || (is_code && takes == Takes::Codes))
     return dtype;
   return is_float(dtype) && bit_width(dtype) < 32 ? DType::Float32 : widely_supported(dtype);
 }

@@ -16,8 +16,9 @@
 
 namespace netgraft {
 
-/// What a mapper takes without widening. Numbers have 32 or 64 bits, and each kind includes those before it.
-enum class Takes : uint8_t { Numbers, Bools, Bytes, Anything };
+/// What a mapper takes without widening. Numbers have 32 or 64 bits, and codes are int8, uint8 and int16. Each kind
+/// includes those before it.
+enum class Takes : uint8_t { Numbers, Bools, Codes, Anything };
 
 struct MappingRules {
   std::string_view title;

@@ -24,10 +24,11 @@ struct ErrorSums {
     });
   }
 
-  /// A result that hardly varies is judged by a share of its size.
+  /// A result that varies by no more than float32's roundings, as a single number does, is judged by a tenth of its
+  /// size.
   double relative_error() const {
-    constexpr double kLeastSpread = 0.01;
-    return errors == 0 ? 0 : std::sqrt(errors / std::max(squares - (sum * sum / count), kLeastSpread * squares));
+    const double spread = squares - (sum * sum / count);
+    return errors == 0 ? 0 : std::sqrt(errors / (spread > 1e-12 * squares ? spread : 0.01 * squares));
   }
 
   double count = 0;
@@ -55,7 +56,7 @@ ErrorMeter::ErrorMeter(const Model& reference, const InputOptions& data) {
 
 double ErrorMeter::error_of(const Model& trial, size_t most_sets) const {
   // Its fusions round in other places than the nodes as they stand.
-  LoadedModel loaded(trial, RuntimeOptimizer::On);
+  LoadedModel loaded(trial, RuntimeOptimizer::KeepsRoundings);
   std::vector<ErrorSums> moments(trial.graph->outputs().size());
   for (const auto& [inputs, expected] :
        std::views::zip(inputs_, expected_) | std::views::take(std::min(most_sets, inputs_.size()))) {

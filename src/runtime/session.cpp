@@ -29,6 +29,7 @@ Ort::Env& environment() {
 Ort::SessionOptions options_with(RuntimeOptimizer optimizer) {
   Ort::SessionOptions options;
   if (optimizer == RuntimeOptimizer::Off) options.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
+  if (optimizer == RuntimeOptimizer::KeepsRoundings) options.AddConfigEntry("session.disable_double_qdq_remover", "1");
   options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL).DisableCpuMemArena();
   return options;
 }

@@ -13,8 +13,8 @@ namespace netgraft {
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 /// The runtime's own optimiser is off where it shall show what a graph means, and on where it shall show what users
-/// get.
-enum class RuntimeOptimizer : uint8_t { Off, On };
+/// get. KeepsRoundings is on, but doesn't merge two quantisations in a row, as no other runtime would.
+enum class RuntimeOptimizer : uint8_t { Off, On, KeepsRoundings };
 
 /// A model loaded in ONNX Runtime, on the CPU. The library is loaded by the first session. Whatever the runtime refuses
 /// is thrown as an Error.

@@ -173,6 +173,13 @@ def dense_layer(matrix, **fields):
     return net
 
 
+def test_a_sum_with_one_scale_missing_is_refused(tmp_path):
+    net, scales = Net(), Scales(0.1)
+    operands = net.main.input([2], np.int16, scales=scales), net.main.constant(np.int16([0, 0]), scales=Scales(0))
+    net.main.returns(net.main.op("SUB", *operands, shape=[2], dtype=np.int16, scales=scales, potScaleInt16=False))
+    assert "only one of its operands has a scale" in refusal(net.save(tmp_path / "m.tflite"), tmp_path / "m.onnx")
+
+
 @pytest.mark.parametrize("field", ["builtinCode", "deprecatedBuiltinCode"])
 def test_either_field_may_hold_the_operator(field, tmp_path):
     """Traps 1 and 2."""

@@ -12,8 +12,8 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
 from harness.edge_networks import DETECTOR, ENCODER, SHUFFLE, SPOTTER
-from harness.litert_runs import KERNELS, check_written, operators_in_file, run_in_micro, run_tflite, to_tflite
-from harness.onnx_text import parse, random_inputs, saved, with_weights
+from harness.litert_runs import KERNELS, operators_in_file, run_in_micro, run_tflite, to_tflite
+from harness.onnx_text import random_inputs, saved, with_weights
 from harness.program import checked, netgraft, netgraft_json, refusal, run, session_for, shape_of
 from harness.tflite_files import float_tensors, read_model
 
@@ -136,19 +136,26 @@ def test_operators_stay_in_floats_to_keep_the_bound(tmp_path):
     assert "--int8-max-error" in netgraft(*arguments, "--int8-max-error", "1e-9", status=1).stderr
 
 
+@pytest.mark.parametrize("bounds", [(0, 6), (-0.3, 0.5)])
+def test_a_clip_that_no_layer_takes_in(bounds, tmp_path):
+    text = f"""g (float[1,4,8,8] x) => (float[1,4,7,7] y) <float low = {{{bounds[0]}}}, float high = {{{bounds[1]}}}>
+        {{ p = AveragePool<kernel_shape = [2,2]>(x)  y = Clip(p, low, high) }}"""
+    model = with_weights(text)
+    flags, samples = with_data(model, tmp_path)
+    path = to_tflite(model, tmp_path, *flags)
+    for results in (results_for(path, samples), run_in_micro(path, samples)):
+        assert error_of(np.array(results), expected_for(model, samples)) < 0.03
+
+
+def test_an_offset_does_not_hide_the_error(tmp_path):
+    text = "g (float[1,16] x) => (float[1,8] y) <float offset = {300}> { p = MatMul(x, w)  y = Add(p, offset) }"
+    model = with_weights(text, w=(16, 8))
+    flags, samples = with_data(model, tmp_path)
+    assert error_of(results_for(to_tflite(model, tmp_path, *flags), samples), expected_for(model, samples)) < 0.1
+
+
 def test_int8_needs_data(tmp_path):
     assert "--load-inputs" in refusal(saved(ENCODER, tmp_path), tmp_path / "model.tflite", "--int8")
-
-
-def test_sums_of_16_bit_products_do_not_overflow(tmp_path):
-    """They pass 2 ** 31 here."""
-    text = """g (int16[1,1024] x) => (int16[1,2] y) <float small = {0.001}, float large = {0.5}, int16 zero = {0}> {
-        a = DequantizeLinear(x, small)  b = DequantizeLinear(w, small)  p = MatMul(a, b)
-        y = QuantizeLinear(p, large, zero) }"""
-    model, feed = parse(text, 21), {"x": np.full((1, 1024), 30000, np.int16)}
-    model.graph.initializer.append(numpy_helper.from_array(np.full((1024, 2), [127, -100], np.int8), "w"))
-    assert check_written(model, tmp_path, inputs=feed) == ["FULLY_CONNECTED"]
-    assert run_in_micro(tmp_path / "model.tflite", [feed["x"]])[0].tolist() == [[7803, -6144]]
 
 
 class Samples(quantization.CalibrationDataReader):

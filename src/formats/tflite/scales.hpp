@@ -30,6 +30,9 @@ std::string output_place(size_t index);
 void note_scales(Attributes& attributes, const std::string& place, const Scales& scales);
 std::optional<Scales> noted_scales(const Attributes& attributes, const std::string& place);
 
+/// The place of an integer LSTM's result before its projection.
+inline constexpr const char* kHiddenPlace = "_hidden";
+
 /// Further notes. The first is set on all nodes under --dequantize, and the others follow a place.
 inline constexpr const char* kIsDequantized = "_is_dequantized";
 inline constexpr const char* kTypeSuffix = ".type";

@@ -174,10 +174,13 @@ class SubgraphImporter {
   }
 
   void add_plain(const fb::Operator& op, const Slots& operands, Attributes attributes) {
+    constexpr size_t kLstmIntermediates = 5;
     Node& node = begin_node(op, values_in(operands), std::move(attributes));
     if (file_.is_custom(op) && node.op.starts_with("Flex") &&
         tensorflow::operators().find(node.op.substr(4)) != nullptr)
       node.attributes.set({kTranslatorAttribute, std::string("Flex")});
+    if (const Ints inner = ints_of(op.intermediates()); inner.size() == kLstmIntermediates && scales_at(inner.back()))
+      note_scales(node.attributes, kHiddenPlace, *scales_at(inner.back()));
     const Ints inputs = ints_of(op.inputs());
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i] != -1 && scales_at(inputs[i])) note_scales(node.attributes, input_place(i), *scales_at(inputs[i]));

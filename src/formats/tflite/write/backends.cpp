@@ -38,6 +38,14 @@ std::string why_not_on_gpu(const Node& node) {
   return "";
 }
 
+bool micro_takes_type(const Node& node) {
+  const DType dtype = node.output()->dtype();
+  if (dtype == DType::Float32) return true;
+  if (is_among(node, "GATHER MIRROR_PAD REDUCE_MAX REDUCE_MIN")) return dtype == DType::Int8;
+  if (is_among(node, "SELECT_V2 TRANSPOSE")) return dtype == DType::Int8 || dtype == DType::Int16;
+  return node.op != "EXP";
+}
+
 std::string why_not_in_micro(const Node& node) {
   constexpr std::string_view kLacking =
       "ATAN2 BITWISE_XOR CONV_3D GELU NON_MAX_SUPPRESSION_V4 POW RANDOM_STANDARD_NORMAL RANDOM_UNIFORM RANGE "
@@ -48,6 +56,12 @@ std::string why_not_in_micro(const Node& node) {
   if (node.op == "CONCATENATION" && node.inputs().size() > kMostMicroParts)
     return fmt::format("Micro joins at most {} tensors at once", kMostMicroParts);
   if (node.op == "DEQUANTIZE" && node.input(0)->dtype() == DType::Float16) return "Micro has no float16";
+  if (node.op == "DEQUANTIZE" &&
+      !noted_scales(node.attributes, input_place(0)).transform(&Scales::is_uniform).value_or(true))
+    return "Micro would take the first channel's scale for all, and give wrong numbers";
+  if (node.op == "QUANTIZE" && is_float(node.input(0)->dtype()) && node.output()->dtype() == DType::UInt8)
+    return "Micro computes in int8, and not in uint8";
+  if (!micro_takes_type(node)) return fmt::format("Micro has no {} of {}", node.op, node.output()->dtype());
   if (rule_for(node) == IntegerRule::Layer && is_float(node.output()->dtype()) && !is_float(node.input(1)->dtype()))
     return "its weights alone are quantised; use --int8";
   if (rule_for(node) == IntegerRule::Layer && node.output()->dtype() == DType::UInt8)

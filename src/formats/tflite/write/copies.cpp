@@ -1,5 +1,6 @@
 #include "formats/tflite/write/copies.hpp"
 
+#include <ranges>
 #include <unordered_set>
 
 #include "formats/tflite/write/mapping.hpp"
@@ -26,6 +27,18 @@ ScalesByValue settle_scales(Graph& graph) {
     }
   }
   return scales;
+}
+
+/// XNNPACK fails to load a model in which codes have scales on only one side of a move.
+void share_scales_across_moves(const Graph& graph, ScalesByValue& scales) {
+  constexpr std::array kMoves{"GATHER", "RESHAPE", "SLICE", "STRIDED_SLICE", "TRANSPOSE"};
+  std::vector<Node*> moves = graph.all_nodes();
+  std::erase_if(moves, [&](const Node* node) { return !std::ranges::contains(kMoves, node->op); });
+  const auto share = [&](const Value* from, const Value* to) {
+    if (scales.contains(from) && scales.at(from).is_uniform()) scales.emplace(to, scales.at(from));
+  };
+  for (const Node* node : moves | std::views::reverse) share(node->output(), node->input(0));
+  for (const Node* node : moves) share(node->input(0), node->output());
 }
 
 /// Each output has a name and memory of its own.
@@ -83,6 +96,7 @@ Value* copy_of(Builder& b, Value* x, const ScalesByValue& scales) {
 
 ScalesByValue add_copies(Graph& graph) {
   ScalesByValue scales = settle_scales(graph);
+  share_scales_across_moves(graph, scales);
   for (Graph* inner : graph.all_graphs()) copy_shared_outputs(*inner, scales);
   for (Node* node : graph.all_nodes()) protect_shared_memory(*node, scales);
   return scales;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "analysis/kernels/kernels.hpp"
+#include "formats/tflite/write/float_guards.hpp"
 #include "formats/tflite/write/fusions.hpp"
 #include "formats/tflite/write/integer_rules.hpp"
 #include "formats/tflite/write/mapping.hpp"
@@ -66,9 +67,9 @@ DType working_type(const Graph& graph) {
 
 /// Whether rounding its operand gives what rounding its result does.
 bool commutes_with_rounding(const Node& node) {
-  constexpr std::array kMoves{"RESHAPE", "SLICE", "STRIDED_SLICE", "TRANSPOSE"};
+  constexpr std::array kOperators{"RELU", "RELU6", "RELU_N1_TO_1", "RESHAPE", "SLICE", "STRIDED_SLICE", "TRANSPOSE"};
   if (node.op == "MAXIMUM" || node.op == "MINIMUM") return node.input(1)->constant.has_value();
-  return std::ranges::contains(kMoves, node.op);
+  return std::ranges::contains(kOperators, node.op);
 }
 
 /// The scales that all readers round `y` to.
@@ -96,7 +97,7 @@ class Folder {
     if (rule == None) return;
     const auto result = result_scales(node, rule);
     std::map<size_t, Scales> operands;
-    if (result && choose_scales(node, rule, *result, operands) && has_usable_ratios(node, operands, *result))
+    if (result && choose_scales(node, rule, *result, operands) && are_within_limits(node, operands, *result))
       rewrite(node, operands, *result);
   }
 
@@ -155,7 +156,7 @@ class Folder {
     auto own = source_of(x) || is_table || rule != Moves ? operand_scales(x, node) : std::nullopt;
     if (rule == Moves) return own;
     const auto is_alike = [&](const Value* other) { return source_of(other) && operand_scales(other, node) == own; };
-    if (rule == Joins && own && std::ranges::all_of(node.inputs(), is_alike)) return own;
+    if (rule == Joins && node.op != "RELU6" && own && std::ranges::all_of(node.inputs(), is_alike)) return own;
     auto wanted = wanted_scales(node);
     if (!wanted || (rule != Averages && rule != Fixed)) return wanted;
     if (rule == Fixed) own = fixed_scales(node, codes_);
@@ -215,21 +216,6 @@ class Folder {
     if (given_bias != nullptr || is_wide)
       operands.emplace(bias_place(layer), Scales{Tensor::of_reals(DType::Float32, shape, steps), zeros});
     return true;
-  }
-
-  /// XNNPACK fails to load a model with others.
-  static bool has_usable_ratios(const Node& node, const std::map<size_t, Scales>& operands, const Scales& result) {
-    constexpr double kLargestRatio = 255;
-    const bool multiplies = rule_for(node) == Layer || node.op == "MUL" || node.op == "BATCH_MATMUL";
-    const auto largest = [&](size_t place) { return std::ranges::max(operands.at(place).scales.reals()); };
-    // A product of two int16 fills 32 bits before it is scaled.
-    if (node.op == "MUL" && has_16_bits(result)) return largest(0) * largest(1) < step_of(result);
-    if (node.op == "SQUARED_DIFFERENCE")
-      return std::pow(std::max(largest(0), largest(1)), 2) / step_of(result) < kLargestRatio;
-    if (multiplies) return largest(data_place(node)) * largest(1) / step_of(result) < kLargestRatio;
-    return rule_for(node) != Rescales || std::ranges::all_of(operands | std::views::keys, [&](size_t place) {
-             return largest(place) / step_of(result) < kLargestRatio;
-           });
   }
 
   static Value* converted_by(Builder& b, std::string_view op, Value* x, const std::optional<Scales>& from,
@@ -359,6 +345,7 @@ void fold_into_integers(Graph& graph, const Calibrated* calibrated) {
   for (Node* node : graph.all_nodes()) {
     if (node->op == "DEQUANTIZE") simplify_dequantizer(*node);
   }
+  guard_floats_between_integers(graph);
   fuse_operators(graph);
 }
 

@@ -1,7 +1,7 @@
 #include "formats/tflite/write/integer_rules.hpp"
 
 #include <cmath>
-#include <map>
+#include <ranges>
 
 #include "analysis/kernels/kernels.hpp"
 #include "analysis/operands.hpp"
@@ -65,10 +65,11 @@ IntegerRule rule_for(const Node& node, DType codes) {
          "ARG_MAX ARG_MIN BROADCAST_TO DEPTH_TO_SPACE GATHER MAX_POOL_2D MIRROR_PAD PAD PADV2 REDUCE_MAX REDUCE_MIN "
          "RESHAPE RESIZE_NEAREST_NEIGHBOR SHAPE SLICE SPACE_TO_DEPTH SPLIT STRIDED_SLICE TILE TRANSPOSE"},
         {Averages, "AVERAGE_POOL_2D RESIZE_BILINEAR"},
-        {Joins, "CONCATENATION MAXIMUM MINIMUM"},
+        // Micro's RELU6 doesn't rescale.
+        {Joins, "CONCATENATION MAXIMUM MINIMUM RELU6"},
         {Layer, "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"},
         {Rescales,
-         "ABS ADD BATCH_MATMUL ELU EXP GELU HARD_SWISH LEAKY_RELU MEAN MUL PRELU RELU RELU6 RELU_N1_TO_1 RSQRT "
+         "ABS ADD BATCH_MATMUL ELU EXP GELU HARD_SWISH LEAKY_RELU MEAN MUL PRELU RELU RELU_N1_TO_1 RSQRT "
          "SQUARED_DIFFERENCE SUB SUM"},
         {Fixed, "LOGISTIC SOFTMAX TANH"}};
     std::map<std::string_view, IntegerRule> all;
@@ -88,6 +89,25 @@ IntegerRule rule_for(const Node& node, DType codes) {
 Scales fixed_scales(const Node& node, DType codes) {
   if (codes == DType::Int16) return uniform_scales(0x1p-15, 0, codes);
   return recoded(node.op == "TANH" ? uniform_scales(1.0 / 128, 0) : uniform_scales(1.0 / 256, -128), codes);
+}
+
+bool are_within_limits(const Node& node, const std::map<size_t, Scales>& operands, const Scales& result) {
+  // XNNPACK's.
+  constexpr double kLargestRatio = 255;
+  const IntegerRule rule = rule_for(node);
+  const auto largest = [&](size_t place) { return std::ranges::max(operands.at(place).scales.reals()); };
+  const double step = result.scales.reals().at(0);
+  // The bounds of an activation become integers of 32 bits.
+  if ((node.attributes.has("activation") || node.op.starts_with("RELU")) && 6 / step > 0x1p30) return false;
+  if (node.op == "LOGISTIC" || node.op == "TANH") return largest(0) < 2;
+  // A product of two int16 fills 32 bits before it is scaled.
+  if (node.op == "MUL" && result.zero_points.dtype() == DType::Int16) return largest(0) * largest(1) < step;
+  if (node.op == "SQUARED_DIFFERENCE") return std::pow(std::max(largest(0), largest(1)), 2) / step < kLargestRatio;
+  if (rule == IntegerRule::Layer || node.op == "MUL" || node.op == "BATCH_MATMUL")
+    return largest(data_place(node)) * largest(1) / step < kLargestRatio;
+  return rule != IntegerRule::Rescales || std::ranges::all_of(operands | std::views::keys, [&](size_t place) {
+           return largest(place) / step < kLargestRatio;
+         });
 }
 
 size_t data_place(const Node& node) { return node.op == "TRANSPOSE_CONV" ? 2 : node.op == "SPLIT" ? 1 : 0; }

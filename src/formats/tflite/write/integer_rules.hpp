@@ -1,6 +1,8 @@
 // What LiteRT's integer kernels ask of the scales of their operands and results.
 #pragma once
 
+#include <map>
+
 #include "formats/tflite/scales.hpp"
 #include "ir/graph.hpp"
 
@@ -25,6 +27,9 @@ enum class IntegerRule : uint8_t {
 
 IntegerRule rule_for(const Node& node, DType codes = DType::Int8);
 Scales fixed_scales(const Node& node, DType codes);
+
+/// Whether all kernels take these scales. With others they fail to load, or overflow.
+bool are_within_limits(const Node& node, const std::map<size_t, Scales>& operands, const Scales& result);
 
 /// The place of the operand that flows through it. A layer's weights are operand 1.
 size_t data_place(const Node& node);

@@ -11,6 +11,8 @@ namespace {
 
 template <OpName op>
 Outputs with_activation(Call& call) {
+  require(call.input_scales(0).has_value() == call.input_scales(1).has_value(),
+          "only one of its operands has a scale, so LiteRT can't run it either; quantise the model again");
   return call.clamped(call.tf(op.view(), call.reals()));
 }
 

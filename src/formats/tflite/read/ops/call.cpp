@@ -68,6 +68,11 @@ Value* Call::dequantized(Builder& b, Value* codes, const Scales& scales) const {
 }
 
 Value* Call::quantized(Builder& b, Value* x, const Scales& scales) const {
+  // Besides saving two nodes, this avoids a pair that ONNX Runtime 1.26 removes although others read it.
+  const Node* made = x->produced_by("DequantizeLinear");
+  if (made != nullptr && scales.is_uniform() && made->inputs().size() == 3 &&
+      made->input(1)->constant == scales.scales && made->input(2)->constant == scales.zero_points)
+    return made->input(0);
   const Values operands{b.cast(x, DType::Float32), b.constant(scales.scales), b.constant(scales.zero_points)};
   require(scales.block == 0, "a result can't be quantised in blocks");
   const DType dtype = scales.zero_points.dtype();
@@ -144,6 +149,13 @@ Value* Call::rounded(Builder& b, Value* x, size_t index) const {
   if (!is_dequantized()) return dequantized(b, quantized(b, x, *scales), *scales);
   const auto [lowest, highest] = range_of(*scales);
   return between(b, x, lowest, highest);
+}
+
+Value* Call::reinterpreted(Builder& b, Value* x, const Scales& from, const Scales& to) {
+  if (from == to) return x;
+  const double step = to.scales.reals().at(0);
+  const double shift = from.zero_points.reals().at(0) - to.zero_points.reals().at(0);
+  return b.add(times(b, x, step / from.scales.reals().at(0)), b.real(shift * step));
 }
 
 Activation Call::activation() {

@@ -20,6 +20,7 @@ class Call {
   bool has(size_t index) const { return c.optional_input(index) != nullptr; }
   std::optional<Scales> input_scales(size_t index) const { return noted_scales(notes(), input_place(index)); }
   std::optional<Scales> output_scales(size_t index) const { return noted_scales(notes(), output_place(index)); }
+  std::optional<Scales> hidden_scales() const { return noted_scales(notes(), kHiddenPlace); }
   DType output_type(size_t index = 0) const { return notes().dtype(output_place(index) + kTypeSuffix); }
   bool is_dequantized() const { return notes().flag(kIsDequantized); }
 
@@ -39,6 +40,8 @@ class Call {
   Value* dequantized(Builder& b, Value* codes, const Scales& scales) const;
   /// Rounded to the numbers that the result `index` can hold, if that is quantised.
   Value* rounded(Builder& b, Value* x, size_t index) const;
+  /// The real numbers that the codes of `x` stand for when they are read with other scales.
+  static Value* reinterpreted(Builder& b, Value* x, const Scales& from, const Scales& to);
   Activation activation();
   /// Applies the fused activation of an operator whose kernels only clamp.
   Value* clamped(Value* x);

@@ -31,10 +31,8 @@ class IntegerLstm : LstmOperands {
     }
     if (call_.has(at(kProjection)))
       projection_ = {call_.transposed(at(kProjection), {1, 0}), call_.optional_real(at(kProjection + 1))};
-    Values results = scan_steps(c_, call_.quantized(c_, c_.concat(terms, 2), of_sums_), direction_.is_backward, state,
-                                [&](Builder& b, Value* own, const Values& before) { return step(b, own, before); });
-    return {call_.dequantized(c_, results[0], of_results_), call_.dequantized(c_, results[1], of_results_),
-            call_.dequantized(c_, results[2], of_cells_)};
+    return scan_steps(c_, call_.quantized(c_, c_.concat(terms, 2), of_sums_), direction_.is_backward, state,
+                      [&](Builder& b, Value* own, const Values& before) { return step(b, own, before); });
   }
 
  private:
@@ -72,11 +70,12 @@ class IntegerLstm : LstmOperands {
     cells = call_.dequantized(b, next_cells, of_cells_);
     Value* squashed = rounded(b, b.op("Tanh", {cells}), of_gates_);
     Value* y = b.op("Mul", {gate(3), squashed});
-    if (const auto [weights, bias] = projection_; weights != nullptr) {
-      y = b.op("MatMul", {rounded(b, y, of_gates_), weights});
-      if (bias != nullptr) y = b.op("Add", {y, bias});
-      if (projection_clip_ > 0) y = clipped(b, y, -projection_clip_, projection_clip_);
-    }
+    const auto [weights, bias] = projection_;
+    // These codes become the state and the output, whatever scales those have.
+    if (weights == nullptr) return {call_.quantized(b, y, of_hidden_), next_cells};
+    y = b.op("MatMul", {rounded(b, y, of_hidden_), weights});
+    if (bias != nullptr) y = b.op("Add", {y, bias});
+    if (projection_clip_ > 0) y = clipped(b, y, -projection_clip_, projection_clip_);
     return {call_.quantized(b, y, of_results_), next_cells};
   }
 
@@ -90,6 +89,7 @@ class IntegerLstm : LstmOperands {
   Direction direction_;
   size_t first_gate_;
   Scales of_results_ = *call_.input_scales(direction_.state);
+  Scales of_hidden_ = *call_.hidden_scales();
   Scales of_cells_ = *call_.input_scales(direction_.state + 1);
   Scales of_sums_ = fixed_point(12);
   Scales of_gates_ = fixed_point(15);
@@ -104,8 +104,12 @@ class IntegerLstm : LstmOperands {
 
 bool has_integer_cells(const Call& call, const Direction& direction) {
   const auto of_cells = call.input_scales(direction.state + 1);
+  const auto is_like_state = [&](const std::optional<Scales>& scales) {
+    return scales && scales->zero_points.dtype() == call.c.input(direction.state)->dtype();
+  };
   return !call.is_dequantized() && of_cells && of_cells->zero_points.dtype() == DType::Int16 &&
-         call.input_scales(direction.state) && !direction.second_weights && !call.has(LstmOperands::kNorms + 1) &&
+         is_like_state(call.input_scales(direction.state)) && is_like_state(call.hidden_scales()) &&
+         is_like_state(call.output_scales(0)) && !direction.second_weights && !call.has(LstmOperands::kNorms + 1) &&
          !call.c.flag("diagonal_recurrent_tensors");
 }
 

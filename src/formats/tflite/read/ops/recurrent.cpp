@@ -114,8 +114,12 @@ class Lstm : LstmOperands {
     }
     if (call_.has(at(kProjection)))
       projection_ = {call_.transposed(at(kProjection), {1, 0}), call_.optional_real(at(kProjection + 1))};
-    return scan_steps(c_, terms, direction_.is_backward, state,
-                      [&](Builder& b, Value* own, const Values& before) { return step(b, own, before); });
+    Values results = scan_steps(c_, terms, direction_.is_backward, state,
+                                [&](Builder& b, Value* own, const Values& before) { return step(b, own, before); });
+    // An integer kernel copies the codes of the state, and converters don't always give the two one scale.
+    if (of_state_ && call_.output_scales(0))
+      results[0] = Call::reinterpreted(c_, results[0], *of_state_, *call_.output_scales(0));
+    return results;
   }
 
  private:
@@ -136,7 +140,7 @@ class Lstm : LstmOperands {
         cell_clip_ <= 0 ||
         (starts_empty && static_cast<double>(x->dim(0).constant().value_or(INT64_MAX)) <= cell_clip_);
     return never_clips && first_gate_ == 0 && kind_ == Activation::Tanh && !is_diagonal_ && !is_normalized() &&
-           !call_.has(at(kPeepholes + 2)) && !call_.has(at(kProjection)) && !call_.output_scales(direction_.next_state);
+           !call_.has(at(kPeepholes + 2)) && !call_.has(at(kProjection)) && !of_state_;
   }
 
   Values step(Builder& b, Value* terms, const Values& before) const {
@@ -161,6 +165,8 @@ class Lstm : LstmOperands {
       y = b.op("MatMul", {y, weights});
       if (bias != nullptr) y = b.add(y, bias);
       if (projection_clip_ > 0) y = clipped(b, y, -projection_clip_, projection_clip_);
+    } else if (of_state_ && call_.hidden_scales()) {
+      y = Call::reinterpreted(b, y, *call_.hidden_scales(), *of_state_);
     }
     return {call_.rounded(b, y, direction_.next_state), cells};
   }
@@ -169,6 +175,7 @@ class Lstm : LstmOperands {
   Context& c_;
   Direction direction_;
   size_t first_gate_;
+  std::optional<Scales> of_state_ = call_.output_scales(direction_.next_state);
   Activation kind_ = call_.activation();
   double cell_clip_ = c_.real_attr("cell_clip", 0);
   double projection_clip_ = c_.real_attr("proj_clip", 0);

@@ -40,7 +40,7 @@ Values scan_steps(Builder& b, Value* terms, bool is_backward, const Values& stat
 
 /// Whether it is an LSTM with int16 cells and without normalisation, whose scales are all known.
 bool has_integer_cells(const Call& call, const Direction& direction);
-/// `x` is [time, batch, width]. Gives what scan_steps() does.
+/// `x` is [time, batch, width]. Gives what scan_steps() does, as codes.
 Values integer_lstm(Call& call, Value* x, const Direction& direction);
 
 }  // namespace netgraft::tflite

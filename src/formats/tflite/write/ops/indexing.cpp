@@ -60,7 +60,7 @@ Outputs nonzero(Mapping& c) {
 
 Mappers indexing_mappers() {
   static constexpr auto kMappers = std::to_array<Mapper>({
-      {"Gather", gather, Takes::Bytes},
+      {"Gather", gather, Takes::Codes},
       {"ScatterElements ScatterND", scatter},
       {"NonZero", nonzero, Takes::Anything},
   });

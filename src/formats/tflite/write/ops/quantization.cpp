@@ -1,5 +1,6 @@
 // Quantised operators become float ones between QUANTIZE and DEQUANTIZE, which integer_form.cpp then folds.
 #include "analysis/kernels/kernels.hpp"
+#include "analysis/operands.hpp"
 #include "formats/tflite/write/mapping.hpp"
 
 namespace netgraft::tflite {
@@ -21,6 +22,20 @@ Outputs dequantize(Mapping& c) {
   note_scales(notes, input_place(0), *scales);
   return c.cast(c.emit_as({DType::Float32, c.output()->type.shape}, "DEQUANTIZE", {c.input()}, notes),
                 c.output()->dtype());
+}
+
+/// The node's result, with the new axis in the codes if it reads stored ones.
+Value* unsqueezed_weights(Builder& b, const Node& unsqueeze) {
+  const Node* dequantizer = unsqueeze.input(0)->produced_by("DequantizeLinear");
+  const auto scales =
+      dequantizer != nullptr && dequantizer->input(0)->constant ? stated_scales(*dequantizer) : std::nullopt;
+  const auto axes = constant_ints(unsqueeze.input(1));
+  if (!scales || !axes || axes->size() != 1) return unsqueeze.output();
+  const int64_t new_axis = normalize_axis(axes->front(), unsqueeze.output()->rank());
+  Values operands = dequantizer->inputs();
+  operands[0] = b.constant(operands[0]->constant->reshaped(*unsqueeze.output()->type.fixed_shape()));
+  operands[0]->name = dequantizer->input(0)->name;
+  return b.op("DequantizeLinear", operands, {{"axis", scales->axis + (new_axis <= scales->axis ? 1 : 0)}});
 }
 
 }  // namespace
@@ -48,6 +63,8 @@ Value* transposed_weights(Builder& b, Value* weights, const Ints& permutation) {
     moved->name = weights->name;
     return moved;
   }
+  // A convolution of one axis has become one of two.
+  if (const Node* unsqueeze = weights->produced_by("Unsqueeze")) weights = unsqueezed_weights(b, *unsqueeze);
   const Node* dequantizer = weights->produced_by("DequantizeLinear");
   const auto scales =
       dequantizer != nullptr && dequantizer->input(0)->constant ? stated_scales(*dequantizer) : std::nullopt;

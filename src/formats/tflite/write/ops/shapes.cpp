@@ -214,10 +214,10 @@ Mappers shape_mappers() {
   static constexpr auto kMappers = std::to_array<Mapper>({
       {"Shape", shape, Takes::Anything},
       {"Flatten Reshape Squeeze Unsqueeze", reshape, Takes::Anything},
-      {"Transpose", transpose, Takes::Bytes},
+      {"Transpose", transpose, Takes::Codes},
       {"Concat", concat, Takes::Bools},
       {"Split", split},
-      {"Slice", slice, Takes::Bytes},
+      {"Slice", slice, Takes::Codes},
       {"Expand", expand, Takes::Bools},
       {"Tile", tile, Takes::Bools},
       {"Pad", pad},
