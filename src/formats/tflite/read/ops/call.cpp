@@ -6,6 +6,7 @@
 #include "analysis/kernels/kernels.hpp"
 #include "builder/arithmetic.hpp"
 #include "builder/indexing.hpp"
+#include "builder/tensors.hpp"
 #include "formats/tensorflow/read/lone_node.hpp"
 #include "formats/tensorflow/read/ops/layers.hpp"
 
