@@ -180,6 +180,15 @@ def test_a_computed_end_beyond_32_bits(tmp_path):
     check_written(text, tmp_path, {"N": 6}, {"N": 2})
 
 
+@pytest.mark.parametrize(
+    ("start", "end"), [(0, 0), (-2, 0), (2, 2), (3, 1), (-1, -3), (2, -3), (-9, 1), (9, 12), (0, -9)]
+)
+def test_slices_that_may_be_empty(start, end, tmp_path):
+    text = f"""g (float[N,M] x) => (float[n,M] y) <int64[1] start = {{{start}}}, int64[1] end = {{{end}}}>
+        {{ y = Slice(x, start, end) }}"""
+    check_written(text, tmp_path, {"N": 1, "M": 2}, {"N": 4, "M": 3}, {"N": 10, "M": 1})
+
+
 def test_roots_of_zero(tmp_path):
     text = "g (float[16] x) => (float[16] y) { y = Asin(x) }"
     check_written(text, tmp_path, inputs={"x": np.float32([1, -1, 0, 0.5] * 4)})

@@ -118,7 +118,10 @@ Outputs slice(Mapping& c) {
       start = c.op("Max", {start, c.op("Neg", {c.sizes_of(x, {axis})})});
     lists[0][axis] = start;
     lists[1][axis] = narrowed(list_item(c, c.input(2), i));
-    lists[2][axis] = narrowed(step);
+    // XNNPACK takes an end of 0 for the end of the axis. The result is as empty with a step of 2, which it leaves
+    // alone.
+    const bool ends_at_start = constant_scalar(step) == 1 && constant_scalar(lists[1][axis]) == 0;
+    lists[2][axis] = ends_at_start ? c.ints({2}) : narrowed(step);
   }
   Values operands{x};
   for (const Values& list : lists) operands.push_back(c.cast(c.concat(list, 0), DType::Int32));
