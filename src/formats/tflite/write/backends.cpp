@@ -11,8 +11,6 @@
 namespace netgraft::tflite {
 namespace {
 
-bool is_among(const Node& node, std::string_view ops) { return std::ranges::contains(split(ops, ' '), node.op); }
-
 bool has_tensor(const Node& node, const std::function<bool(const Value&)>& is_such) {
   const auto is_computed_and_such = [&](const Value* x) { return x != nullptr && !x->constant && is_such(*x); };
   return std::ranges::any_of(node.inputs(), is_computed_and_such) ||

@@ -1,15 +1,15 @@
 #include "formats/tflite/write/float_guards.hpp"
 
 #include "analysis/operands.hpp"
+#include "formats/tflite/write/integer_rules.hpp"
 #include "formats/tflite/write/mapping.hpp"
 #include "ir/edit.hpp"
-#include "support/text.hpp"
 
 namespace netgraft::tflite {
 namespace {
 
 bool is_made_by(const Value* x, std::string_view ops) {
-  return x->producer() != nullptr && std::ranges::contains(split(ops, ' '), x->producer()->op);
+  return x->producer() != nullptr && is_among(*x->producer(), ops);
 }
 
 /// An operand that was rounded may be 0, for which XNNPACK's RSQRT of floats gives NaN.

@@ -52,10 +52,12 @@ bool has_int16_kernel(const Node& node) {
   if (node.op == "SOFTMAX") return node.input(0)->dim(-1).constant().value_or(INT64_MAX) <= kMostClasses;
   if (node.op == "AVERAGE_POOL_2D" || node.op == "MEAN")
     return terms_of_average(node).value_or(INT64_MAX) <= kMostTerms;
-  return !std::ranges::contains(split(kLackingOrCoarse, ' '), node.op);
+  return !is_among(node, kLackingOrCoarse);
 }
 
 }  // namespace
+
+bool is_among(const Node& node, std::string_view ops) { return std::ranges::contains(split(ops, ' '), node.op); }
 
 IntegerRule rule_for(const Node& node, DType codes) {
   using enum IntegerRule;

@@ -25,6 +25,9 @@ enum class IntegerRule : uint8_t {
   Fixed,
 };
 
+/// `ops` has names with spaces between them.
+bool is_among(const Node& node, std::string_view ops);
+
 IntegerRule rule_for(const Node& node, DType codes = DType::Int8);
 Scales fixed_scales(const Node& node, DType codes);
 

@@ -24,11 +24,15 @@ Outputs dequantize(Mapping& c) {
                 c.output()->dtype());
 }
 
+/// Nothing unless there is a DequantizeLinear, and it reads a constant.
+std::optional<Scales> scales_of_stored(const Node* dequantizer) {
+  return dequantizer != nullptr && dequantizer->input(0)->constant ? stated_scales(*dequantizer) : std::nullopt;
+}
+
 /// The node's result, with the new axis in the codes if it reads stored ones.
 Value* unsqueezed_weights(Builder& b, const Node& unsqueeze) {
   const Node* dequantizer = unsqueeze.input(0)->produced_by("DequantizeLinear");
-  const auto scales =
-      dequantizer != nullptr && dequantizer->input(0)->constant ? stated_scales(*dequantizer) : std::nullopt;
+  const auto scales = scales_of_stored(dequantizer);
   const auto axes = constant_ints(unsqueeze.input(1));
   if (!scales || !axes || axes->size() != 1) return unsqueeze.output();
   const int64_t new_axis = normalize_axis(axes->front(), unsqueeze.output()->rank());
@@ -66,8 +70,7 @@ Value* transposed_weights(Builder& b, Value* weights, const Ints& permutation) {
   // A convolution of one axis has become one of two.
   if (const Node* unsqueeze = weights->produced_by("Unsqueeze")) weights = unsqueezed_weights(b, *unsqueeze);
   const Node* dequantizer = weights->produced_by("DequantizeLinear");
-  const auto scales =
-      dequantizer != nullptr && dequantizer->input(0)->constant ? stated_scales(*dequantizer) : std::nullopt;
+  const auto scales = scales_of_stored(dequantizer);
   if (!scales) return b.transpose(weights, permutation);
   Values operands = dequantizer->inputs();
   operands[0] = transposed_weights(b, operands[0], permutation);
