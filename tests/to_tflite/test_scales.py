@@ -71,7 +71,7 @@ def test_a_scale_for_each_channel_along_one_spatial_axis(layer, axis, is_integer
     rng = np.random.default_rng(0)
     constants = {"w": rng.integers(-127, 128, (2, 2, 3), np.int8), "each": np.float32([0.01, 0.001])}
     body, x = f"v = DequantizeLinear<axis = {axis}>(w, each)  {layer}", rng.integers(-127, 128, (1, 2, 6))
-    assert check(body, x, dtype, (0.01, 0.02), tmp_path, **constants) == is_integer
+    assert check(body, x, dtype, (0.01, 0.02), tmp_path, **constants)
     assert (float_tensors(tmp_path / "model.tflite") == []) == is_integer
 
 

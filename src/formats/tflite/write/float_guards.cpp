@@ -47,10 +47,27 @@ void clamp_before_quantizer(Node& node) {
   node.set_input(0, emit(b, x->type, "MINIMUM", {x, b.real(limit)}));
 }
 
+/// Micro's DEQUANTIZE takes the first channel's scale for all.
+void store_as_floats(Node& dequantizer) {
+  const Value* codes = dequantizer.input(0);
+  const auto scales = noted_scales(dequantizer.attributes, input_place(0));
+  if (!codes->constant || !scales || scales->is_uniform()) return;
+  dequantizer.output()->replace_uses_with(
+      dequantizer.graph().add_constant(reals_for(*codes->constant, *scales), codes->name));
+}
+
+bool converts_activations(const Node* node) {
+  return is_among(*node, "DEQUANTIZE QUANTIZE") && !node->input(0)->constant;
+}
+
 }  // namespace
 
 void guard_floats_between_integers(Graph& graph) {
-  for (Node* node : graph.all_nodes()) {
+  const std::vector<Node*> nodes = graph.all_nodes();
+  // Where only the weights are quantised, their size is the point.
+  const bool has_quantized_activations = std::ranges::any_of(nodes, converts_activations);
+  for (Node* node : nodes) {
+    if (node->op == "DEQUANTIZE" && has_quantized_activations) store_as_floats(*node);
     if (node->op == "RSQRT") divide_by_root(*node);
     if (node->op == "QUANTIZE") clamp_before_quantizer(*node);
   }
